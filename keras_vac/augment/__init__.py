@@ -1,0 +1,1 @@
+"""Augmentations, as functions of images and a random generator."""

@@ -1,0 +1,1 @@
+"""Scoring classifiers on clean, corrupted and adjusted images."""
