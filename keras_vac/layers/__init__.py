@@ -1,0 +1,1 @@
+"""Keras layers. Importing this package registers them, which `keras.saving.load_model` needs."""

@@ -1,0 +1,96 @@
+"""The table of networks, and the function that builds one by name."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from keras_vac.errors import InputError, check_name, check_whole, suggestion
+
+if TYPE_CHECKING:
+    import keras
+
+ImageSize = int | tuple[int, int]
+
+CIFAR_PIXELS = {"mean": (0.4914, 0.4822, 0.4465), "std": (0.2470, 0.2435, 0.2616)}
+
+
+@dataclass(frozen=True)
+class Network:
+    """A row of the table.
+
+    Attributes:
+        module: The file in this package whose `features` function turns normalised images into one vector each.
+            It is named, not imported, so that listing the networks does not load Keras.
+        pixels: The default `mean` and `std` of the input normalisation.
+        shape: The arguments of `features` that make it this network.
+        options: The arguments of `features` that a user may set, with their defaults.
+    """
+
+    module: str
+    pixels: Mapping[str, Any]
+    shape: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+NETWORKS = {
+    "quick_cnn": Network("quick_cnn", CIFAR_PIXELS),
+    "preact_resnet18": Network("preact_resnet", CIFAR_PIXELS, {"depths": (2, 2, 2, 2)}),
+}
+
+
+def names() -> list[str]:
+    """The names that `build` accepts."""
+    return list(NETWORKS)
+
+
+def build(name: str, image_size: ImageSize, num_classes: int, channels: int = 3, **options: Any) -> keras.Model:
+    """Build an untrained Functional model that takes pixels in 0-255 and returns float32 logits.
+
+    Args:
+        name: One of `names()`.
+        image_size: A side, or (height, width).
+        num_classes: How many logits it returns.
+        channels: 3 for RGB, 1 for grey.
+        **options: `patch_size` and `patch_norm` for the vision transformers. Every network takes `mean` and `std`,
+            its input normalisation on a 0-1 scale: one number, or one for each channel.
+    """
+    check_name("model", name, NETWORKS)
+    return assemble(name, NETWORKS[name], image_size, num_classes, channels, **options)
+
+
+def assemble(
+    name: str, network: Network, image_size: ImageSize, num_classes: int, channels: int, **options: Any
+) -> keras.Model:
+    """Put a network between the input normalisation and the linear head that all of them share."""
+    shape = (*height_and_width(image_size), channels)
+    check_whole("channels", channels)
+    check_whole("num_classes", num_classes)
+    settings = {**network.pixels, **network.options}
+    for option in sorted(options.keys() - settings.keys()):
+        raise InputError(
+            f"{name} has no option {option!r}.{suggestion(option, settings)} Its options are: {', '.join(settings)}."
+        )
+    if channels != 3:
+        settings |= {key: sum(values) / len(values) for key, values in network.pixels.items()}
+    settings |= options
+
+    import keras
+
+    from keras_vac.models import parts
+
+    images = keras.Input(shape, dtype="float32", name="images")
+    x = parts.normalise(images, settings.pop("mean"), settings.pop("std"))
+    x = import_module(f"{__package__}.{network.module}").features(x, **network.shape, **settings)
+    return keras.Model(images, parts.head(x, num_classes), name=name)
+
+
+def height_and_width(image_size: ImageSize) -> tuple[int, int]:
+    sides = tuple(image_size) if isinstance(image_size, tuple | list) else (image_size, image_size)
+    if len(sides) != 2:
+        raise InputError(f"image_size must be one side or (height, width), not {image_size!r}.")
+    for side in sides:
+        check_whole("image_size", side)
+    return int(sides[0]), int(sides[1])
