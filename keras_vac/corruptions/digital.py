@@ -65,7 +65,7 @@ def _resample(image: np.ndarray, sources: np.ndarray, dst: np.ndarray) -> None:
 def pixelate(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iterator[np.ndarray]:
     """Shrink with Pillow's box filter, and enlarge again."""
     count, height, width, channels = images.shape
-    # Pillow resizes across and then down, rounding in between. So each pass can take the whole batch as one picture.
+    # The benchmark's resize goes across, rounds, then goes down. So each pass can take the batch as one picture.
     rows = images.reshape(count * height, width, channels)
     for scale in strengths:
         small_height, small_width = max(int(height * scale), 1), max(int(width * scale), 1)

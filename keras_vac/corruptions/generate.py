@@ -131,7 +131,10 @@ def _as_batch(images: np.ndarray) -> np.ndarray:
     if 0 in (height, width, channels):
         raise InputError(f"Images of shape {shape} have no pixels.")
     if channels in (2, 4):
-        raise InputError(f"Images of shape {shape} seem to have an alpha channel. Drop it with images[..., :-1].")
+        if_grey = " If this is a batch of narrow grey images, pass images[..., None]." if images.ndim == 3 else ""
+        raise InputError(
+            f"Images of shape {shape} seem to have an alpha channel. Drop it with images[..., :-1].{if_grey}"
+        )
     if channels not in (1, 3):
         cure = " They seem to be channels first: use images.transpose(0, 2, 3, 1)." if height in (1, 3) else ""
         raise InputError(f"Images of shape {shape} must have 1 or 3 channels, on the last axis.{cure}")
