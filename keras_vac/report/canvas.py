@@ -1,0 +1,89 @@
+"""Turning a plot into bytes: the house style, a figure for the page, and a figure that stands alone."""
+
+import io
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from keras_vac.report.lettering import FONT, drawable, fonts_for
+from keras_vac.report.palette import INK, MUTED, RULE, marks
+from keras_vac.report.schema import Models
+
+PAGE_SIZE = (3.8, 2.8)  # Inches: legible at a phone's width, and three abreast on a wide screen.
+_STYLE: dict[Any, Any] = {
+    "axes.axisbelow": True,
+    "axes.edgecolor": "#b9c1cb",
+    "axes.grid": True,
+    "axes.labelcolor": MUTED,
+    "axes.spines.left": False,
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "font.size": 9.5,
+    "grid.color": RULE,
+    "legend.frameon": False,
+    "lines.linewidth": 1.6,
+    "lines.markersize": 4.5,
+    "svg.hashsalt": "keras-vac",  # The same results give the same file.
+    "text.color": INK,
+    "text.parse_math": False,  # A dollar sign in a name is a dollar sign.
+    "xtick.color": MUTED,
+    "xtick.major.size": 0,
+    "xtick.major.pad": 5,
+    "ytick.color": MUTED,
+    "ytick.major.size": 0,
+}
+_NO_DATE: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str  # Of its file. It never holds users' text.
+    section: str
+    title: str
+    draw: Callable[[Figure], None]
+    legend: Iterable[str] = ()  # The models whose marks it uses.
+    size: tuple[float, float] = (6.4, 3.9)
+
+
+def page_svg(plot: Plot) -> bytes:
+    """The bare plot. The page sets its title and legend as HTML, where any alphabet wraps and can be searched."""
+    with _house_style({"svg.fonttype": "none", "font.family": [FONT]}):
+        figure = Figure(figsize=PAGE_SIZE)
+        figure.subplots_adjust(left=0.15, right=0.96, bottom=0.17, top=0.97)  # A layout engine would draw it twice.
+        plot.draw(figure)
+        image = io.BytesIO()
+        figure.savefig(
+            image, format="svg", transparent=True, metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        )
+    return image.getvalue().replace(f"'{FONT}'".encode(), b"system-ui, sans-serif")
+
+
+def standalone(plot: Plot, models: Models, format: str) -> bytes:
+    """The plot with its title and legend."""
+    with _house_style({"font.family": fonts_for("".join(models))}):
+        labels = [drawable(name, width=60) for name in plot.legend]
+        longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
+        abreast = max(1, min(4, int(plot.size[0] * 11 / (longest + 7))))
+        legend_height = 0.2 * sum(label.count("\n") + 1 for label in labels) / abreast
+        figure = Figure(figsize=(plot.size[0], plot.size[1] + legend_height), layout="constrained")
+        plot.draw(figure)
+        figure.suptitle(drawable(plot.title, width=int(plot.size[0] * 9)), x=0.012, ha="left", weight="bold")
+        if labels:
+            used = map(marks(models).__getitem__, plot.legend)
+            handles = [Line2D([], [], color=mark.colour, marker=mark.marker, markersize=7, ls="") for mark in used]
+            # Labels given outright are kept even when they start with an underscore.
+            figure.legend(handles, labels, loc="outside lower center", ncols=abreast, handletextpad=0.1)
+        image = io.BytesIO()
+        figure.savefig(image, format=format, dpi=160, metadata=_NO_DATE.get(format))
+    return image.getvalue()
+
+
+def _house_style(extra: dict[Any, Any]) -> AbstractContextManager[None]:
+    """Our style, whatever the caller has set; theirs is back when the block ends."""
+    defaults = {key: matplotlib.rcParamsDefault[key] for key in matplotlib.rcParamsDefault if key != "backend"}
+    return matplotlib.rc_context(defaults | _STYLE | extra)
