@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 ImageSize = int | tuple[int, int]
 
 CIFAR_PIXELS = {"mean": (0.4914, 0.4822, 0.4465), "std": (0.2470, 0.2435, 0.2616)}
+IMAGENET_PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+# The same in every channel, without which patch_norm="dual" would not cancel a gain and an offset exactly.
+CENTRED_PIXELS = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
 
 
 @dataclass(frozen=True)
@@ -35,9 +38,25 @@ class Network:
     options: Mapping[str, Any] = field(default_factory=dict)
 
 
+def _vit(width: int, depth: int, heads: int, pixels: Mapping[str, Any] = CENTRED_PIXELS) -> Network:
+    shape = {"width": width, "depth": depth, "heads": heads, "mlp_width": 4 * width}
+    return Network("vit", pixels, shape, {"patch_size": 16, "patch_norm": "none"})
+
+
 NETWORKS = {
     "quick_cnn": Network("quick_cnn", CIFAR_PIXELS),
     "preact_resnet18": Network("preact_resnet", CIFAR_PIXELS, {"depths": (2, 2, 2, 2)}),
+    "quick_vit": Network(
+        "vit",
+        CENTRED_PIXELS,
+        {"width": 64, "depth": 4, "heads": 4, "mlp_width": 128, "class_token": False},
+        {"patch_size": 4, "patch_norm": "none"},
+    ),
+    "vit_tiny": _vit(192, 12, 3),
+    "vit_small": _vit(384, 12, 6),
+    "vit_base": _vit(768, 12, 12),
+    "vit_large": _vit(1024, 24, 16),
+    "deit_base": _vit(768, 12, 12, IMAGENET_PIXELS),
 }
 
 
@@ -69,6 +88,8 @@ def assemble(
     check_whole("channels", channels)
     check_whole("num_classes", num_classes)
     settings = {**network.pixels, **network.options}
+    if "patch_norm" in options.keys() - settings.keys():
+        raise no_position_embedding(name)
     for option in sorted(options.keys() - settings.keys()):
         raise InputError(
             f"{name} has no option {option!r}.{suggestion(option, settings)} Its options are: {', '.join(settings)}."
@@ -85,6 +106,10 @@ def assemble(
     x = parts.normalise(images, settings.pop("mean"), settings.pop("std"))
     x = import_module(f"{__package__}.{network.module}").features(x, **network.shape, **settings)
     return keras.Model(images, parts.head(x, num_classes), name=name)
+
+
+def no_position_embedding(name: str) -> InputError:
+    return InputError(f"patch_norm goes before a position embedding, and {name} has none. Leave it out, or use a ViT.")
 
 
 def height_and_width(image_size: ImageSize) -> tuple[int, int]:

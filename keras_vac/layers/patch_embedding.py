@@ -1,0 +1,114 @@
+"""A vision transformer's first layer, with a slot for PreLayerNorm."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_vac.errors import InputError, check_name, check_whole
+from keras_vac.layers.tiles import Tensor, to_tiles
+
+PATCH_NORMS = ("none", "pre", "dual")
+
+
+@keras.saving.register_keras_serializable(package="keras_vac")
+class PatchEmbedding(keras.layers.Layer):
+    """Turn (batch, height, width, channels) images into (batch, tokens, width) tokens that know their position.
+
+    With P the flattened patches, W the projection and E the position embedding, it returns:
+
+    - `patch_norm="none"`: W(P) + E, the plain ViT.
+    - `patch_norm="pre"`: LN(W(P)) + E, PreLayerNorm (Kim et al., 2023).
+    - `patch_norm="dual"`: LN(W(LN(P))) + E, Dual PatchNorm (Kumar et al., 2023).
+
+    Args:
+        width: The length of a token.
+        patch_size: The side of a patch. It must divide the height and the width of the images.
+        patch_norm: See above.
+        class_token: Whether a learned token goes first. It joins after the norms, and has its own position.
+        epsilon: Of the norms. "dual" ignores a change of contrast only while a patch's variance is well above it.
+    """
+
+    def __init__(
+        self,
+        width: int,
+        patch_size: int,
+        patch_norm: str = "none",
+        class_token: bool = True,
+        epsilon: float = 1e-6,
+        **kwargs: Any,
+    ) -> None:
+        check_whole("width", width)
+        check_whole("patch_size", patch_size)
+        check_name("patch_norm", patch_norm, PATCH_NORMS)
+        super().__init__(**kwargs)
+        self.autocast = False  # a faint patch must reach the first norm before half precision rounds it flat
+        self.width = int(width)
+        self.patch_size = int(patch_size)
+        self.patch_norm = patch_norm
+        self.class_token = class_token
+        self.epsilon = epsilon
+
+        def norm(name: str) -> keras.Layer:
+            return keras.layers.LayerNormalization(epsilon=epsilon, dtype=self.dtype_policy, name=name)
+
+        self.pixel_norm = norm("pixel_norm") if patch_norm == "dual" else None
+        self.projection = keras.layers.Dense(
+            self.width,
+            kernel_initializer=keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform"),
+            dtype=self.dtype_policy,
+            name="projection",
+        )
+        self.token_norm = norm("token_norm") if patch_norm != "none" else None
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        if len(input_shape) != 4 or None in input_shape[1:]:
+            raise InputError(f"PatchEmbedding needs images of one known size, but got the shape {input_shape}.")
+        _, height, width, channels = input_shape
+        if height % self.patch_size or width % self.patch_size:
+            nearest = (max(round(side / self.patch_size), 1) * self.patch_size for side in (height, width))
+            raise InputError(
+                f"The patch size {self.patch_size} does not divide the image size {height}×{width}. "
+                f"Use another patch_size, or an image size such as {'×'.join(map(str, nearest))}."
+            )
+        self.input_spec = keras.InputSpec(shape=(None, height, width, channels))
+        self.grid = (height // self.patch_size, width // self.patch_size)
+        self.patch_length = self.patch_size**2 * channels
+        if self.pixel_norm is not None:
+            if self.patch_length == 1:
+                raise InputError('patch_norm="dual" would erase patches of one grey pixel. Use a larger patch_size.')
+            self.pixel_norm.build((None, self.patch_length))
+        self.projection.build((None, self.patch_length))
+        if self.token_norm is not None:
+            self.token_norm.build((None, self.width))
+        if self.class_token:
+            self.token = self.add_weight(shape=(1, self.width), initializer="zeros", name="token")
+        self.position = self.add_weight(
+            shape=self.compute_output_shape(input_shape)[1:],
+            initializer=keras.initializers.RandomNormal(stddev=0.02),
+            name="position",
+        )
+
+    def patches(self, images: Tensor) -> Tensor:
+        """One row for each patch of each image, in reading order, with the channels of a pixel side by side."""
+        return ops.reshape(to_tiles(ops.cast(images, self.variable_dtype), self.patch_size), (-1, self.patch_length))
+
+    def call(self, images: Tensor) -> Tensor:
+        x = self.patches(images)
+        if self.pixel_norm is not None:
+            x = self.pixel_norm(x)
+        x = self.projection(x)
+        if self.token_norm is not None:
+            x = self.token_norm(x)
+        x = ops.reshape(x, (-1, self.grid[0] * self.grid[1], self.width))
+        if self.class_token:
+            x = ops.concatenate([ops.zeros_like(x[:, :1]) + self.token, x], axis=1)
+        return x + self.position
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+        batch, height, width, _ = input_shape
+        return batch, (height // self.patch_size) * (width // self.patch_size) + int(self.class_token), self.width
+
+    def get_config(self) -> dict[str, Any]:
+        arguments = ("width", "patch_size", "patch_norm", "class_token", "epsilon")
+        return super().get_config() | {name: getattr(self, name) for name in arguments}

@@ -1,0 +1,20 @@
+"""Cutting a picture into square tiles, and putting it back together."""
+
+from typing import Any
+
+from keras import ops
+
+Tensor = Any  # of whichever backend is running
+
+
+def to_tiles(x: Tensor, size: int) -> Tensor:
+    """(batch, height, width, channels) to (batch, rows, columns, size, size, channels)."""
+    _, height, width, channels = x.shape
+    x = ops.reshape(x, (-1, height // size, size, width // size, size, channels))
+    return ops.transpose(x, (0, 1, 3, 2, 4, 5))
+
+
+def from_tiles(tiles: Tensor) -> Tensor:
+    """The inverse of `to_tiles`."""
+    _, rows, columns, size, _, channels = tiles.shape
+    return ops.reshape(ops.transpose(tiles, (0, 1, 3, 2, 4, 5)), (-1, rows * size, columns * size, channels))
