@@ -30,7 +30,7 @@ def page_plots(models: Models) -> Iterator[Plot]:
         yield Plot("ecpe", "ecpe", "ECPE against contrast", partial(_ecpe, curves, mark), curves)
     for suite, trend in trends(models).items():
         shown = [name for name in models if name in trend.cnns | trend.transformers]
-        title = "Corruptions (100 – mCE)" if suite == "corruptions" else heading(suite)
+        title = f"{heading(suite)}, against the CNNs"
         yield Plot(f"trend_{suite}", "trends", title, partial(_trend, trend, mark), shown)
     yield Plot("calibration", "calibration", "Accuracy against confidence", partial(_calibration, models, mark), models)
     for index, (mix, names) in enumerate(_distinct_mixes(models)):
