@@ -1,0 +1,99 @@
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from keras_vac.report import html_report, html_table
+from keras_vac.report.grids import class_rows, heat_maps
+from keras_vac.report.verdict import verdict
+
+# A frame sets the width, because a headless window cannot be as narrow as a phone.
+PHONE = """<!doctype html><meta charset="utf-8"><pre></pre><iframe width="360" height="700" srcdoc="%s"></iframe>
+<script>
+onload = () => {
+  const page = frames[0].document;
+  page.querySelectorAll("details").forEach((details) => (details.open = true));
+  document.querySelector("pre").textContent = JSON.stringify({
+    overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+    injected: page.querySelectorAll("script, [onerror]").length,
+    drawn: [...page.images].map((image) => image.naturalWidth > 0),
+    title: page.title,
+    legend: [...page.querySelectorAll("#sweeps .legend .model")].map((name) => name.innerText.trim()),
+  });
+};
+</script>"""
+
+
+def sections(page):
+    return re.findall(r'<(?:header|section) id="(\w+)"', page)
+
+
+def test_sections_follow_the_blocks_that_are_present(every_sweep, results, model):
+    page = html_report(every_sweep)
+    assert " ".join(sections(page)) == (
+        "verdict summary corruptions sweeps ecpe trends classes calibration curriculum examples serving method"
+    )
+    assert page.count('class="plot"') == 8 + 1 + 9 + 1 + 1
+    assert set(re.findall(r'(?:src|href)="(data:|#|[^"]*)', page)) == {"data:", "#"}
+    sharp = model(suites=(), training={"curriculum": "none", "epochs": 1, "mix": [{"0": 1.0}]})
+    assert sections(html_report(results(a=sharp))) == ["verdict", "summary", "classes", "calibration", "method"]
+
+
+def test_heat_maps_show_each_cell_and_the_difference(pair):
+    vanilla, vac, difference = heat_maps(pair["models"], verdict(pair["models"]))
+    before, after = (model["corruptions"]["errors"]["snow"][4] for model in pair["models"].values())
+    assert [heat.rows["Snow"][4].text for heat in (vanilla, vac)] == [f"{before:.0f}", f"{after:.0f}"]
+    assert (difference.model, difference.minus) == ("vac", "vanilla")
+    assert difference.rows["Snow"][4].text == f"{after - before:+.0f}"
+
+
+def test_classes_are_matched_by_name_and_the_worst_comes_first(model):
+    a, b = model(suites=()), model(suites=())
+    a["clean"]["classes"] = [
+        {"name": name, "images": 5, "error": error} for name, error in [("crane", 20), ("cat", 40), ("crane", 80)]
+    ]
+    b["clean"]["classes"] = [{"name": "cat", "images": 5, "error": 60}, {"name": "owl", "images": 0, "error": None}]
+    assert [(row.name, row.errors) for row in class_rows({"a": a, "b": b})] == [
+        ("crane", {"a": 80}),
+        ("cat", {"a": 40, "b": 60}),
+        ("crane", {"a": 20}),
+    ]
+
+
+def test_the_notebook_fragment_keeps_names_as_text(awkward):
+    fragment = html_table(awkward)
+    assert not re.search("<(script|img|style|html)", fragment)
+    assert all(name in html.unescape(fragment) for name in awkward["models"])
+
+
+def test_on_a_phone_nothing_overflows_and_names_stay_text(awkward, tmp_path):
+    browser = next(filter(None, map(shutil.which, ["chromium", "google-chrome", "chromium-browser"])), None)
+    if browser is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Needs chromium or google-chrome on PATH.")
+    phone = tmp_path / "phone.html"
+    phone.write_text(PHONE % html.escape(html_report(awkward)), "utf-8")
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        f"--user-data-dir={tmp_path / 'profile'}",
+    ]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")  # Chromium will not start as root with its sandbox on.
+    shown = subprocess.run([browser, *flags, "--dump-dom", phone.as_uri()], capture_output=True, timeout=120)
+    found = re.search("<pre>(.+?)</pre>", shown.stdout.decode())
+    assert found, shown.stderr.decode(errors="replace")
+    seen = json.loads(html.unescape(found[1]))
+    assert seen["overflow"] == 0
+    assert seen["injected"] == 0
+    assert seen["title"].startswith("Robustness report: <script>")
+    assert seen["legend"] == list(awkward["models"])
+    assert seen["drawn"] == [True] * (6 + 2 * 8)  # The plots, and a pair of examples for each model.
