@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_vac.errors import InputError, check_name, check_whole
-from keras_vac.layers.tiles import Tensor, to_tiles
+from keras_vac.layers.tiles import Tensor, check_patches_fit, to_tiles
 
 PATCH_NORMS = ("none", "pre", "dual")
 
@@ -65,12 +65,7 @@ class PatchEmbedding(keras.layers.Layer):
         if len(input_shape) != 4 or None in input_shape[1:]:
             raise InputError(f"PatchEmbedding needs images of one known size, but got the shape {input_shape}.")
         _, height, width, channels = input_shape
-        if height % self.patch_size or width % self.patch_size:
-            nearest = (max(round(side / self.patch_size), 1) * self.patch_size for side in (height, width))
-            raise InputError(
-                f"The patch size {self.patch_size} does not divide the image size {height}×{width}. "
-                f"Use another patch_size, or an image size such as {'×'.join(map(str, nearest))}."
-            )
+        check_patches_fit(height, width, self.patch_size)
         self.input_spec = keras.InputSpec(shape=(None, height, width, channels))
         self.grid = (height // self.patch_size, width // self.patch_size)
         self.patch_length = self.patch_size**2 * channels
@@ -93,14 +88,13 @@ class PatchEmbedding(keras.layers.Layer):
         """One row for each patch of each image, in reading order, with the channels of a pixel side by side."""
         return ops.reshape(to_tiles(ops.cast(images, self.variable_dtype), self.patch_size), (-1, self.patch_length))
 
+    def embed(self, patches: Tensor) -> Tensor:
+        """The tokens of `patches`, before the position embedding is added."""
+        x = self.projection(patches if self.pixel_norm is None else self.pixel_norm(patches))
+        return x if self.token_norm is None else self.token_norm(x)
+
     def call(self, images: Tensor) -> Tensor:
-        x = self.patches(images)
-        if self.pixel_norm is not None:
-            x = self.pixel_norm(x)
-        x = self.projection(x)
-        if self.token_norm is not None:
-            x = self.token_norm(x)
-        x = ops.reshape(x, (-1, self.grid[0] * self.grid[1], self.width))
+        x = ops.reshape(self.embed(self.patches(images)), (-1, self.grid[0] * self.grid[1], self.width))
         if self.class_token:
             x = ops.concatenate([ops.zeros_like(x[:, :1]) + self.token, x], axis=1)
         return x + self.position

@@ -43,6 +43,15 @@ def _vit(width: int, depth: int, heads: int, pixels: Mapping[str, Any] = CENTRED
     return Network("vit", pixels, shape, {"patch_size": 16, "patch_norm": "none"})
 
 
+def _swin(width: int, depths: tuple[int, ...]) -> Network:
+    shape = {"width": width, "depths": depths, "heads": tuple(width // 32 * 2**stage for stage in range(4))}
+    return Network("swin", IMAGENET_PIXELS, shape, {"patch_size": 4, "window_size": 7})
+
+
+def _resnet(depths: tuple[int, ...], **shape: Any) -> Network:
+    return Network("resnet", IMAGENET_PIXELS, {"depths": depths, **shape})
+
+
 NETWORKS = {
     "quick_cnn": Network("quick_cnn", CIFAR_PIXELS),
     "preact_resnet18": Network("preact_resnet", CIFAR_PIXELS, {"depths": (2, 2, 2, 2)}),
@@ -57,6 +66,20 @@ NETWORKS = {
     "vit_base": _vit(768, 12, 12),
     "vit_large": _vit(1024, 24, 16),
     "deit_base": _vit(768, 12, 12, IMAGENET_PIXELS),
+    "hybrid_vit_large": Network(
+        "hybrid_vit",
+        CENTRED_PIXELS,
+        {"resnet_depths": (3, 4, 6, 3), **_vit(1024, 24, 16).shape},
+        {"patch_norm": "none"},
+    ),
+    "swin_tiny": _swin(96, (2, 2, 6, 2)),
+    "swin_base": _swin(128, (2, 2, 18, 2)),
+    "swin_large": _swin(192, (2, 2, 18, 2)),
+    "resnet18": _resnet((2, 2, 2, 2), bottleneck=False),
+    "resnet50": _resnet((3, 4, 6, 3)),
+    "wide_resnet50_2": _resnet((3, 4, 6, 3), widen=2),
+    "resnext50_32x4d": _resnet((3, 4, 6, 3), widen=2, groups=32),
+    "efficientnet_v2_l": Network("efficientnet", CENTRED_PIXELS),
 }
 
 
@@ -73,8 +96,8 @@ def build(name: str, image_size: ImageSize, num_classes: int, channels: int = 3,
         image_size: A side, or (height, width).
         num_classes: How many logits it returns.
         channels: 3 for RGB, 1 for grey.
-        **options: `patch_size` and `patch_norm` for the vision transformers. Every network takes `mean` and `std`,
-            its input normalisation on a 0-1 scale: one number, or one for each channel.
+        **options: `patch_size` and `patch_norm` for a ViT; `patch_size` and `window_size` for Swin. Every network takes
+            `mean` and `std`, its input normalisation on a 0-1 scale: one number, or one for each channel.
     """
     check_name("model", name, NETWORKS)
     return assemble(name, NETWORKS[name], image_size, num_classes, channels, **options)
@@ -94,7 +117,7 @@ def assemble(
         raise InputError(
             f"{name} has no option {option!r}.{suggestion(option, settings)} Its options are: {', '.join(settings)}."
         )
-    if channels != 3:
+    if channels != 3 or options.get("patch_norm") == "dual":
         settings |= {key: sum(values) / len(values) for key, values in network.pixels.items()}
     settings |= options
 

@@ -1,0 +1,1 @@
+"""Loading published PyTorch weights from safetensors, without PyTorch."""
