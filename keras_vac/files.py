@@ -80,3 +80,12 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     text = io.StringIO()
     csv.writer(text).writerows([inert(cell) for cell in row] for row in rows)
     return text.getvalue()
+
+
+def read_lines(source: Path) -> list[str]:
+    """The lines of a user's text file, trimmed, without the blank ones."""
+    try:
+        text = source.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise InputError(f"Cannot read {source}: {first_line(error)}. Give a text file saved as UTF-8.") from error
+    return [line.strip() for line in text.splitlines() if line.strip()]

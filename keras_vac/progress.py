@@ -12,7 +12,7 @@ _SECONDS_BETWEEN_LOG_LINES = 20
 
 
 @contextmanager
-def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file, which cannot redraw, gets a line now and then instead."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     redraws = console.is_terminal or console.is_jupyter

@@ -1,0 +1,3 @@
+from keras_vac.cli.main import main
+
+main()

@@ -1,0 +1,64 @@
+"""Usage: keras-vac evaluate MODEL... --data=DATA --output=DIR [FLAGS]
+
+Score models on clean, corrupted and adjusted images, and write a report. MODEL is a run folder, a SavedModel or a
+.keras file. The exit status is 1 if a model is past --max_error or --max_mce.
+"""
+
+import sys
+
+from absl import flags
+
+from keras_vac.cli.parsing import required_path
+from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_data_flags
+from keras_vac.cli.startup import start_keras
+from keras_vac.errors import InputError
+from keras_vac.evaluation.cells import DEFAULT_SUITES, SUITES, checked_suites
+from keras_vac.files import check_writable
+
+PAST_A_LIMIT = 1
+# Each gate's flag, and the suite and figure that it reads.
+_GATES = {"max_error": ("clean", "error"), "max_mce": ("corruptions", "mce")}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_data_flags(values)
+    flags.DEFINE_string("output", None, "Name the folder for results.json, results.csv and report.html.", values)
+    flags.DEFINE_list("suites", list(DEFAULT_SUITES), f"Any of {', '.join(SUITES)}.", values)
+    flags.DEFINE_string("split", "test", "test, validation or train.", values)
+    flags.DEFINE_integer("seed", 0, "Decides the corruptions' draws, and the images of --limit.", flag_values=values)
+    flags.DEFINE_integer("batch_size", None, "Images in each call of a model.", flag_values=values)
+    flags.DEFINE_float("max_error", None, "Fail if a model's clean error is above this percentage.", flag_values=values)
+    flags.DEFINE_float("max_mce", None, "Fail if a model's mCE is above this percentage.", flag_values=values)
+    define_classifier_flags(values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> int:
+    required_path(values, "data")
+    output, suites = required_path(values, "output"), checked_suites(values.suites)
+    limits = {gate: limit for gate in _GATES if (limit := getattr(values, gate)) is not None}
+    for gate, limit in limits.items():
+        if not 0 <= limit <= 100:
+            raise InputError(f"--{gate} is a percentage from 0 to 100, not {limit:g}.")
+        if _GATES[gate][0] not in suites:
+            raise InputError(f"--{gate} needs the {_GATES[gate][0]} suite. Add it to --suites.")
+    check_writable(output)
+    start_keras()
+    from keras_vac.evaluation.evaluate import evaluate
+
+    options = {
+        name: getattr(values, name) for name in ("limit", "seed", "split", "batch_size", "data_dir", "skip_bad_files")
+    }
+    results = evaluate(classifiers(values, arguments), values.data, suites, **options)
+    print(results, flush=True)
+    results.save(output)
+    print(f"Report: {output / 'report.html'}")
+
+    failures = [
+        f"{name} fails --{gate}={limit:g} with {figure:.2f}"
+        for name, model in results.to_dict()["models"].items()
+        for gate, limit in limits.items()
+        if (figure := round(model[_GATES[gate][0]][_GATES[gate][1]], 9)) > limit
+    ]
+    for failure in failures:
+        print(f"keras-vac: {failure}", file=sys.stderr)
+    return PAST_A_LIMIT if failures else 0

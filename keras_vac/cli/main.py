@@ -1,0 +1,64 @@
+"""`keras-vac COMMAND`: parse the command's flags, run it, and turn bad input into one line."""
+
+import inspect
+import signal
+import sys
+from importlib import import_module
+from typing import NoReturn
+
+from absl import flags
+
+import keras_vac
+from keras_vac.cli.parsing import help_text, parse
+from keras_vac.errors import InputError, check_name
+
+COMMANDS = {
+    "demo": "Train with and without the curriculum on bundled images, and compare.",
+    "train": "Train or fine-tune a classifier, and export it.",
+    "evaluate": "Score models on clean, corrupted and adjusted images.",
+    "export": "Write a SavedModel for TensorFlow Serving.",
+    "predict": "Classify image files.",
+    "corrupt": "Write corrupted copies of images, or a contact sheet.",
+    "report": "Rebuild the report from one or several results.json.",
+}
+BAD_INPUT, INTERRUPTED = 2, 130
+_HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(_run(name, rest))
+    except InputError as error:
+        _stop(f"error: {error}", BAD_INPUT)
+    except OSError as error:
+        where = f" at {error.filename}" if error.filename else ""
+        _stop(f"error: {error.strerror or error}{where}. Mend that, and run the command again.", BAD_INPUT)
+    except KeyboardInterrupt:
+        resumes = " Run the same command to resume from the last finished epoch." if name in ("train", "demo") else ""
+        _stop(f"stopped.{resumes}", INTERRUPTED)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _run(name: str, arguments: list[str]) -> int | None:
+    if name == "--version":
+        print(f"keras-vac {keras_vac.__version__}")
+    elif name in _HELP:
+        listing = "\n".join(f"  {command:<9} {summary}" for command, summary in COMMANDS.items())
+        print(f"Usage: keras-vac COMMAND [FLAGS]\n\n{listing}\n\nkeras-vac COMMAND --help lists a command's flags.")
+    else:
+        check_name("command", name, COMMANDS)
+        command = import_module(f"keras_vac.cli.{name}")
+        values = flags.FlagValues()  # absl's own are global, and would mix the commands' flags.
+        command.define_flags(values)
+        if _HELP.isdisjoint(arguments):
+            return command.run(values, parse(values, arguments))
+        print(f"{inspect.getdoc(command)}\n\n{help_text(values)}")
+    return None
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    print("keras-vac:", *message.splitlines(), file=sys.stderr)
+    sys.exit(status)

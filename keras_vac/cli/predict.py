@@ -1,0 +1,44 @@
+"""Usage: keras-vac predict MODEL FILE_OR_FOLDER... [--output=FILE.csv] [FLAGS]
+
+Classify image files. Prints CSV: file, class, probability.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_skip_flag
+from keras_vac.cli.startup import start_keras
+from keras_vac.data.folder import gather_files
+from keras_vac.errors import InputError
+from keras_vac.files import check_writable, csv_text, write_text
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("data", None, "A file or folder, beside any given as arguments.", values)
+    flags.DEFINE_string("output", None, "Write the CSV to this file instead of printing it.", values)
+    define_skip_flag(values)
+    define_classifier_flags(values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> None:
+    sources = [Path(path).expanduser() for path in (*arguments[1:], values.data) if path]
+    if not sources:
+        raise InputError("No image is named. Give the model, then image files or folders.")
+    output = Path(values.output).expanduser() if values.output else None
+    if output:
+        check_writable(output.parent)
+        if output.is_dir() or (output.exists() and output.suffix.lower() != ".csv"):
+            raise InputError(f"{output} exists and is no CSV file. Give an --output such as predictions.csv.")
+    start_keras()
+    from keras_vac.evaluation.predictions import predict_files
+    from keras_vac.serving.opening import open_model
+
+    opened = open_model(classifiers(values, arguments[:1])[0])
+    rows = predict_files(opened, gather_files(sources, values.skip_bad_files))
+    table = csv_text([("file", "class", "probability"), *rows])
+    if output:
+        write_text(output, table)
+        print(f"Wrote {len(rows):,} predictions to {output}")
+    else:
+        print(table.replace("\r\n", "\n"), end="")

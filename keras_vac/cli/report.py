@@ -1,0 +1,36 @@
+"""Usage: keras-vac report RESULTS... --output=DIR
+
+Rebuild the report from one or several results.json, or folders that hold one.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from keras_vac import report
+from keras_vac.cli.parsing import required_path
+from keras_vac.errors import InputError
+from keras_vac.files import write_text
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("output", None, "Name a folder, or an .html file for the page alone.", values)
+    flags.DEFINE_string("plots", None, "Also write each plot as a file: png, svg or pdf.", values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> None:
+    sources = [Path(path).expanduser() for path in arguments]
+    results = report.read_results(sources)
+    homes = [(path if path.is_dir() else path.parent).resolve() for path in sources]
+    output = homes[0] if len(homes) == 1 and not values.output else required_path(values, "output")
+    page = output if output.suffix == ".html" else output / "report.html"
+    if page != output and len(homes) > 1 and output.resolve() in homes:
+        raise InputError(f"The joined results would replace those in {output}. Choose another --output.")
+
+    if values.plots:
+        report.save_plots(results, page.parent, values.plots)
+    if page == output:
+        write_text(page, report.html_report(results))
+    else:
+        report.write_report(results, output)
+    print(f"{report.text_table(results)}\nReport: {page}")

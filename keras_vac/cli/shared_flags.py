@@ -1,0 +1,82 @@
+"""Flags that several commands take."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from keras_vac.classifier import PIXEL_RANGE, Classifier
+from keras_vac.errors import InputError, check_name
+from keras_vac.files import read_lines
+from keras_vac.runs import RunFolder
+from keras_vac.serving.layout import DESCRIPTION, newest_version
+
+
+def define_data_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("data", None, "Give sample, a TFDS name, an .npz file or a folder of images.", values)
+    flags.DEFINE_string("data_dir", None, "Where TFDS keeps its data sets.", values)
+    flags.DEFINE_integer("limit", None, "Use a seeded, class-balanced subset of each split.", flag_values=values)
+    define_skip_flag(values)
+
+
+def define_skip_flag(values: flags.FlagValues) -> None:
+    flags.DEFINE_bool("skip_bad_files", False, "Leave out unreadable image files instead of stopping.", values)
+
+
+def define_classifier_flags(values: flags.FlagValues) -> None:
+    """What `Classifier` says about a model that was made elsewhere."""
+    flags.DEFINE_list("value_range", None, "The model's values for black and white: 0,1 say. Default: 0,255.", values)
+    flags.DEFINE_string(
+        "preprocess", None, "Whose keras.applications preprocess_input it needs: resnet50, say.", values
+    )
+    flags.DEFINE_string("resize", "crop", "For pictures of another size: crop or squash.", values)
+    flags.DEFINE_float("crop_fraction", None, "How much of the short side a crop keeps.", flag_values=values)
+    flags.DEFINE_integer("image_size", None, "The input's side, if the model does not state it.", flag_values=values)
+    flags.DEFINE_string("class_names", None, "In output order: a,b,c or a text file with one a line.", values)
+
+
+def classifiers(values: flags.FlagValues, paths: list[str]) -> list[Classifier]:
+    """Our own models describe themselves, so in mixed company the flags are for the others."""
+    if not paths:
+        raise InputError("No model is named. Give a run folder, a SavedModel or a .keras file.")
+    description = {
+        "value_range": _value_range(values.value_range),
+        "preprocess": _preprocess(values.preprocess),
+        "resize": values.resize,
+        "class_names": _class_names(values.class_names),
+        "image_size": values.image_size,
+        "crop_fraction": values.crop_fraction,
+    }
+    foreign = [path for path in paths if not _is_ours(Path(path).expanduser())] or paths
+    return [Classifier(path, **description) if path in foreign else Classifier(path) for path in paths]
+
+
+def _is_ours(path: Path) -> bool:
+    export = newest_version(path)
+    return RunFolder.around(path) is not None or (export is not None and (export / DESCRIPTION).exists())
+
+
+def _value_range(ends: list[str] | None) -> tuple[float, float]:
+    try:
+        black, white = map(float, ends) if ends else PIXEL_RANGE
+    except ValueError:
+        raise InputError(f"--value_range takes two numbers, such as 0,1 or -1,1, not {','.join(ends or ())}.") from None
+    return black, white
+
+
+def _preprocess(name: str | None) -> Callable[[Any], Any] | None:
+    if name is None:
+        return None
+    import keras
+
+    families = [name for name, module in vars(keras.applications).items() if hasattr(module, "preprocess_input")]
+    name = name.removeprefix("keras.applications.").removesuffix(".preprocess_input")
+    check_name("keras.applications family", name, families)
+    return getattr(keras.applications, name).preprocess_input
+
+
+def _class_names(text: str | None) -> list[str] | None:
+    if text is None:
+        return None
+    return [name.strip() for name in text.split(",")] if "," in text else read_lines(Path(text).expanduser())

@@ -1,0 +1,24 @@
+"""Starting TensorFlow for a command: quietly, and with its fast CPU kernels."""
+
+import os
+import platform
+import tempfile
+from importlib import import_module
+
+
+def start_keras() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        # TensorFlow turns oneDNN on only for recent processors. Convolutions gain from it on older ones too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3":
+        return
+    # The import writes notices straight to the descriptor, whatever the log level.
+    standard_error = os.dup(2)
+    try:
+        with tempfile.TemporaryFile() as discarded:
+            os.dup2(discarded.fileno(), 2)
+            import_module("keras")
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)

@@ -1,0 +1,154 @@
+"""`BlurCurriculum`: the callback that ties a schedule to the passes `fit` makes over a dataset."""
+
+import gc
+import math
+import warnings
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import keras
+
+from keras_vac.curriculum.draws import Cursor, Draws
+from keras_vac.curriculum.passes import USAGE, Passes
+from keras_vac.curriculum.running_fit import calling_fit, running_fits
+from keras_vac.curriculum.schedule import Mix, Schedule, first_sharp_epoch, halvings
+from keras_vac.errors import InputError, check_whole
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+
+    from keras_vac.curriculum.pipeline import BlurMap
+
+
+class BlurCurriculum(keras.callbacks.Callback):
+    """Start training on blurred images, sharpen them in steps, and keep replaying the earlier levels.
+
+        curriculum = BlurCurriculum(sigma_max=2)
+        model.fit(curriculum.apply(train_ds), epochs=200, callbacks=[curriculum])
+
+    Each epoch's mean sigma, as drawn, is logged as `blur_sigma`.
+
+    Args:
+        sigma_max: The first and strongest blur in pixels, a power of two. The schedule is `Schedule.vac` for the
+            `epochs` of each `fit`. The default, 2, is the paper's for 32 px images; it uses 8 for 224 px.
+        schedule: A `Schedule` to follow instead.
+        seed: The same seed gives the same draws.
+
+    Attributes:
+        schedule: The schedule in force. With `sigma_max` it is None until `fit` begins.
+        mixes: For each finished epoch of the latest `fit`, the share of images that drew each sigma.
+    """
+
+    def __init__(self, sigma_max: float | None = None, *, schedule: Schedule | None = None, seed: int = 0) -> None:
+        super().__init__()
+        if schedule is None:
+            sigma_max = halvings(2 if sigma_max is None else sigma_max)[0]
+        elif sigma_max is not None:
+            raise InputError("Give sigma_max or schedule, not both: a schedule sets its own levels.")
+        elif not isinstance(schedule, Schedule):
+            raise InputError(f"schedule must be a Schedule, not {schedule!r}. Wrap segments as Schedule([...]).")
+        check_whole("seed", seed, minimum=0)
+        self.schedule = schedule
+        self.mixes: dict[int, Mix] = {}
+        self._sigma_max = sigma_max
+        self._seed = int(seed)
+        self._maps: weakref.WeakSet[BlurMap] = weakref.WeakSet()
+        self._passes: Passes | None = None
+        self._has_run = False
+
+    def apply(self, dataset: "tf.data.Dataset", image_key: str | None = None) -> "tf.data.Dataset":
+        """Return `dataset` with its images blurred as the schedule says. Structure, shapes and dtypes stay.
+
+        Apply it after `cache`, `shuffle`, crops and flips, and before other augmentation. It is fastest on batches.
+
+        Args:
+            dataset: Images, `(x, y)`, `(x, y, weight)` or dicts, single or batched, with channels last.
+            image_key: Which entry of a dict to blur, if it is not "image", "images" or the only one shaped like them.
+        """
+        from keras_vac.curriculum.pipeline import BlurMap  # The callback itself needs no TensorFlow.
+
+        blur_map = BlurMap(dataset, image_key, self._open_pass)
+        self._maps.add(blur_map)
+        return blur_map.dataset()
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._passes = None
+        gc.collect()  # Dropped datasets and iterators sit in reference cycles, and must take no part in this run.
+        if not self._maps:
+            raise InputError(f"The curriculum blurs nothing: apply was not called, or its result dropped. Use {USAGE}.")
+        epochs = (self.params or {}).get("epochs")
+        if epochs is None:
+            raise InputError("The curriculum needs the run's length. Use CallbackList(..., epochs=N, steps=N).")
+        if self.schedule is None or self._sigma_max:
+            self.schedule = Schedule.vac(max(epochs, 1), self._sigma_max or 2)
+        for epoch in range(epochs):  # A faulty schedule function should fail now, not hours in.
+            self.schedule.probabilities(epoch)
+
+        if fit := calling_fit():
+            # Loggers see `blur_sigma` only if they are called after this callback.
+            callbacks = fit.callback_list()
+            if self in callbacks:
+                callbacks.insert(0, callbacks.pop(callbacks.index(self)))
+        draws = Draws(self.schedule, self._seed, _worker_index(self.model))
+        steps_per_call = getattr(self.model, "steps_per_execution", 1) if fit else 1
+        self._passes = Passes(draws, list(self._maps), fit, epochs, self.params.get("steps"), steps_per_call)
+        self._has_run = True
+        self.mixes = {}
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._running().begin_epoch(epoch)
+
+    def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
+        self._running().begin_step(batch)
+
+    def on_test_begin(self, logs: Any = None) -> None:
+        if self._passes:
+            self._passes.validating = True
+
+    def on_test_end(self, logs: Any = None) -> None:
+        if self._passes:
+            self._passes.validating = False
+
+    def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
+        mix = self.mixes[epoch] = self._running().end_epoch()
+        if logs is not None:
+            logs["blur_sigma"] = sum(sigma * share for sigma, share in mix.items()) if mix else math.nan
+
+    def on_train_end(self, logs: Any = None) -> None:
+        deficit = first_sharp_epoch(self._running().draws.schedule)
+        self._passes = None
+        if self.mixes and (trained := max(self.mixes) + 1) <= deficit:
+            warnings.warn(
+                f"Training stopped after {trained} epochs, inside the curriculum's deficit of {deficit:g}: the model "
+                f"has seen no sharp image. Train on, or use EarlyStopping(start_from_epoch={math.ceil(deficit)}).",
+                stacklevel=2,
+            )
+
+    def _running(self) -> Passes:
+        if self._passes is None:
+            raise InputError("The curriculum has not started. In your own loop, call on_train_begin first.")
+        return self._passes
+
+    def _open_pass(self, blur_map: "BlurMap") -> Cursor | None:
+        if passes := self._passes:
+            return passes.cursor_for(blur_map)
+        # Some backends look at a batch before they call any callback, so reading alone is no mistake.
+        fits = running_fits()
+        if fits and not any(self in fit.callback_list() for fit in fits):
+            raise InputError(f"The curriculum is missing from callbacks=, so its blur would never lift. Use {USAGE}.")
+        if not fits and not self._has_run:
+            warnings.warn(
+                "The dataset is being read outside fit, so it shows the curriculum's first blur level. "
+                f"To train with it, pass the curriculum in callbacks=: {USAGE}.",
+                stacklevel=1,
+            )
+        schedule = self.schedule or Schedule([(1, self._sigma_max or 2)])
+        return Cursor(Draws(schedule, self._seed), first_epoch=0, epoch_length=None, spans_epochs=False, last_epoch=0)
+
+
+def _worker_index(model: keras.Model | None) -> int:
+    """This machine's number under tf.distribute, so that workers draw differently."""
+    cluster = getattr(getattr(model, "distribute_strategy", None), "cluster_resolver", None)
+    if cluster is None or cluster.task_type != "worker":
+        return 0
+    return 1 + cluster.task_id

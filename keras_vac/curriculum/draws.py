@@ -1,0 +1,68 @@
+"""Each image's sigma, as a function of the seed and of the image's place in the run."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from keras_vac.curriculum.schedule import Mix, Schedule, changes_within
+
+# Keeps these draws apart from others, such as crops, that are keyed on the same seed, epoch and position.
+_PURPOSE = int.from_bytes(b"blur")
+
+
+@dataclass
+class Draws:
+    """The draws of one run, with a tally of them for each epoch."""
+
+    schedule: Schedule
+    seed: int
+    worker: int = 0
+    tallies: defaultdict[int, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
+
+    def sigmas(self, epoch: int, position: int, length: int | None, count: int) -> np.ndarray:
+        """Sigmas for the `count` images of element `position`, in an epoch of `length` elements."""
+        chances = np.random.default_rng([_PURPOSE, self.seed, self.worker, epoch, position]).random(count)
+        if length and changes_within(self.schedule, epoch):
+            times = epoch + (min(position, length - 1) + np.arange(count) / count) / length
+            mixes = map(self.schedule.probabilities, times)
+            sigmas = np.array([_pick(mix, chance) for mix, chance in zip(mixes, chances, strict=True)], np.float64)
+        else:
+            sigmas = _pick(self.schedule.probabilities(epoch), chances)
+        self.tallies[epoch].update(sigmas.tolist())
+        return sigmas
+
+    def mix(self, epoch: int) -> Mix:
+        """The share of the epoch's images that drew each sigma."""
+        tally = self.tallies[epoch]
+        return {sigma: tally[sigma] / tally.total() for sigma in sorted(tally, reverse=True)}
+
+
+def _pick(mix: Mix, chances: np.ndarray) -> np.ndarray:
+    thresholds = np.cumsum(list(mix.values()))[:-1]
+    return np.array(list(mix), np.float64)[np.searchsorted(thresholds, chances, side="right")]
+
+
+@dataclass
+class Cursor:
+    """Where an iterator is in the run.
+
+    Prefetching reads ahead of the model, so an element's epoch comes from counting elements, never from asking the
+    callback which epoch is under way.
+    """
+
+    draws: Draws
+    first_epoch: int
+    epoch_length: int | None
+    spans_epochs: bool
+    last_epoch: int
+    position: int = 0
+
+    def next_sigmas(self, count: int) -> np.ndarray:
+        epochs_passed, position = 0, self.position
+        if self.spans_epochs and self.epoch_length:
+            epochs_passed, position = divmod(position, self.epoch_length)
+        self.position += 1
+        if self.first_epoch + epochs_passed > self.last_epoch:  # Prefetched, and never trained on.
+            return np.zeros(count)
+        return self.draws.sigmas(self.first_epoch + epochs_passed, position, self.epoch_length, count)

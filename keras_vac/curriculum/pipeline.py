@@ -1,0 +1,111 @@
+"""The tf.data map that blurs a dataset's images."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from keras_vac.curriculum.draws import Cursor
+from keras_vac.curriculum.passes import BATCH_FIRST, known_length
+from keras_vac.errors import InputError
+from keras_vac.images.blur import blur_each
+from keras_vac.images.layout import is_batch
+
+_USUAL_KEYS = ("image", "images")
+_NEW_PASS = -1
+
+
+class BlurMap:
+    """One `apply`: the source dataset, and the cursor that each pass over it reads its sigmas from.
+
+    `open_pass` is asked for a cursor when a pass begins. None leaves that pass's images as they are.
+    """
+
+    def __init__(
+        self, source: tf.data.Dataset, image_key: str | None, open_pass: Callable[["BlurMap"], Cursor | None]
+    ) -> None:
+        if not isinstance(source, tf.data.Dataset):
+            raise InputError(
+                f"apply takes a tf.data.Dataset, not {type(source).__name__}. "
+                "For arrays: tf.data.Dataset.from_tensor_slices((x, y)).batch(batch_size)."
+            )
+        self.source = source
+        self._image_index = _find_images(source.element_spec, image_key)
+        self.batched = _holds_batches(tf.nest.flatten(source.element_spec), self._image_index)
+        self.endless = bool(source.cardinality() == tf.data.INFINITE_CARDINALITY)
+        if self.endless and not self.batched:
+            raise InputError(BATCH_FIRST)
+        self.length = known_length(source)
+        self._open_pass = open_pass
+        self._cursors: dict[int, Cursor | None] = {}
+        self._pass_numbers = itertools.count()
+
+    def count(self) -> int:
+        """The number of elements, at the price of one reading if tf.data does not know it."""
+        if self.length is None:
+            self.length = int(self.source.reduce(np.int64(0), lambda seen, _: seen + 1))
+        return self.length
+
+    def forget_passes(self) -> None:
+        """Cut off the iterators that `fit` has dropped. They may still be prefetching."""
+        self._cursors = {}
+
+    def dataset(self) -> tf.data.Dataset:
+        # Draws are made in order, by `scan`, whose state is the pass's number. Only the blur runs in parallel.
+        drawn = self.source.scan(np.int64(_NEW_PASS), self._draw_op)
+        return drawn.map(self._blur_op, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+
+    @tf.autograph.experimental.do_not_convert
+    def _draw_op(self, pass_number: tf.Tensor, element: Any) -> tuple[tf.Tensor, tuple[Any, tf.Tensor]]:
+        count = tf.shape(tf.nest.flatten(element)[self._image_index])[0] if self.batched else 1
+        pass_number, sigmas = tf.numpy_function(self._draw, [pass_number, count], [tf.int64, tf.float64])
+        return tf.ensure_shape(pass_number, []), (element, sigmas)
+
+    def _draw(self, pass_number: int, count: int) -> tuple[np.int64, np.ndarray]:
+        if pass_number == _NEW_PASS:
+            pass_number = next(self._pass_numbers)
+            self._cursors[pass_number] = self._open_pass(self)
+        cursor = self._cursors.get(int(pass_number))
+        return np.int64(pass_number), cursor.next_sigmas(int(count)) if cursor else np.zeros(count)
+
+    @tf.autograph.experimental.do_not_convert
+    def _blur_op(self, element: Any, sigmas: tf.Tensor) -> Any:
+        tensors = tf.nest.flatten(element)
+        images = tensors[self._image_index]
+        blurred = tf.numpy_function(blur_each, [images if self.batched else images[None], sigmas], images.dtype)
+        tensors[self._image_index] = tf.ensure_shape(blurred if self.batched else blurred[0], images.shape)
+        return tf.nest.pack_sequence_as(element, tensors)
+
+
+def _find_images(spec: Any, image_key: str | None) -> int:
+    """The place of the images among an element's flattened tensors."""
+    specs = tf.nest.flatten(spec)
+    places = tf.nest.pack_sequence_as(spec, range(len(specs)))
+    inputs = places[0] if isinstance(places, tuple) else places
+    keys = list(inputs) if isinstance(inputs, Mapping) else []
+    if image_key is not None and image_key not in keys:
+        raise InputError(f"The elements have no key {image_key!r}. Set image_key to one of {keys}, or leave it out.")
+    if key := image_key or next((key for key in _USUAL_KEYS if key in keys), None):
+        inputs = inputs[key]
+
+    candidates = tf.nest.flatten(inputs)
+    if len(candidates) > 1:
+        candidates = [place for place in candidates if (specs[place].shape.rank or 0) >= 3]
+    if len(candidates) != 1:
+        raise InputError(
+            "Cannot tell which input holds the images. Give the inputs as a dict and name the key: "
+            f"apply(dataset, image_key=...). The elements are {spec}."
+        )
+    return candidates[0]
+
+
+def _holds_batches(specs: list[tf.TypeSpec], image_index: int) -> bool:
+    images = specs[image_index]
+    if not isinstance(images, tf.TensorSpec) or not (images.dtype.is_floating or images.dtype.is_integer):
+        raise InputError(f"The images are {images}, not pixels in a dense tensor. Decode and resize them before apply.")
+    if images.shape.rank is None:
+        raise InputError("The images' shape is unknown. Set it before apply, with tf.ensure_shape in your map.")
+    has_scalar = any(spec.shape.rank == 0 for spec in specs)  # A batch has no scalar label.
+    return is_batch(images.shape) and not (has_scalar and images.shape.rank == 3)

@@ -1,0 +1,161 @@
+"""Folders of image files, one subfolder for each class."""
+
+import hashlib
+import os
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import compress
+from pathlib import Path
+
+import numpy as np
+
+from keras_vac.classifier import checked_class_names
+from keras_vac.data.split import Split
+from keras_vac.errors import InputError, suggestion
+from keras_vac.images.decode import decode
+from keras_vac.progress import console, progress
+
+_SPLIT_FOLDERS = {
+    "train": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+}
+_LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
+# Labels and notes that often lie among pictures. Any other file must be a picture, whatever its extension.
+_SIDECARS = {".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".xmp", ".aae", ".yaml", ".yml", ".ipynb", ".py"}
+_NAMED_IN_FULL = 50
+
+
+@dataclass(frozen=True)
+class ImageFiles:
+    """Pictures that are decoded each time they are asked for, so that memory does not grow with their number."""
+
+    paths: Sequence[Path]
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        try:
+            return decode(self.paths[index])
+        except InputError as error:
+            raise InputError(f"Cannot read {self.paths[index]}: {error}. Mend or remove it.") from error
+
+
+def files_of(split: Split) -> list[Path] | None:
+    return [split.pictures.paths[row] for row in split.rows] if isinstance(split.pictures, ImageFiles) else None
+
+
+def digest(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:24]
+
+
+def image_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Every file at any depth that ought to be a picture, in order of name."""
+    if folder.resolve() in above:  # A link back up the tree.
+        return
+    for entry in _entries(folder):
+        if entry.is_dir():
+            yield from image_files(entry, (*above, folder.resolve()))
+        elif entry.suffix.lower() not in _SIDECARS:
+            yield entry
+
+
+def gather_files(paths: Sequence[Path], skip_bad_files: bool) -> list[Path]:
+    """The readable pictures among files and, at any depth, inside folders."""
+    if missing := [path for path in paths if not path.exists()]:
+        raise InputError(f"There is no {missing[0]}. Give image files, or folders of them.")
+    files = [file for path in paths for file in (image_files(path) if path.is_dir() else [path])]
+    if not files:
+        raise InputError(f"There are no images in {', '.join(map(str, paths))}. Give image files, or folders of them.")
+    return list(compress(files, readable(files, skip_bad_files)))
+
+
+def read_folder(root: Path, wanted: Collection[str]) -> dict[str, Split]:
+    """The wanted splits that `root` has, or the one split "all" if its subfolders are the classes."""
+    subfolders = [entry for entry in _entries(root) if entry.is_dir()]
+    homes: dict[str, Path] = {}
+    for folder in subfolders:
+        split = _SPLIT_FOLDERS.get(folder.name.lower())
+        if split and homes.setdefault(split, folder) != folder:
+            raise InputError(f"{homes[split]} and {folder} are both the {split} images. Merge them, or move one away.")
+    # Among other classes, a lone "train" is the vehicle.
+    if not homes or (len(homes) == 1 and len(subfolders) > 1 and _holds_pictures(*homes.values())):
+        homes = {"all": root}
+    elif "test" in homes and len(homes) > 1 and not _class_folders(homes["test"]):
+        console.print(f"{homes.pop('test')} has no class folders, and is left out.")
+    if len(homes) == 1:
+        homes = {"all": next(iter(homes.values()))}
+    elif "test" not in homes:
+        homes["test"] = homes.pop("validation")
+
+    reference = homes.get("train") or homes.get("all") or homes["test"]
+    class_names = tuple(_class_folders(reference))
+    return {
+        split: _read_split(home, class_names, reference) for split, home in homes.items() if split in (*wanted, "all")
+    }
+
+
+def readable(paths: Sequence[Path], skip_bad_files: bool) -> np.ndarray:
+    """Decode every file once, and return a mask of the good ones. Bad ones are named, and refused unless skipped."""
+
+    def fault(path: Path) -> str | None:
+        try:
+            decode(path)
+        except InputError as error:
+            return f"{path} ({error})"
+        return None
+
+    faults: list[str | None] = []
+    with progress("Checking files", len(paths)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+        for start in range(0, len(paths), 256):
+            faults += pool.map(fault, paths[start : start + 256])
+            advance(len(faults) - start)
+    if bad := [text for text in faults if text]:
+        count = f"{len(bad)} of {len(paths)} files"
+        if not skip_bad_files or len(bad) == len(paths):
+            more = f"; and {len(bad) - _NAMED_IN_FULL} more" if len(bad) > _NAMED_IN_FULL else ""
+            cure = "Mend or remove them" + ("." if skip_bad_files else ", or pass --skip_bad_files.")
+            raise InputError(f"Cannot read {count}: {'; '.join(bad[:_NAMED_IN_FULL])}{more}. {cure}")
+        console.print("\n  ".join([f"Skipping {count}:", *bad]))
+    return np.array([text is None for text in faults])
+
+
+def _read_split(home: Path, class_names: tuple[str, ...], reference: Path) -> Split:
+    folders = _class_folders(home)
+    if not folders:
+        raise InputError(f"{home} has no class folders. Put each class's images in a subfolder named after it.")
+    paths: list[Path] = []
+    labels: list[int] = []
+    for name, folder in folders.items():
+        if name not in class_names:
+            raise InputError(
+                f"The class {name!r} in {home} is not in {reference}.{suggestion(name, class_names)} "
+                "Rename its folder, or add it there."
+            )
+        files = list(image_files(folder))
+        if not files:
+            raise InputError(f"The class folder {folder} is empty. Add images to it, or remove it.")
+        paths += files
+        labels += [class_names.index(name)] * len(files)
+    if loose := [entry for entry in _entries(home) if entry.is_file() and entry.suffix.lower() not in _SIDECARS]:
+        console.print(
+            f"{len(loose)} files in {home}, such as {loose[0].name}, are in no class folder and are left out."
+        )
+    return Split.of(ImageFiles(paths), np.array(labels), class_names)
+
+
+def _class_folders(home: Path) -> dict[str, Path]:
+    folders = [entry for entry in _entries(home) if entry.is_dir()]
+    return dict(zip(checked_class_names([os.fsencode(folder.name) for folder in folders]), folders, strict=True))
+
+
+def _holds_pictures(folder: Path) -> bool:
+    return any(entry.is_file() and entry.suffix.lower() not in _SIDECARS for entry in _entries(folder))
+
+
+def _entries(folder: Path) -> list[Path]:
+    kept = (entry for entry in folder.iterdir() if not entry.name.startswith(".") and entry.name.lower() not in _LITTER)
+    return sorted(kept, key=lambda entry: unicodedata.normalize("NFC", entry.name))

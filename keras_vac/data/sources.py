@@ -1,0 +1,84 @@
+"""From the text of `--data` to train, validation and test splits."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from keras_vac.data.arrays import read_npz
+from keras_vac.data.folder import ImageFiles, files_of, read_folder, readable
+from keras_vac.data.split import Split
+from keras_vac.errors import InputError, suggestion
+
+SPLITS = ("train", "validation", "test")
+TEST_SHARE = 0.2
+# Validation and test shares of the PreLayerNorm paper, which pools a data set's own splits.
+RESPLIT_SHARES = (0.15, 0.15)
+_SAMPLE = Path(__file__).parent / "sample" / "fashion_mnist.npz"
+_TFDS_NAME = re.compile(r"\w+(/[\w.-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?")
+
+
+def read_source(data: str, wanted: Collection[str], data_dir: str | None = None) -> dict[str, Split]:
+    """The wanted splits that the source has of its own, or "all" if it has no held-out images."""
+    path = Path(data).expanduser()
+    if data == "sample":
+        return {name: _padded(split) for name, split in read_npz(_SAMPLE, wanted).items()}
+    if data and path.is_dir():
+        return read_folder(path, wanted)
+    if path.is_file():
+        return read_npz(path, wanted)
+    if _TFDS_NAME.fullmatch(data) and not (path.suffix == ".npz" or ("/" in data and path.parent.is_dir())):
+        from keras_vac.data.tfds_source import read_tfds  # Slow to import, and needs TensorFlow.
+
+        return read_tfds(data, wanted, data_dir)
+    neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
+    raise InputError(
+        f"There is no file or folder {data!r}.{suggestion(path.name, neighbours)} "
+        "Give sample, a TFDS name, an .npz file or a folder of images."
+    )
+
+
+def with_test_split(splits: dict[str, Split], seed: int) -> dict[str, Split]:
+    if "all" not in splits:
+        return splits
+    return dict(zip(("train", "test"), splits["all"].divided([TEST_SHARE], seed), strict=True))
+
+
+def resplit(splits: dict[str, Split], seed: int) -> dict[str, Split]:
+    """Pool every split, and divide each class 70:15:15."""
+    parts = [splits[name] for name in (*SPLITS, "all") if name in splits]
+    files = [path for part in parts for path in files_of(part) or ()]
+    labels = np.concatenate([part.labels for part in parts])
+    pool = Split.of(ImageFiles(files) if files else _Chain(parts), labels, parts[0].class_names)
+    return dict(zip(SPLITS, pool.divided(RESPLIT_SHARES, seed), strict=True))
+
+
+def without_bad_files(splits: dict[str, Split], skip_bad_files: bool) -> dict[str, Split]:
+    """Check the files of all splits together, so that one message names every bad one."""
+    files = [path for split in splits.values() for path in files_of(split) or ()]
+    if not files:
+        return splits
+    masks = np.split(readable(files, skip_bad_files), np.cumsum([len(split) for split in splits.values()]))
+    kept = {name: split.take(np.flatnonzero(mask)) for (name, split), mask in zip(splits.items(), masks, strict=False)}
+    if empty := [name for name, split in kept.items() if not len(split)]:
+        raise InputError(f"No {empty[0]} image is readable. Mend the files named above.")
+    return kept
+
+
+@dataclass(frozen=True)
+class _Chain:
+    parts: list[Split]
+
+    def __getitem__(self, index: int) -> np.ndarray:
+        for part in self.parts:
+            if index < len(part):
+                return part.picture(index)
+            index -= len(part)
+        raise IndexError(index)
+
+
+def _padded(split: Split) -> Split:
+    """From 28 px to the 32 px that the corruptions were made for."""
+    return replace(split, pictures=np.pad(np.asarray(split.pictures), ((0, 0), (2, 2), (2, 2), (0, 0))))

@@ -1,0 +1,77 @@
+"""Labelled pictures with random access, and seeded ways to divide them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from keras_vac.errors import InputError
+from keras_vac.images.framing import Size
+
+
+class Pictures(Protocol):
+    """Anything indexable that gives (H, W, 1 or 3) uint8 pictures: an array, or files decoded on demand."""
+
+    def __getitem__(self, index: int, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Split:
+    """Some of a source's pictures: the i-th is `pictures[rows[i]]`, of class `labels[i]`.
+
+    `class_names` is None for data that only number their classes.
+    """
+
+    pictures: Pictures
+    rows: np.ndarray
+    labels: np.ndarray
+    class_names: tuple[str, ...] | None
+
+    @classmethod
+    def of(cls, pictures: Pictures, labels: np.ndarray, class_names: tuple[str, ...] | None) -> "Split":
+        return cls(pictures, np.arange(len(labels)), labels, class_names)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def picture(self, index: int) -> np.ndarray:
+        return self.pictures[int(self.rows[index])]
+
+    def take(self, indices: np.ndarray) -> "Split":
+        return replace(self, rows=self.rows[indices], labels=self.labels[indices])
+
+    def typical_shape(self) -> tuple[Size, int]:
+        """The median height and width of a few pictures, and their number of channels."""
+        shapes = [self.picture(index).shape for index in range(0, len(self), -(-len(self) // 15))]
+        height, width, channels = np.median(shapes, axis=0).astype(int).tolist()
+        return (height, width), channels
+
+    def limited(self, limit: int | None, seed: int) -> "Split":
+        """At most `limit` pictures, as evenly spread over the classes as they allow, in their original order."""
+        if limit is None or limit >= len(self):
+            return self
+        random = np.random.default_rng(seed)
+        turn = np.lexsort((random.random(len(self)), self._places_in_class(random)))
+        return self.take(np.sort(turn[:limit]))
+
+    def divided(self, shares: Sequence[float], seed: int) -> list["Split"]:
+        """The rest, then one part for each share of every class. A class that can afford it is in every part."""
+        places = self._places_in_class(np.random.default_rng(seed))
+        class_sizes = np.bincount(self.labels)[self.labels]
+        taken = np.zeros(len(self), int)
+        parts = []
+        for share in shares:
+            end = np.minimum(taken + np.maximum(np.rint(share * class_sizes), 1), class_sizes - 1)
+            parts.append(np.flatnonzero((places >= taken) & (places < end)))
+            taken = end
+        if not all(map(len, parts)):
+            raise InputError(f"{len(self)} images are too few to hold some out. Give at least 3 of each class.")
+        return [self.take(indices) for indices in (np.flatnonzero(places >= taken), *parts)]
+
+    def _places_in_class(self, random: np.random.Generator) -> np.ndarray:
+        """Each picture's place in a shuffle of its own class."""
+        order = np.lexsort((random.random(len(self)), self.labels))
+        places = np.empty(len(self), int)
+        places[order] = np.arange(len(self)) - np.searchsorted(self.labels[order], self.labels[order])
+        return places

@@ -1,0 +1,84 @@
+"""Any opened model, as a function from uint8 images to logits."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from keras_vac.errors import InputError
+from keras_vac.images.framing import Framing
+from keras_vac.scores import as_logits, kind_of
+from keras_vac.serving.opening import OpenModel
+
+_PIXELS_IN_A_BATCH = 2**20
+_LARGEST_BATCH = 256
+
+
+class Predictor:
+    """`samples` are a few real pictures. The scores they get show what the model returns."""
+
+    def __init__(
+        self, opened: OpenModel, framing: Framing, samples: Sequence[np.ndarray], batch_size: int | None = None
+    ) -> None:
+        self.opened, self.framing = opened, framing
+        height, width = framing.size
+        self.batch_size = batch_size or min(max(_PIXELS_IN_A_BATCH // (height * width), 1), _LARGEST_BATCH)
+        scores = self._scores(np.stack([framing(sample) for sample in samples]))
+        self.outputs = kind_of(scores, opened.last_activation)
+        self.class_count: int = as_logits(scores, self.outputs).shape[1]
+        opened.check_class_count(self.class_count)
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        return as_logits(self._scores(images), self.outputs)
+
+    def _scores(self, images: np.ndarray) -> np.ndarray:
+        starts = range(0, len(images), self.batch_size)
+        scores = np.concatenate([self._batch_scores(images[start : start + self.batch_size]) for start in starts])
+        if np.isnan(scores).any():
+            raise InputError(f"{self.opened.source or 'The model'} returns NaN. Check its weights and its value_range.")
+        return scores
+
+    def _batch_scores(self, images: np.ndarray) -> np.ndarray:
+        batch, model = self.opened.prepare(images.astype(np.float32)), self.opened.model
+        scores = model.predict_on_batch(batch) if self.opened.kind == "keras" else model(batch)
+        if isinstance(scores, Mapping):
+            scores = [scores[key] for key in ("logits", "probabilities") if key in scores][:1] or [*scores.values()]
+            scores = scores[0] if len(scores) == 1 else tuple(scores)
+        if isinstance(scores, tuple) or (self.opened.kind == "keras" and isinstance(scores, list)):
+            raise InputError("The model has several outputs. Wrap it in a function that returns the scores alone.")
+        scores = np.asarray(scores, np.float32)
+        if self.opened.kind == "keras":
+            scores = scores[: len(images)]  # Under a tf.distribute strategy, each replica answers for the whole batch.
+        if scores.shape[:1] != images.shape[:1]:
+            raise InputError(f"The model returns shape {scores.shape} for {len(images)} images. Return a row for each.")
+        if scores.ndim == 1 and scores.max() > 1 and np.all(scores == np.floor(scores)):
+            raise InputError("The model returns class numbers. Return logits or probabilities, a row for each image.")
+        return scores[:, None] if scores.ndim == 1 else scores
+
+    def description(self) -> dict[str, Any]:
+        """What was run, where, and on what input, as `results.json` records it."""
+        opened, classifier = self.opened, self.opened.classifier
+        device = opened.model.device if opened.kind == "saved_model" else None
+        if opened.kind == "keras":
+            device = keras.distribution.list_devices()[0].split(":")[0].upper()
+        return {
+            "source": opened.source and opened.source.as_posix(),
+            "kind": opened.kind,
+            "device": device,
+            "family": opened.family,
+            "input": {
+                "size": [int(side) for side in self.framing.size],
+                "channels": self.framing.channels,
+                "value_range": list(classifier.value_range),
+                "preprocess": classifier.preprocess and _name_of(classifier.preprocess),
+                "resize": self.framing.resize,
+                "crop_fraction": self.framing.crop_fraction,
+            },
+            "outputs": self.outputs,
+        }
+
+
+def _name_of(function: Any) -> str:
+    module = (getattr(function, "__module__", None) or "").rpartition(".")[2]
+    return f"{module}.{getattr(function, '__name__', type(function).__name__)}".lstrip(".")

@@ -1,0 +1,33 @@
+"""The whole path in a few minutes: train twice, export, and score the exports."""
+
+from pathlib import Path
+
+from keras_vac.evaluation.evaluate import evaluate
+from keras_vac.evaluation.results import Results
+from keras_vac.files import check_writable
+from keras_vac.runs import RunFolder
+from keras_vac.training.run import train
+
+CURRICULA = {"vanilla": "none", "vac": "vac"}
+# Sized for about three minutes on two cores. The garments are centred, so shifting them would only slow the learning.
+_SETTINGS = {"data": "sample", "recipe": "quick", "epochs": 5, "limit": 8000, "batch_size": 64, "crop": "none"}
+_TEST_IMAGES = 400
+
+
+def demo(output: Path, overwrite: bool = False, limit: int | None = None) -> Results:
+    """Runs that an earlier demo finished in `output` are scored again, not trained again."""
+    check_writable(output)
+    settings = _SETTINGS | ({"limit": limit} if limit is not None else {})
+    for name, curriculum in CURRICULA.items():
+        choices = settings | {"curriculum": curriculum}
+        run = RunFolder.around(output / name)
+        if not overwrite and run and run.finished and choices.items() <= run.config()["settings"].items():
+            print(f"\n{name}: already trained in {output / name}")
+        else:
+            print(f"\n{name}: training in {output / name}")
+            train(choices, output / name, overwrite=overwrite)
+    results = evaluate(
+        {name: output / name for name in CURRICULA}, "sample", limit=min(limit or _TEST_IMAGES, _TEST_IMAGES)
+    )
+    results.save(output)
+    return results

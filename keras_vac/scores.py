@@ -1,0 +1,35 @@
+"""A model's scores: telling what kind they are, and turning them into logits."""
+
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from keras_vac.errors import InputError
+
+_SMALLEST_PROBABILITY = 1e-30
+
+
+def kind_of(scores: np.ndarray, activation: str | None = None) -> str:
+    """ "logits", "probabilities" or "sigmoid", from (N, units) scores and the last layer's activation, if known."""
+    if scores.ndim != 2:
+        raise InputError(f"The model returns shape {scores.shape}. A classifier returns (images, classes).")
+    in_unit_range = bool(np.all((scores >= 0) & (scores <= 1)))
+    if scores.shape[1] == 1:
+        return "sigmoid" if in_unit_range and activation != "linear" else "logits"
+    # The tolerance is for a softmax in half precision.
+    return "probabilities" if in_unit_range and np.allclose(scores.sum(1), 1, atol=0.02) else "logits"
+
+
+def as_logits(scores: Any, kind: str, ops: ModuleType = np) -> Any:
+    """One logit for each class. `ops` is NumPy, or a module with the same functions for tensors."""
+    if kind == "sigmoid":
+        scores = ops.concatenate([1 - scores, scores], axis=1)
+    if kind != "logits":
+        return ops.log(ops.maximum(scores, _SMALLEST_PROBABILITY))
+    return ops.concatenate([ops.zeros_like(scores), scores], axis=1) if scores.shape[1] == 1 else scores
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,85 @@
+"""A run's data: read, divided, checked, and fingerprinted so that a resumed run can tell they are the same."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from keras_vac.data.folder import digest, files_of
+from keras_vac.data.sources import SPLITS, read_source, resplit, with_test_split, without_bad_files
+from keras_vac.data.split import Split
+from keras_vac.errors import InputError
+from keras_vac.training.recipes import RECIPES, settle
+from keras_vac.training.settings import Settings
+
+_VALIDATION_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Inputs:
+    train: Split
+    validation: Split | None
+    test: Split
+    class_count: int
+    file_digests: list[str]
+    fingerprint: str
+
+
+def read_inputs(choices: Mapping[str, Any], data_dir: str | None, skip_bad_files: bool) -> tuple[Settings, Inputs]:
+    """The settings come back too, since the size of the pictures decides some of them."""
+    known = {**RECIPES.get(choices.get("recipe", ""), {}), **choices}
+    if not known.get("data"):
+        raise InputError("--data is missing. Give sample, a TFDS name, an .npz file or a folder of images.")
+    split_seed = known.get("split_seed", 0)
+    splits = read_source(known["data"], SPLITS, data_dir)
+    splits = resplit(splits, split_seed) if known.get("resplit") else with_test_split(splits, split_seed)
+    if "train" not in splits:
+        raise InputError(f"{known['data']} has no training images. Add a train folder beside the others.")
+    class_count = _class_count(splits)
+    # The subset follows the split's seed, so that runs with different seeds learn from the same images.
+    splits = {name: split.limited(known.get("limit"), split_seed) for name, split in splits.items()}
+    splits = without_bad_files(splits, skip_bad_files)
+
+    settings = settle(choices, splits["train"].typical_shape()[0])
+    if settings.keep == "best" and "validation" not in splits:
+        splits["train"], splits["validation"] = splits["train"].divided([_VALIDATION_SHARE], split_seed)
+    used = [splits[name] for name in ("train", "validation") if name in splits]
+    digests = [digest(path) for split in used for path in files_of(split) or ()]
+    return settings, Inputs(
+        splits["train"], splits.get("validation"), splits["test"], class_count, digests, _fingerprint(used, digests)
+    )
+
+
+def _class_count(splits: dict[str, Split]) -> int:
+    train = splits["train"]
+    present = np.unique(train.labels)
+    count = len(train.class_names) if train.class_names else int(present[-1]) + 1
+    if len(present) < 2:
+        only = train.class_names[present[0]] if train.class_names else str(present[0])
+        raise InputError(f"The training images have a single class, {only!r}. A classifier needs at least two.")
+    if not train.class_names and len(present) < count:
+        raise InputError(
+            f"The training labels run up to {count - 1}, out of range for their {len(present)} classes: no image has "
+            f"label {np.setdiff1d(np.arange(count), present)[0]}. Number the classes from 0, or add class_names."
+        )
+    for name, split in splits.items():
+        if split.labels.max() >= count:
+            raise InputError(
+                f"The {name} label {split.labels.max()} is out of range: the training labels run from 0 to "
+                f"{count - 1}. Number the classes alike in every split."
+            )
+    return count
+
+
+def _fingerprint(splits: list[Split], file_digests: list[str]) -> str:
+    summary = hashlib.sha256("".join(file_digests).encode())
+    for split in splits:
+        summary.update(split.labels.tobytes())
+        if not file_digests:
+            # Arrays are read whole. Pictures that must be decoded are sampled.
+            stride = 1 if isinstance(split.pictures, np.ndarray) else max(len(split) // 200, 1)
+            for index in range(0, len(split), stride):
+                summary.update(split.picture(index).tobytes())
+    return summary.hexdigest()[:24]

@@ -1,0 +1,51 @@
+"""The model that a run trains."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from keras_vac import models
+from keras_vac.errors import InputError
+from keras_vac.training.inputs import Inputs
+from keras_vac.training.optimizers import make_optimizer
+from keras_vac.training.recipes import is_pretrained
+from keras_vac.training.settings import Settings
+
+_CALIBRATION_IMAGES = 32
+
+
+def make_model(settings: Settings, inputs: Inputs) -> keras.Model:
+    keras.utils.set_random_seed(settings.seed)
+    options: dict[str, Any] = {"image_size": settings.image_size, "num_classes": inputs.class_count}
+    if settings.patch_norm:
+        options["patch_norm"] = settings.patch_norm
+    if not is_pretrained(settings.model):
+        if settings.patch_size:
+            options["patch_size"] = settings.patch_size
+        return models.build(settings.model, **options)
+
+    if settings.patch_size:
+        raise InputError("A pretrained model's patch size is fixed by its weights. Leave --patch_size out.")
+    if settings.patch_norm in ("pre", "dual"):
+        sample = inputs.train.limited(_CALIBRATION_IMAGES, settings.seed)
+        options["images"] = np.stack([settings.framing(sample.picture(index)) for index in range(len(sample))])
+    return models.load_pretrained(settings.model, **options)
+
+
+def compile_model(model: keras.Model, settings: Settings, steps_per_epoch: int) -> None:
+    def cross_entropy(labels: Any, logits: Any) -> Any:
+        targets = ops.one_hot(ops.cast(labels, "int32"), logits.shape[-1])
+        return keras.losses.categorical_crossentropy(targets, logits, True, settings.label_smoothing)
+
+    optimizer = make_optimizer(settings, steps_per_epoch, model)
+    model.compile(optimizer, cross_entropy, metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy")])
+    optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
+
+
+def for_inference(model: keras.Model, weights: list[np.ndarray]) -> keras.Model:
+    """A copy with no optimizer and no tie to a distribution strategy."""
+    copy = keras.Model.from_config(model.get_config())
+    copy.set_weights(weights)
+    return copy

@@ -1,0 +1,52 @@
+"""The optimizer and its learning rate."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_vac.training.settings import Settings
+
+_MOMENTUM = 0.9
+
+
+class TorchSGD(keras.optimizers.Optimizer):
+    """SGD as PyTorch defines it, so that published settings carry over.
+
+    Weight decay is part of the gradient and so passes through momentum, which makes it ten times as strong as Keras's.
+    The rate multiplies the velocity, so a change of rate acts at once.
+    """
+
+    def __init__(self, learning_rate: Any, momentum: float, nesterov: bool, decay: float) -> None:
+        super().__init__(learning_rate=learning_rate, name="torch_sgd")
+        self.momentum, self.nesterov, self.decay = momentum, nesterov, decay
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        if not self.built:
+            super().build(variables)
+            self.velocities = self.add_optimizer_variables(variables, "velocity")
+
+    def update_step(self, gradient: Any, variable: keras.Variable, learning_rate: Any) -> None:
+        velocity = self.velocities[self._get_variable_index(variable)]
+        gradient = ops.cast(gradient, variable.dtype) + self.decay * variable
+        moved = self.momentum * velocity + gradient
+        self.assign(velocity, moved)
+        step = gradient + self.momentum * moved if self.nesterov else moved
+        self.assign_sub(variable, ops.cast(learning_rate, variable.dtype) * step)
+
+
+def make_optimizer(settings: Settings, steps_per_epoch: int, model: keras.Model) -> keras.optimizers.Optimizer:
+    """The rate rises linearly during the warm-up, then falls to 0 along a cosine."""
+    steps = settings.epochs * steps_per_epoch
+    warmup = round(settings.warmup * steps)
+    rate = keras.optimizers.schedules.CosineDecay(
+        initial_learning_rate=settings.learning_rate / (warmup + 1),
+        decay_steps=max(steps - warmup, 1),
+        warmup_target=settings.learning_rate if warmup else None,
+        warmup_steps=warmup,
+    )
+    if settings.optimizer != "adamw":
+        return TorchSGD(rate, _MOMENTUM, settings.optimizer == "nesterov", settings.weight_decay)
+    optimizer = keras.optimizers.AdamW(rate, weight_decay=settings.weight_decay, epsilon=1e-8)
+    optimizer.exclude_from_weight_decay([weight for weight in model.trainable_weights if len(weight.shape) == 1])
+    return optimizer

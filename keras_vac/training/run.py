@@ -1,0 +1,117 @@
+"""One training run, from the user's choices to a finished run folder."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import keras
+
+from keras_vac import runs
+from keras_vac.classifier import Classifier
+from keras_vac.curriculum.callback import BlurCurriculum
+from keras_vac.data.split import Split
+from keras_vac.training.batches import Batches, validation_batches
+from keras_vac.training.checkpoint import Checkpoint
+from keras_vac.training.cluster import Cluster
+from keras_vac.training.folder import RunWriter
+from keras_vac.training.inputs import Inputs, read_inputs
+from keras_vac.training.monitor import Monitor, best_epoch
+from keras_vac.training.network import compile_model, for_inference, make_model
+from keras_vac.training.recipes import check_choices
+from keras_vac.training.settings import Settings
+from keras_vac.versions import versions
+
+
+def train(
+    choices: Mapping[str, Any],
+    output: Path,
+    *,
+    overwrite: bool = False,
+    data_dir: str | None = None,
+    skip_bad_files: bool = False,
+    tensorboard: bool = False,
+) -> Split | None:
+    """Train, or resume, and export. `choices` are fields of `Settings`.
+
+    Returns the test images, which training has not looked at; None on a worker that is not the chief.
+    """
+    check_choices(choices)
+    cluster = Cluster()
+    writer = RunWriter(output, overwrite)
+    cluster.from_chief(writer.check)
+    settings, inputs = read_inputs(choices, data_dir, skip_bad_files)
+    batches = Batches(inputs.train, settings, cluster.worker, cluster.workers, cluster.replicas)
+    with cluster.strategy.scope():
+        model = make_model(settings, inputs)
+        compile_model(model, settings, batches.steps_per_epoch)
+
+    with ExitStack() as claim:
+
+        def begin() -> bytes:
+            claim.enter_context(writer.locked())
+            return writer.begin(_config(settings, inputs, cluster), inputs.file_digests)
+
+        stored = cluster.from_chief(begin)
+        print(_plan(settings, inputs, model, cluster), flush=True)
+        checkpoint = Checkpoint.from_bytes(stored) if stored else Checkpoint()
+        if stored:
+            checkpoint.restore(model)
+            print(f"Resuming after epoch {len(checkpoint.history)}", flush=True)
+
+        schedule = settings.schedule
+        curriculum = BlurCurriculum(schedule=schedule, seed=settings.seed) if schedule else None
+        save = writer.save if cluster.is_chief else lambda checkpoint: None
+        monitor = claim.enter_context(Monitor(checkpoint, save, curriculum, keep_best=settings.keep == "best"))
+        board = keras.callbacks.TensorBoard(writer.run.logs) if tensorboard and cluster.is_chief else None
+        if len(checkpoint.history) < settings.epochs:
+            cluster.fit(
+                model,
+                batches.dataset(len(checkpoint.history), curriculum),
+                validation_data=validation_batches(inputs.validation, settings) if inputs.validation else None,
+                callbacks=[callback for callback in (curriculum, board, monitor) if callback],
+                initial_epoch=len(checkpoint.history),
+                epochs=settings.epochs,
+                steps_per_epoch=batches.steps_per_epoch,
+            )
+
+        if checkpoint.best_weights:
+            print(f"Keeping epoch {best_epoch(checkpoint.history)}, the best on the validation images", flush=True)
+        weights = checkpoint.best_weights or model.get_weights()
+
+        def finish() -> None:
+            names, fraction = inputs.train.class_names, settings.framing.crop_fraction
+            writer.finish(
+                checkpoint, Classifier(for_inference(model, weights), class_names=names, crop_fraction=fraction)
+            )
+
+        cluster.from_chief(finish)  # The others wait, since a worker that leaves takes the cluster down.
+    return inputs.test if cluster.is_chief else None
+
+
+def _config(settings: Settings, inputs: Inputs, cluster: Cluster) -> dict[str, Any]:
+    splits = {"train": inputs.train, "validation": inputs.validation or (), "test": inputs.test}
+    return {
+        "format": runs.FORMAT,
+        "settings": asdict(settings),
+        "segments": settings.schedule.segments if settings.schedule else None,
+        "input": asdict(settings.framing),
+        "class_names": inputs.train.class_names,
+        "data": {"images": {name: len(split) for name, split in splits.items()}, "fingerprint": inputs.fingerprint},
+        "hardware": {"device": cluster.device, "replicas": cluster.replicas, "workers": cluster.workers},
+        "versions": versions(),
+    }
+
+
+def _plan(settings: Settings, inputs: Inputs, model: keras.Model, cluster: Cluster) -> str:
+    height, width = settings.image_size
+    segments = settings.schedule.segments if settings.schedule else ()
+    curriculum = " ".join(f"({epochs:.4g}, {sigma:g})" for epochs, sigma in segments)
+    return (
+        f"Recipe {settings.recipe}: {settings.model} ({model.count_params():,} parameters) at {height}x{width} px, "
+        f"{settings.epochs} epochs, on {cluster.replicas} {cluster.device}\n"
+        f"Data: {len(inputs.train):,} training, {len(inputs.validation or ()):,} validation and "
+        f"{len(inputs.test):,} test images of {inputs.class_count} classes\n"
+        f"Curriculum: {f'{settings.curriculum}, in (epochs, sigma): {curriculum}' if segments else 'none'}"
+    )

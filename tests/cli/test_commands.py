@@ -1,0 +1,115 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_vac as vac
+from keras_vac.cli.main import COMMANDS
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_import_and_help_load_no_framework():
+    program = f"""
+import contextlib, runpy, sys
+import keras_vac
+for name in {list(COMMANDS)}:
+    sys.argv = [name, "--help"]
+    with contextlib.suppress(SystemExit):
+        runpy.run_path(f"scripts/{{name}}.py", run_name="__main__")
+print(sorted({{"keras", "tensorflow"}} & set(sys.modules)))
+"""
+    output = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True).stdout
+    assert all(f"Usage: keras-vac {name}" in output for name in COMMANDS)
+    assert output.endswith("[]\n")
+
+
+def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    arguments = [sys.executable, "-m", "keras_vac", "train", "--data=nothing.npz", "--output=run"]
+    done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)
+    assert "no file or folder 'nothing.npz'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--model=quick_cn", "Did you mean 'quick_cnn'"),
+        ("--recipe=quik", "Did you mean 'quick'"),
+        ("--curriculum=VAC", "Did you mean 'vac'"),
+        ("--sigma_max=3", "Schedule(["),
+        ("--epoch=3", "Did you mean '--epochs'"),
+        ("--epochs=many", "--epochs=many"),
+        ("--epochs=0", "at least 1"),
+        ("--learning_rate=nan", "learning_rate must be"),
+        ("--image_size=99999", "from 8 to 2048"),
+        ("--flagfile=nowhere.txt", "Cannot read"),
+        ("--data=", "--data is missing"),
+        ("--output=", "--output is missing"),
+        ("stray", "Unexpected argument"),
+    ],
+)
+def test_bad_flags_stop_train_before_it_writes(flag, message, npz, tmp_path, refusal):
+    assert message in refusal("train", f"--data={npz}", f"--output={tmp_path / 'run'}", flag)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize(("y_train", "y_test"), [([0, 1, 0, 1], [0, 1, 2, 1]), ([0, 1, 1, 255], [0, 1, 0, 1])])
+def test_labels_out_of_range(y_train, y_test, pictures, tmp_path, refusal):
+    images, _ = pictures(4)
+    np.savez(tmp_path / "data.npz", x_train=images, y_train=y_train, x_test=images, y_test=y_test)
+    assert "out of range" in refusal("train", f"--data={tmp_path / 'data.npz'}", f"--output={tmp_path / 'run'}")
+
+
+def test_an_unknown_command(refusal):
+    assert "Did you mean 'evaluate'" in refusal("evalute")
+
+
+def test_limits_set_the_exit_status_and_report_joins_results(trained_run, npz, tmp_path, command, refusal):
+    def evaluate(name, *flags):
+        return "evaluate", trained_run, f"--data={npz}", f"--output={tmp_path / name}", *flags
+
+    assert command(*evaluate("a", "--max_error=0", "--max_mce=100", "--limit=6"))[0] == 0
+    status, _, errors = command(*evaluate("b", "--suites=clean", "--max_error=50", "--class_names=red,blue,green"))
+    assert status == 1 and "fails --max_error=50 with 100.00" in errors
+    assert "corruptions suite" in refusal(*evaluate("c", "--suites=clean", "--max_mce=5"))
+
+    assert command("report", tmp_path / "a", tmp_path / "b/results.json", f"--output={tmp_path / 'both'}")[0] == 0
+    joined = json.loads((tmp_path / "both/results.json").read_text())["models"]
+    assert [model["clean"]["error"] for model in joined.values()] == [0, 100]
+    assert "would replace" in refusal("report", tmp_path / "a", tmp_path / "b", f"--output={tmp_path / 'a'}")
+
+
+def test_corrupt_writes_copies_and_a_sheet(pictures, tmp_path, command, refusal):
+    images, _ = pictures(2, size=(20, 30))
+    (tmp_path / "in/cat").mkdir(parents=True)
+    for image, name in zip(images, ["a.bmp", "b.png"], strict=True):
+        Image.fromarray(image).save(tmp_path / "in/cat" / name)
+    copy = "corrupt", tmp_path / "in", f"--output={tmp_path / 'out'}", "--corruption=fog", "--severity=4", "--seed=2"
+    assert command(*copy)[0] == 0
+    copies = [np.asarray(Image.open(tmp_path / "out/cat" / name)) for name in ("a.png", "b.png")]
+    np.testing.assert_array_equal(copies, vac.corrupt(images, "fog", severity=4, seed=2))
+    assert "not empty" in refusal(*copy)
+    assert "among the source" in refusal("corrupt", tmp_path / "in", f"--output={tmp_path / 'in/out'}")
+
+    assert command("corrupt", tmp_path / "in", f"--output={tmp_path / 'sheet.png'}")[0] == 0
+    width, height = Image.open(tmp_path / "sheet.png").size
+    assert height > 2 * width  # 15 corruptions by 6 columns
+
+
+def test_the_demo_trains_both_and_reports(tmp_path, command):
+    status, output, _ = command("demo", f"--output={tmp_path}", "--limit=20")
+    assert status == 0 and "mCE" in output
+    models = json.loads((tmp_path / "results.json").read_text())["models"]
+    assert {name: model["training"]["curriculum"] for name, model in models.items()} == {
+        "vanilla": "none",
+        "vac": "vac",
+    }
+    assert all(model["kind"] == "saved_model" for model in models.values())
+    assert (tmp_path / "report.html").exists()
+    assert command("demo", f"--output={tmp_path}", "--limit=20")[1].count("already trained") == 2

@@ -1,0 +1,81 @@
+import os
+
+import numpy as np
+import pytest
+
+from keras_vac.cli.main import main
+from keras_vac.cli.startup import start_keras
+
+start_keras()  # The same kernels here as in the commands that tests start, so that their weights can be compared.
+
+COLOURS = {"blue": (30, 60, 220), "green": (40, 200, 60), "red": (220, 40, 30)}
+
+
+def coloured_pictures(count, size=(16, 16), seed=0):
+    """Noisy blue, green and red pictures, in turn, and their labels."""
+    labels = np.arange(count) % 3
+    noise = np.random.default_rng(seed).integers(-25, 26, (count, *size, 3))
+    return (np.array(list(COLOURS.values()))[labels, None, None] + noise).astype(np.uint8), labels
+
+
+@pytest.fixture(scope="session")
+def pictures():
+    return coloured_pictures
+
+
+@pytest.fixture(scope="session")
+def npz(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "colours.npz"
+    (x_train, y_train), (x_test, y_test) = coloured_pictures(96), coloured_pictures(30, seed=1)
+    np.savez(path, x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test, class_names=list(COLOURS))
+    return path
+
+
+@pytest.fixture(scope="session")
+def trained_run(npz, tmp_path_factory):
+    """A finished run that tells the three colours apart. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("runs") / "colours"
+    with pytest.raises(SystemExit) as stop:
+        main(["train", f"--data={npz}", f"--output={folder}", "--epochs=10", "--batch_size=16", "--learning_rate=0.02"])
+    assert not stop.value.code
+    return folder
+
+
+@pytest.fixture
+def command(capsys):
+    """Run `keras-vac` in this process. Returns its exit status, output and errors."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([os.fspath(argument) for argument in arguments])
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def refusal(command):
+    """Run a command that must be refused, and return its one line."""
+
+    def run(*arguments):
+        status, _, errors = command(*arguments)
+        assert status == 2
+        assert len(errors.splitlines()) == 1, errors
+        return errors
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def colour_model():
+    """Make a Keras model whose logits are the mean blue, green and red, times `gain`."""
+    import keras
+
+    def make(size=(16, 16), gain=0.05, activation=None, bias=(0, 0, 0)):
+        layers = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3, activation)]
+        model = keras.Sequential([keras.Input((*size, 3)), *layers])
+        model.set_weights([np.eye(3)[::-1] * gain, np.array(bias)])
+        return model
+
+    return make

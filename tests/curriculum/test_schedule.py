@@ -1,0 +1,78 @@
+import doctest
+
+import pytest
+
+from keras_vac import InputError, Schedule
+from keras_vac.curriculum import schedule as schedule_module
+
+
+def test_published_schedules():
+    assert Schedule.vac(epochs=200, sigma_max=2).segments == ((13, 2), (27, 1), (160, 0))
+    assert Schedule.vac(epochs=100, sigma_max=8).segments == ((1, 8), (3, 4), (5, 2), (11, 1), (80, 0))
+
+
+@pytest.mark.parametrize(
+    ("epoch", "mix"),
+    [
+        (0, {2: 1}),
+        (12.99, {2: 1}),
+        (13, {2: 0.325, 1: 0.675}),
+        (40, {2: 0.065, 1: 0.135, 0: 0.8}),
+        (500, {2: 0.065, 1: 0.135, 0: 0.8}),
+    ],
+)
+def test_published_replay_shares(epoch, mix):
+    assert Schedule.vac(200, 2).probabilities(epoch) == pytest.approx(mix)
+
+
+def test_a_short_run_has_fractional_segments():
+    schedule = Schedule.vac(3, 2)
+    assert schedule.segments == ((0.2, 2), (0.4, 1), (2.4, 0))
+    assert [min(schedule.probabilities(time)) for time in (0.19, 0.2, 0.59, 0.6)] == [2, 1, 1, 0]
+    assert Schedule.vac(30, 8).segments[0] == (0.4, 8)
+
+
+@pytest.mark.parametrize("sigma_max", [1, 2, 4, 8, 16])
+def test_every_run_passes_through_every_level(sigma_max):
+    for epochs in range(1, 320):
+        lengths, sigmas = zip(*Schedule.vac(epochs, sigma_max).segments, strict=True)
+        assert sigmas == (*(s for s in (16, 8, 4, 2, 1) if s <= sigma_max), 0)
+        assert min(lengths) > 0
+        assert sum(lengths) == pytest.approx(epochs)
+        assert epochs // 5 <= sum(lengths[:-1]) <= epochs / 5 + 1e-9
+
+
+def test_without_replay_and_with_a_level_twice():
+    assert Schedule([(20, 2), (180, 0)], replay=False).probabilities(20) == {0: 1}
+    assert Schedule([(1, 2), (2, 0), (1, 2)]).probabilities(3) == {2: 0.5, 0: 0.5}
+
+
+def test_a_function_is_asked_about_whole_epochs():
+    mixes = [{2: 1.0, 0: 0.0}, {2: 0.2, 0: 0.8}]
+    schedule = Schedule.from_function(lambda epoch: mixes[epoch])
+    assert schedule.probabilities(0.9) == {2: 1.0}
+    assert schedule.probabilities(1) == {2: 0.2, 0: 0.8}
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        *((lambda s=s: Schedule.vac(10, s), r"power of two.*Schedule\(\[") for s in (3, 0, 0.5, -2, "2", float("nan"))),
+        (lambda: Schedule.vac(0, 2), "epochs must be"),
+        (lambda: Schedule([]), "no schedule"),
+        (lambda: Schedule([(0, 2)]), "no schedule"),
+        (lambda: Schedule([20, 2]), "not a list of segments"),
+        (lambda: Schedule([(5, -1)]), "from 0 to"),
+        (lambda: Schedule.vac(10).probabilities(-1), "counts from 0"),
+        (lambda: Schedule.from_function(lambda epoch: {2: 0.5}).probabilities(0), "add up to 1"),
+        (lambda: Schedule.from_function(lambda epoch: 2).probabilities(0), "sigma: probability"),
+    ],
+)
+def test_bad_schedules(make, message):
+    with pytest.raises(InputError, match=message):
+        make()
+
+
+def test_docstring_examples():
+    outcome = doctest.testmod(schedule_module)
+    assert outcome.attempted and not outcome.failed

@@ -1,0 +1,85 @@
+import json
+
+import numpy as np
+import pytest
+import tensorflow_datasets as tfds
+
+from keras_vac.data.sources import SPLITS, read_source
+from keras_vac.training.recipes import RECIPES
+
+NAMES = ["blue", "green", "red"]
+
+
+def examples(count, seed):
+    random = np.random.default_rng(seed)
+    for index in range(count):
+        image = random.integers(0, 50, (20 + index, 30, 3), np.uint8)
+        image[..., 2 - index % 3] += 200
+        yield index, {"photo": image, "kind": index % 3}
+
+
+class VacColours(tfds.core.GeneratorBasedBuilder):
+    VERSION = tfds.core.Version("1.0.0")
+
+    def _info(self):
+        features = {"photo": tfds.features.Image(), "kind": tfds.features.ClassLabel(names=NAMES)}
+        return tfds.core.DatasetInfo(
+            builder=self, features=tfds.features.FeaturesDict(features), supervised_keys=("photo", "kind")
+        )
+
+    def _split_generators(self, dl_manager):
+        return {"train": self._generate_examples(36, 0), "test": self._generate_examples(24, 1)}
+
+    def _generate_examples(self, count, seed):
+        return examples(count, seed)
+
+
+class VacOffline(VacColours):
+    def _split_generators(self, dl_manager):
+        raise ConnectionError("Name or service not known\nand a long story")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_google_cloud():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True)
+        yield
+
+
+@pytest.fixture(scope="module")
+def data_dir(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tfds")
+    VacColours(data_dir=folder).download_and_prepare()
+    return str(folder)
+
+
+def test_pictures_and_labels_arrive_whole(data_dir):
+    test = read_source("vac_colours", SPLITS, data_dir)["test"]
+    assert test.class_names == tuple(NAMES)
+    got = {test.picture(index).tobytes(): test.labels[index] for index in range(len(test))}
+    assert got == {example["photo"].tobytes(): example["kind"] for _, example in examples(24, 1)}
+
+
+def test_the_papers_recipe_resplits_and_evaluate_follows(data_dir, tmp_path, command):
+    data = "--data=vac_colours", f"--data_dir={data_dir}"
+    small = "--model=quick_vit", "--patch_norm=pre", "--image_size=16", "--epochs=2"
+    status, output, _ = command("train", "--recipe=cars", *data, *small, f"--output={tmp_path / 'run'}")
+    assert status == 0
+    assert "42 training, 9 validation and 9 test images" in output and "best on the validation" in output
+
+    assert command("evaluate", tmp_path / "run", *data, "--suites=ecpe", f"--output={tmp_path}")[0] == 0
+    scored = json.loads((tmp_path / "results.json").read_text())["models"]["run"]
+    assert scored["clean"]["images"] == 9 and scored["family"] == "transformer"
+    assert min(scored["ecpe"]["values"]) > 0
+
+
+@pytest.mark.parametrize(("recipe", "classes"), [("cars", 196), ("dogs", 120)])
+def test_the_recipes_name_real_data_sets(recipe, classes, tmp_path):
+    assert tfds.builder(RECIPES[recipe]["data"], data_dir=tmp_path).info.features["label"].num_classes == classes
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("vac_offline", "could not download 'vac_offline'"), ("cifar_10", "Did you mean 'cifar10'")]
+)
+def test_refusals(name, message, tmp_path, refusal):
+    assert message in refusal("train", f"--data={name}", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}")

@@ -1,0 +1,94 @@
+import keras
+import numpy as np
+import pytest
+
+from keras_vac.augment.crops import resized_crop, shifted
+from keras_vac.data.split import Split
+from keras_vac.files import replacing
+from keras_vac.images.framing import Framing
+from keras_vac.training.batches import Batches
+from keras_vac.training.optimizers import TorchSGD
+from keras_vac.training.recipes import RECIPES, check_choices, settle
+
+
+@pytest.mark.parametrize(("nesterov", "expected"), [(False, [0.75, 0.025]), (True, [0.525, -0.35975])])
+def test_sgd_steps_as_pytorch_defines_them(nesterov, expected):
+    """By hand, for w = 1, gradients 2 and 1, decay 0.5, momentum 0.9, and a rate of 0.1 and then 0.2."""
+    weight, seen = keras.Variable(1.0), []
+    rates = keras.optimizers.schedules.PiecewiseConstantDecay([0], [0.1, 0.2])
+    optimizer = TorchSGD(rates, momentum=0.9, nesterov=nesterov, decay=0.5)
+    for gradient in (2.0, 1.0):
+        optimizer.apply([keras.ops.array(gradient)], [weight])
+        seen.append(float(weight))
+    assert seen == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("choices", "pictures", "expected"),
+    [
+        ({}, (32, 32), ("quick", "quick_cnn", (32, 32), 2)),
+        ({}, (24, 40), ("quick", "quick_cnn", (24, 40), 2)),
+        ({"model": "vit_tiny"}, (32, 32), ("quick-vit", "vit_tiny", (32, 32), 2)),
+        ({}, (3000, 4000), ("photos", "resnet18", (224, 224), 8)),
+        ({}, (100, 100), ("photos", "resnet18", (96, 96), 4)),
+        ({"image_size": 48}, (500, 400), ("quick", "quick_cnn", (48, 48), 2)),
+        ({"recipe": "quick", "sigma_max": 1}, (500, 400), ("quick", "quick_cnn", (32, 32), 1)),
+        ({"model": "timm/resnet50.a1_in1k"}, (32, 32), ("finetune", "timm/resnet50.a1_in1k", (224, 224), 8)),
+    ],
+)
+def test_flags_over_recipe_over_image_size(choices, pictures, expected):
+    settings = settle({"data": "d", **choices}, pictures)
+    assert (settings.recipe, settings.model, settings.image_size, settings.sigma_max) == expected
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_recipe_passes_the_checks_that_flags_do(name):
+    check_choices(RECIPES[name])
+    assert settle({"data": "d", "recipe": name}, (32, 32)).epochs == RECIPES[name]["epochs"]
+
+
+@pytest.mark.parametrize(("count", "workers"), [(40, 1), (33, 1), (35, 2), (37, 2), (3, 3)])
+def test_workers_share_out_each_epoch_in_a_new_order(count, workers):
+    split = Split.of(np.zeros((count, 8, 8, 3), np.uint8), np.zeros(count, int), None)
+    settings = settle({"data": "d", "batch_size": 8}, (8, 8))
+    shards = [Batches(split, settings, worker, workers, workers) for worker in range(workers)]
+    steps = shards[0].steps_per_epoch
+    epochs = [[shard.indices(epoch * steps + step) for step in range(steps) for shard in shards] for epoch in (0, 1)]
+    for batches in epochs:
+        assert sorted(np.concatenate(batches)) == list(range(count))
+        assert min(map(len, batches)) >= min(2, count // workers)
+    assert np.concatenate(epochs[0]).tolist() != np.concatenate(epochs[1]).tolist()
+
+
+def test_shifts_reach_four_pixels_each_way_at_32():
+    image, random = np.zeros((32, 32, 1), np.uint8), np.random.default_rng(0)
+    image[16, 16] = 1
+    places = {tuple(np.argwhere(shifted(image, random))[0, :2]) for _ in range(1500)}
+    assert places == {(row, column) for row in range(12, 21) for column in range(12, 21)}
+
+
+def test_resized_crops_span_their_range_of_areas():
+    image = np.dstack([*np.mgrid[:256, :256], np.zeros((256, 256))]).astype(np.uint8)
+    random = np.random.default_rng(0)
+    crops = [resized_crop(image, Framing((64, 64)), 0.25, random) for _ in range(300)]
+    sides = np.array([(np.ptp(crop[..., 0]), np.ptp(crop[..., 1])) for crop in crops]) / 252
+    assert 0.23 < sides.prod(1).min() < 0.28 and sides.prod(1).max() > 0.9
+    assert np.abs(np.log(sides[:, 0] / sides[:, 1])).max() == pytest.approx(np.log(4 / 3), abs=0.03)
+
+
+@pytest.mark.parametrize("inside", ["", "file"])
+def test_a_failed_write_keeps_what_was_there(tmp_path, inside):
+    def write(text, fail):
+        with replacing(tmp_path / "target") as draft:
+            (draft / inside).parent.mkdir(exist_ok=True)
+            (draft / inside).write_text(text)
+            if fail:
+                raise OSError(28, "No space left on device")
+
+    write("first", fail=False)
+    with pytest.raises(OSError):
+        write("half of the sec", fail=True)
+    assert (tmp_path / "target" / inside).read_text() == "first"
+    write("third", fail=False)
+    assert (tmp_path / "target" / inside).read_text() == "third"
+    assert [path.name for path in tmp_path.iterdir()] == ["target"]
