@@ -3,6 +3,7 @@
 import inspect
 import signal
 import sys
+import warnings
 from importlib import import_module
 from typing import NoReturn
 
@@ -27,6 +28,7 @@ _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    warnings.filterwarnings("ignore", "Image size")  # Pillow's notice of a picture that we refuse in our own words.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(_run(name, rest))

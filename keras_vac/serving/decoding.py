@@ -19,16 +19,13 @@ def _decoded(file: tf.Tensor) -> tf.Tensor:
         tf.io.is_jpeg(file),
         # TensorFlow's default is a faster transform, whose pixels are not Pillow's.
         lambda: tf.io.decode_jpeg(file, channels=3, dct_method="INTEGER_ACCURATE"),
-        lambda: tf.cond(
-            tf.strings.substr(file, 1, 3) == b"PNG",
-            lambda: tf.io.decode_png(file, channels=4),
-            lambda: tf.io.decode_image(file, expand_animations=False),
-        ),
+        # The file's own channels: asked for four, TensorFlow makes PNGs of under 8 bits nearly transparent.
+        lambda: tf.io.decode_image(file, expand_animations=False),
     )
     image = tf.cast(image, tf.float32)
-    has_alpha = tf.shape(image)[-1] == 4
-    opacity = tf.cond(has_alpha, lambda: image[..., -1:] / 255, lambda: tf.ones((1, 1, 1)))
-    shown = tf.round(image[..., :3] * opacity + BACKGROUND * (1 - opacity))
+    has_alpha = tf.shape(image)[-1] % 2 == 0
+    colour, opacity = tf.cond(has_alpha, lambda: (image[..., :-1], image[..., -1:] / 255), lambda: (image, 1.0))
+    shown = tf.round(colour * opacity + BACKGROUND * (1 - opacity))
     return tf.ensure_shape(shown * tf.ones(3), (None, None, 3))
 
 

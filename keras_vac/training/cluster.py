@@ -100,11 +100,23 @@ class Cluster:
                 hooks.on_train_batch_begin(step)
                 logs = train_step(*next(iterator))
                 hooks.on_train_batch_end(step, logs)
+            self._average_statistics(model)
             if validation_data is not None:  # Every worker scores all of it, and so reaches the same verdict.
                 right = [np.argmax(predict(images), axis=1) == labels for images, labels in validation_data]
                 logs["val_accuracy"] = np.concatenate(right).mean()
             hooks.on_epoch_end(epoch, logs)
         hooks.on_train_end()
+
+    def _average_statistics(self, model: keras.Model) -> None:
+        """Each worker's batch norms follow its own shard. Their mean is the model that is validated and saved."""
+        statistics = [weight for weight in model.non_trainable_weights if weight.dtype == "float32"]
+        if statistics:
+            own = tf.constant(np.concatenate([weight.numpy().ravel() for weight in statistics]))
+            copies = self.strategy.experimental_distribute_values_from_function(lambda replica: own)
+            mean = self.strategy.reduce("MEAN", copies, axis=None).numpy()
+            ends = np.cumsum([np.prod(weight.shape, dtype=int) for weight in statistics])
+            for weight, values in zip(statistics, np.split(mean, ends[:-1]), strict=True):
+                weight.assign(values.reshape(weight.shape))
 
 
 def _place_in_cluster() -> tuple[int, int]:

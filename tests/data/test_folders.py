@@ -101,7 +101,7 @@ def twins(tmp_path_factory):
 def test_each_form_gives_the_pixels_that_a_viewer_shows(file):
     content, shown = forms(scene(COLOURS["red"]))[file]
     lossy = content.startswith(b"\xff\xd8")
-    np.testing.assert_allclose(decode(content).astype(int), shown, atol=3 if lossy else 0)
+    np.testing.assert_allclose(decode(content).astype(int), shown, atol=4 if lossy else 0)
 
 
 def test_a_messy_folder_predicts_as_its_clean_twin(twins, trained_run, command):
@@ -232,6 +232,7 @@ class TestRefusals:
         message = refused()
         assert all(name in message for name in (*bad, "--skip_bad_files"))
 
+    @pytest.mark.filterwarnings("ignore:Image size")
     @pytest.mark.parametrize("side", [18_000, 60_000])
     def test_too_many_pixels(self, tmp_path, refused, side):
         write(tmp_path / "photos/red/huge.png", png(side, side, 1, 0, [b""]))

@@ -86,7 +86,9 @@ def test_contrast_is_pillows(scored):
         assert error == pytest.approx(100 * wrong(adjusted, labels).mean())
 
 
-@pytest.mark.parametrize("sweep", ["translation", "rotation", "brightness", "contrast", "blur", "gamma", "saturation", "hue"])
+@pytest.mark.parametrize(
+    "sweep", ["translation", "rotation", "brightness", "contrast", "blur", "gamma", "saturation", "hue"]
+)
 def test_a_sweeps_summary_is_its_mean_away_from_neutral(scored, sweep):
     curve = scored[1][sweep]
     errors = dict(zip(curve["factors"], curve["errors"], strict=True))

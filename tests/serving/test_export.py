@@ -75,6 +75,11 @@ def test_the_graph_decodes_and_resizes_as_training_does(framing):
         for format, mode in [*forms, *(("PNG", mode) for mode in ("RGB", "RGBA", "LA", "L", "P", "1"))]:
             image.convert(mode).save(file := io.BytesIO(), format, lossless=True)
             files.append((f"{format} {mode} {size}", file.getvalue()))
+        for mode, options in [("P", {"bits": 2}), ("P", {"transparency": 0}), ("L", {"transparency": 0})]:
+            image.convert("RGB").quantize(4).convert(mode).save(file := io.BytesIO(), "PNG", **options)
+            files.append((f"PNG {mode} {options} {size}", file.getvalue()))
+        Image.fromarray(random.integers(0, 2**16, size, np.uint16)).save(file := io.BytesIO(), "PNG")
+        files.append((f"PNG 16-bit {size}", file.getvalue()))
     batch = tf.function(decode_batch, autograph=False)(tf.constant([content for _, content in files]), framing)
     for (name, content), pixels in zip(files, batch.numpy(), strict=True):
         np.testing.assert_allclose(pixels, framing(decode(content)), atol=1, err_msg=name)
