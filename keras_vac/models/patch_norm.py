@@ -1,6 +1,7 @@
 """Adding PreLayerNorm to a ViT that was trained without it."""
 
 import warnings
+from functools import partial
 
 import keras
 import numpy as np
@@ -85,19 +86,25 @@ def _sample_patches(model: keras.Model, embedding: PatchEmbedding, images: np.nd
 
 
 def _fit(norm: keras.layers.LayerNormalization, inputs: np.ndarray, targets: np.ndarray) -> None:
-    """Set each channel's scale and offset by least squares, so that norm(inputs) comes nearest to `targets`."""
+    """Set each channel's scale and offset by least squares, so that norm(inputs) comes nearest to `targets`.
+
+    A patch counts by its variance. Most patches are nearly flat, and would pull the scale down for the few
+    that show the object.
+    """
     unit = (inputs - inputs.mean(axis=1, keepdims=True)) / np.sqrt(inputs.var(axis=1, keepdims=True) + norm.epsilon)
-    centred = unit - unit.mean(axis=0)
-    scale = (centred * targets).mean(axis=0) / (centred.var(axis=0) + 1e-8)
+    mean = partial(np.average, axis=0, weights=targets.var(axis=1) + 1e-12)
+    centred = unit - mean(unit)
+    scale = mean(centred * targets) / (mean(centred**2) + 1e-8)
     norm.gamma.assign(scale)
-    norm.beta.assign(targets.mean(axis=0) - scale * unit.mean(axis=0))
+    norm.beta.assign(mean(targets) - scale * mean(unit))
 
 
 def _textures(height: int, width: int, channels: int, count: int = 32) -> np.ndarray:
-    """Noise like a photograph's: amplitude falls as 1/frequency, and most of it is common to the channels."""
+    """Noise like photographs: mostly grey, weaker at higher frequencies, and of very uneven contrast."""
     random = np.random.default_rng(0)
     noise = random.normal(size=(count, 1, height, width)) + 0.3 * random.normal(size=(count, channels, height, width))
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
     frequency[0, 0] = 1 / max(height, width)
     textures = np.fft.irfft2(np.fft.rfft2(noise) / frequency**1.3, s=(height, width))
-    return np.clip(115 + 60 * textures / textures.std(), 0, 255).transpose(0, 2, 3, 1)
+    deviations = np.geomspace(15, 180, count).reshape(-1, 1, 1, 1)
+    return np.clip(115 + deviations * textures / textures.std(), 0, 255).transpose(0, 2, 3, 1)
