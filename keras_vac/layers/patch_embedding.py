@@ -96,8 +96,8 @@ class PatchEmbedding(keras.layers.Layer):
     def call(self, images: Tensor) -> Tensor:
         x = ops.reshape(self.embed(self.patches(images)), (-1, self.grid[0] * self.grid[1], self.width))
         if self.class_token:
-            x = ops.concatenate([ops.zeros_like(x[:, :1]) + self.token, x], axis=1)
-        return x + self.position
+            x = ops.concatenate([ops.zeros_like(x[:, :1]) + ops.cast(self.token, x.dtype), x], axis=1)
+        return x + ops.cast(self.position, x.dtype)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         batch, height, width, _ = input_shape
