@@ -16,12 +16,13 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "export": "serving.export",
     "gaussian_blur": "curriculum.blur",
+    "grad_cam": "evaluation.grad_cam",
     "load_model": "models.saved",
 }
-_SUBPACKAGES = ("layers", "models")
+_SUBPACKAGES = ("attacks", "augment", "layers", "methods", "models")
 
 if TYPE_CHECKING:
-    from keras_vac import layers, models
+    from keras_vac import attacks, augment, layers, methods, models
     from keras_vac.classifier import Classifier
     from keras_vac.corruptions import corrupt
     from keras_vac.curriculum.blur import gaussian_blur
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from keras_vac.errors import InputError
     from keras_vac.evaluation.ecpe import ecpe
     from keras_vac.evaluation.evaluate import evaluate
+    from keras_vac.evaluation.grad_cam import grad_cam
     from keras_vac.models.saved import load_model
     from keras_vac.serving.export import export
 
@@ -38,13 +40,17 @@ __all__ = [
     "Classifier",
     "InputError",
     "Schedule",
+    "attacks",
+    "augment",
     "corrupt",
     "ecpe",
     "evaluate",
     "export",
     "gaussian_blur",
+    "grad_cam",
     "layers",
     "load_model",
+    "methods",
     "models",
 ]
 

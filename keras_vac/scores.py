@@ -1,5 +1,6 @@
 """A model's scores: telling what kind they are, and turning them into logits."""
 
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any
 
@@ -8,6 +9,17 @@ import numpy as np
 from keras_vac.errors import InputError
 
 _SMALLEST_PROBABILITY = 1e-30
+
+
+def the_scores(outputs: Any) -> Any:
+    """The one output of a model that holds its scores."""
+    if isinstance(outputs, Mapping):
+        outputs = [outputs[key] for key in ("logits", "probabilities") if key in outputs][:1] or [*outputs.values()]
+    if isinstance(outputs, tuple | list) and outputs and len(getattr(outputs[0], "shape", ())) > 1:
+        if len(outputs) > 1:
+            raise InputError("The model has several outputs. Wrap it in a function that returns the scores alone.")
+        return outputs[0]
+    return outputs
 
 
 def kind_of(scores: np.ndarray, activation: str | None = None) -> str:

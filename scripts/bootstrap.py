@@ -1,7 +1,8 @@
-"""Make a virtual environment in .venv, install the project into it, and run the demo or the checks.
+"""Make a virtual environment, install the project into it, and run the demo or the checks.
 
 python3 scripts/bootstrap.py demo [FLAGS]
 python3 scripts/bootstrap.py check [PYTEST ARGUMENTS]
+python3 scripts/bootstrap.py check-keras-cv
 """
 
 import os
@@ -11,37 +12,37 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-ENVIRONMENT = ROOT / ".venv"
-PYTHON = ENVIRONMENT / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 
-def run(*arguments: str, cwd: Path = ROOT) -> None:
-    if status := subprocess.call([str(PYTHON), "-m", *arguments], cwd=cwd):
-        sys.exit(status)
+class Environment:
+    def __init__(self, name: str, extras: str) -> None:
+        """Install once, and again whenever pyproject.toml changes."""
+        self.python = ROOT / name / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+        wanted, installed = (ROOT / "pyproject.toml").read_bytes(), ROOT / name / "installed-pyproject.toml"
+        if not installed.exists() or installed.read_bytes() != wanted:
+            print(f"Installing keras-vac and TensorFlow into {ROOT / name}", flush=True)
+            venv.create(ROOT / name, with_pip=True, symlinks=os.name != "nt")
+            self.run("pip", "install", "--quiet", "--editable", f".[{extras}]")
+            installed.write_bytes(wanted)
 
-
-def install() -> None:
-    """Install once, and again whenever pyproject.toml changes."""
-    wanted, installed = (ROOT / "pyproject.toml").read_bytes(), ENVIRONMENT / "installed-pyproject.toml"
-    if installed.exists() and installed.read_bytes() == wanted:
-        return
-    print(f"Installing keras-vac and TensorFlow into {ENVIRONMENT}", flush=True)
-    venv.create(ENVIRONMENT, with_pip=True, symlinks=os.name != "nt")
-    run("pip", "install", "--editable", ".[dev]")
-    installed.write_bytes(wanted)
+    def run(self, *arguments: str, cwd: Path = ROOT) -> None:
+        if status := subprocess.call([str(self.python), "-m", *arguments], cwd=cwd):
+            sys.exit(status)
 
 
 def main(task: str = "", *arguments: str) -> None:
-    if task not in ("demo", "check"):
-        sys.exit(__doc__)
-    install()
     if task == "demo":
-        run("keras_vac", "demo", *arguments, cwd=Path.cwd())
+        Environment(".venv", "dev").run("keras_vac", "demo", *arguments, cwd=Path.cwd())
+    elif task == "check":
+        environment = Environment(".venv", "dev")
+        environment.run("ruff", "check", ".")
+        environment.run("ruff", "format", "--check", ".")
+        environment.run("mypy")
+        environment.run("pytest", *arguments)
+    elif task == "check-keras-cv":  # KerasCV needs an older Keras, and so an environment of its own.
+        Environment(".venv-keras-cv", "dev,keras-cv").run("pytest", "tests/keras_cv", *arguments)
     else:
-        run("ruff", "check", ".")
-        run("ruff", "format", "--check", ".")
-        run("mypy")
-        run("pytest", *arguments)
+        sys.exit(__doc__)
 
 
 if __name__ == "__main__":

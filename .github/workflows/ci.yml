@@ -19,3 +19,4 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: python3 scripts/bootstrap.py check
+      - run: python3 scripts/bootstrap.py check-keras-cv

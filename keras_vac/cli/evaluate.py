@@ -9,7 +9,12 @@ import sys
 from absl import flags
 
 from keras_vac.cli.parsing import required_path
-from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_data_flags
+from keras_vac.cli.shared_flags import (
+    classifiers,
+    define_classifier_flags,
+    define_corruptions_from_flag,
+    define_data_flags,
+)
 from keras_vac.cli.startup import start_keras
 from keras_vac.errors import InputError
 from keras_vac.evaluation.cells import DEFAULT_SUITES, SUITES, checked_suites
@@ -29,6 +34,8 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("batch_size", None, "Images in each call of a model.", flag_values=values)
     flags.DEFINE_float("max_error", None, "Fail if a model's clean error is above this percentage.", flag_values=values)
     flags.DEFINE_float("max_mce", None, "Fail if a model's mCE is above this percentage.", flag_values=values)
+    flags.DEFINE_string("classes", None, "Keep only these: imagenet100, or a text file. Default: the run's.", values)
+    define_corruptions_from_flag(values)
     define_classifier_flags(values)
 
 
@@ -46,7 +53,17 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from keras_vac.evaluation.evaluate import evaluate
 
     options = {
-        name: getattr(values, name) for name in ("limit", "seed", "split", "batch_size", "data_dir", "skip_bad_files")
+        name: getattr(values, name)
+        for name in (
+            "limit",
+            "seed",
+            "split",
+            "batch_size",
+            "classes",
+            "corruptions_from",
+            "data_dir",
+            "skip_bad_files",
+        )
     }
     results = evaluate(classifiers(values, arguments), values.data, suites, **options)
     print(results, flush=True)

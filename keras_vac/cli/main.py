@@ -20,6 +20,8 @@ COMMANDS = {
     "export": "Write a SavedModel for TensorFlow Serving.",
     "predict": "Classify image files.",
     "corrupt": "Write corrupted copies of images, or a contact sheet.",
+    "explain": "Draw Grad-CAM maps of several models side by side.",
+    "reproduce": "Run a table of the papers, and print it beside the published figures.",
     "report": "Rebuild the report from one or several results.json.",
 }
 BAD_INPUT, INTERRUPTED = 2, 130
@@ -38,7 +40,11 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         where = f" at {error.filename}" if error.filename else ""
         _stop(f"error: {error.strerror or error}{where}. Mend that, and run the command again.", BAD_INPUT)
     except KeyboardInterrupt:
-        resumes = " Run the same command to resume from the last finished epoch." if name in ("train", "demo") else ""
+        resumes = (
+            " Run the same command to resume from the last finished epoch."
+            if name in ("train", "demo", "reproduce")
+            else ""
+        )
         _stop(f"stopped.{resumes}", INTERRUPTED)
     finally:
         signal.signal(signal.SIGTERM, before)

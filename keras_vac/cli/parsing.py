@@ -26,7 +26,9 @@ def help_text(values: flags.FlagValues) -> str:
     """The flags in the order of their definition. absl would sort them, and group them by Python module."""
     rows = {}
     for flag in (values[name] for name in values):
-        default = "" if flag.default is None or flag.boolean else f" Default: {flag.serialize().partition('=')[2]}."
+        default = (
+            "" if flag.default in (None, []) or flag.boolean else f" Default: {flag.serialize().partition('=')[2]}."
+        )
         rows[f"--[no]{flag.name}" if flag.boolean else f"--{flag.name}"] = flag.help + default
     rows["--flagfile"] = "Read more flags from a file, one a line."
     return "\n".join(

@@ -24,6 +24,11 @@ def define_skip_flag(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("skip_bad_files", False, "Leave out unreadable image files instead of stopping.", values)
 
 
+def define_corruptions_from_flag(values: flags.FlagValues) -> None:
+    explanation = "Score a CIFAR-10-C folder, an ImageNet-C tree or cifar10_corrupted instead of generating images."
+    flags.DEFINE_string("corruptions_from", None, explanation, values)
+
+
 def define_classifier_flags(values: flags.FlagValues) -> None:
     """What `Classifier` says about a model that was made elsewhere."""
     flags.DEFINE_list("value_range", None, "The model's values for black and white: 0,1 say. Default: 0,255.", values)

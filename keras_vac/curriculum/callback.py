@@ -32,6 +32,7 @@ class BlurCurriculum(keras.callbacks.Callback):
         sigma_max: The first and strongest blur in pixels, a power of two. The schedule is `Schedule.vac` for the
             `epochs` of each `fit`. The default, 2, is the paper's for 32 px images; it uses 8 for 224 px.
         schedule: A `Schedule` to follow instead.
+        per_batch: Draw one sigma for a whole batch, as the authors' code does. Their paper draws for each image.
         seed: The same seed gives the same draws.
 
     Attributes:
@@ -39,7 +40,14 @@ class BlurCurriculum(keras.callbacks.Callback):
         mixes: For each finished epoch of the latest `fit`, the share of images that drew each sigma.
     """
 
-    def __init__(self, sigma_max: float | None = None, *, schedule: Schedule | None = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        sigma_max: float | None = None,
+        *,
+        schedule: Schedule | None = None,
+        per_batch: bool = False,
+        seed: int = 0,
+    ) -> None:
         super().__init__()
         if schedule is None:
             sigma_max = halvings(2 if sigma_max is None else sigma_max)[0]
@@ -51,7 +59,7 @@ class BlurCurriculum(keras.callbacks.Callback):
         self.schedule = schedule
         self.mixes: dict[int, Mix] = {}
         self._sigma_max = sigma_max
-        self._seed = int(seed)
+        self._seed, self._per_batch = int(seed), per_batch
         self._maps: weakref.WeakSet[BlurMap] = weakref.WeakSet()
         self._passes: Passes | None = None
         self._has_run = False
@@ -68,6 +76,8 @@ class BlurCurriculum(keras.callbacks.Callback):
         from keras_vac.curriculum.pipeline import BlurMap  # The callback itself needs no TensorFlow.
 
         blur_map = BlurMap(dataset, image_key, self._open_pass)
+        if self._per_batch and not blur_map.batched:
+            raise InputError("per_batch needs batches, and these are single images. Batch before apply.")
         self._maps.add(blur_map)
         return blur_map.dataset()
 
@@ -89,7 +99,7 @@ class BlurCurriculum(keras.callbacks.Callback):
             callbacks = fit.callback_list()
             if self in callbacks:
                 callbacks.insert(0, callbacks.pop(callbacks.index(self)))
-        draws = Draws(self.schedule, self._seed, _worker_index(self.model))
+        draws = Draws(self.schedule, self._seed, _worker_index(self.model), self._per_batch)
         steps_per_call = getattr(self.model, "steps_per_execution", 1) if fit else 1
         self._passes = Passes(draws, list(self._maps), fit, epochs, self.params.get("steps"), steps_per_call)
         self._has_run = True

@@ -18,13 +18,17 @@ class Draws:
     schedule: Schedule
     seed: int
     worker: int = 0
+    per_batch: bool = False
     tallies: defaultdict[int, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
 
     def sigmas(self, epoch: int, position: int, length: int | None, count: int) -> np.ndarray:
         """Sigmas for the `count` images of element `position`, in an epoch of `length` elements."""
         chances = np.random.default_rng([_PURPOSE, self.seed, self.worker, epoch, position]).random(count)
+        places = np.arange(count) / max(count, 1)
+        if self.per_batch:
+            chances[:], places[:] = chances[:1], 0
         if length and changes_within(self.schedule, epoch):
-            times = epoch + (min(position, length - 1) + np.arange(count) / count) / length
+            times = epoch + (min(position, length - 1) + places) / length
             mixes = map(self.schedule.probabilities, times)
             sigmas = np.array([_pick(mix, chance) for mix, chance in zip(mixes, chances, strict=True)], np.float64)
         else:

@@ -1,7 +1,7 @@
 """The tf.data map that blurs a dataset's images."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,8 @@ from keras_vac.curriculum.draws import Cursor
 from keras_vac.curriculum.passes import BATCH_FIRST, known_length
 from keras_vac.errors import InputError
 from keras_vac.images.blur import blur_each
-from keras_vac.images.layout import is_batch
+from keras_vac.images.elements import check_dataset, find_images, holds_batches
 
-_USUAL_KEYS = ("image", "images")
 _NEW_PASS = -1
 
 
@@ -26,14 +25,10 @@ class BlurMap:
     def __init__(
         self, source: tf.data.Dataset, image_key: str | None, open_pass: Callable[["BlurMap"], Cursor | None]
     ) -> None:
-        if not isinstance(source, tf.data.Dataset):
-            raise InputError(
-                f"apply takes a tf.data.Dataset, not {type(source).__name__}. "
-                "For arrays: tf.data.Dataset.from_tensor_slices((x, y)).batch(batch_size)."
-            )
+        check_dataset(source)
         self.source = source
-        self._image_index = _find_images(source.element_spec, image_key)
-        self.batched = _holds_batches(tf.nest.flatten(source.element_spec), self._image_index)
+        self._image_index = find_images(source.element_spec, image_key)
+        self.batched = holds_batches(tf.nest.flatten(source.element_spec), self._image_index)
         self.endless = bool(source.cardinality() == tf.data.INFINITE_CARDINALITY)
         if self.endless and not self.batched:
             raise InputError(BATCH_FIRST)
@@ -77,35 +72,3 @@ class BlurMap:
         blurred = tf.numpy_function(blur_each, [images if self.batched else images[None], sigmas], images.dtype)
         tensors[self._image_index] = tf.ensure_shape(blurred if self.batched else blurred[0], images.shape)
         return tf.nest.pack_sequence_as(element, tensors)
-
-
-def _find_images(spec: Any, image_key: str | None) -> int:
-    """The place of the images among an element's flattened tensors."""
-    specs = tf.nest.flatten(spec)
-    places = tf.nest.pack_sequence_as(spec, range(len(specs)))
-    inputs = places[0] if isinstance(places, tuple) else places
-    keys = list(inputs) if isinstance(inputs, Mapping) else []
-    if image_key is not None and image_key not in keys:
-        raise InputError(f"The elements have no key {image_key!r}. Set image_key to one of {keys}, or leave it out.")
-    if key := image_key or next((key for key in _USUAL_KEYS if key in keys), None):
-        inputs = inputs[key]
-
-    candidates = tf.nest.flatten(inputs)
-    if len(candidates) > 1:
-        candidates = [place for place in candidates if (specs[place].shape.rank or 0) >= 3]
-    if len(candidates) != 1:
-        raise InputError(
-            "Cannot tell which input holds the images. Give the inputs as a dict and name the key: "
-            f"apply(dataset, image_key=...). The elements are {spec}."
-        )
-    return candidates[0]
-
-
-def _holds_batches(specs: list[tf.TypeSpec], image_index: int) -> bool:
-    images = specs[image_index]
-    if not isinstance(images, tf.TensorSpec) or not (images.dtype.is_floating or images.dtype.is_integer):
-        raise InputError(f"The images are {images}, not pixels in a dense tensor. Decode and resize them before apply.")
-    if images.shape.rank is None:
-        raise InputError("The images' shape is unknown. Set it before apply, with tf.ensure_shape in your map.")
-    has_scalar = any(spec.shape.rank == 0 for spec in specs)  # A batch has no scalar label.
-    return is_batch(images.shape) and not (has_scalar and images.shape.rank == 3)

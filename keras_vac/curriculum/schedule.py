@@ -12,7 +12,7 @@ from keras_vac.images.blur import check_sigmas
 Mix = dict[float, float]
 Segment = tuple[float, float]
 
-DEFICIT = Fraction(1, 5)
+DEFICIT = 0.2
 # Fractional lengths do not add up exactly in floating point: 0.2 + 0.4 > 0.6.
 _ROUNDING = 1e-9
 
@@ -21,7 +21,8 @@ class Schedule:
     """A run of `(epochs, sigma)` segments. The last one goes on for as long as training does.
 
     With `replay`, an image in segment k takes the sigma of segment j <= k with probability n_j / (n_0 + ... + n_k),
-    n being the lengths. Without it, every image takes the sigma of segment k.
+    n being the lengths. Without it, every image takes the sigma of segment k. With `cumulative`, as in the authors'
+    code but not their paper, a segment's weight is the epoch at which it ends instead of its length.
 
     >>> Schedule.vac(epochs=200, sigma_max=2).segments
     ((13, 2), (27, 1), (160, 0))
@@ -29,31 +30,43 @@ class Schedule:
     {2: 0.325, 1: 0.675}
     """
 
-    def __init__(self, segments: Iterable[Segment], replay: bool = True) -> None:
+    def __init__(self, segments: Iterable[Segment], replay: bool = True, *, cumulative: bool = False) -> None:
+        if cumulative and not replay:
+            raise InputError("cumulative sets the weights of replay, and this schedule has none. Leave it out.")
         self.segments = _checked_segments(segments)
-        self.replay = replay
+        self.replay, self.cumulative = replay, cumulative
         self._ends = tuple(accumulate(length for length, _ in self.segments))
 
     @staticmethod
-    def vac(epochs: int, sigma_max: float = 2) -> "Schedule":
-        """The published schedule: for a fifth of the run, sigma halves from `sigma_max` to 1 as the lengths double.
+    def vac(epochs: int, sigma_max: float = 2, deficit: float = DEFICIT, *, cumulative: bool = False) -> "Schedule":
+        """The published schedule: for the `deficit` share of the run, sigma halves to 1 as the lengths double.
 
         Lengths are whole epochs, unless that would leave a level with none. Then they are fractions of an epoch.
         """
-        check_whole("epochs", epochs)
+        blurred = deficit_epochs(epochs, deficit)
         sigmas = halvings(sigma_max)
         shares = [Fraction(2**level, 2 ** len(sigmas) - 1) for level in range(len(sigmas))]
-        deficit = int(epochs) * DEFICIT
-        whole = _apportion(math.floor(deficit), shares)
+        whole = _apportion(math.floor(blurred), shares)
         lengths: list[float] = [*whole, int(epochs) - sum(whole)]
         if 0 in whole:
-            lengths = [*(float(deficit * share) for share in shares), float(int(epochs) - deficit)]
-        return Schedule(zip(lengths, [*sigmas, 0], strict=True))
+            lengths = [*(float(blurred * share) for share in shares), float(int(epochs) - blurred)]
+        return Schedule(zip(lengths, [*sigmas, 0], strict=True), cumulative=cumulative)
 
     @staticmethod
     def from_function(mix: Callable[[int], Mapping[float, float]]) -> "Schedule":
         """A schedule whose `{sigma: probability}` is `mix(epoch)`, for whole epochs counted from 0."""
-        return _FunctionSchedule(mix)
+        if not callable(mix):
+            raise InputError("from_function takes a function, such as `lambda epoch: {2: 0.2, 0: 0.8}`.")
+        return FunctionSchedule(mix, steps_per_epoch=1)
+
+    @staticmethod
+    def named(
+        name: str, epochs: int, sigma_max: float = 2, deficit: float | None = None, *, cumulative: bool = False
+    ) -> "Schedule":
+        """ "vac", or an ablation of it: "linear", "inverse", "continuous", "steep", "constant-100" or "constant-20"."""
+        from keras_vac.curriculum.ablations import named_schedule  # It builds on this class.
+
+        return named_schedule(name, epochs, sigma_max, deficit, cumulative)
 
     def probabilities(self, epoch: float) -> Mix:
         """The share of images at each sigma, `epoch` epochs into the run. It may be fractional."""
@@ -63,25 +76,27 @@ class Schedule:
 
     def _mix(self, epoch: float) -> Mix:
         current = sum(end <= epoch + _ROUNDING for end in self._ends[:-1])
-        in_play = self.segments[0 if self.replay else current : current + 1]
-        total = sum(length for length, _ in in_play)
+        in_play = slice(0 if self.replay else current, current + 1)
+        lengths, sigmas = zip(*self.segments[in_play], strict=True)
+        weights = self._ends[in_play] if self.cumulative else lengths
         mix: Mix = {}
-        for length, sigma in in_play:
-            mix[sigma] = mix.get(sigma, 0) + length / total
+        for weight, sigma in zip(weights, sigmas, strict=True):
+            mix[sigma] = mix.get(sigma, 0) + weight / sum(weights)
         return mix
 
     def __repr__(self) -> str:
-        return f"Schedule({list(self.segments)}, replay={self.replay})"
+        return f"Schedule({list(self.segments)}, replay={self.replay}{', cumulative=True' if self.cumulative else ''})"
 
 
-class _FunctionSchedule(Schedule):
-    def __init__(self, function: Callable[[int], Mapping[float, float]]) -> None:
-        if not callable(function):
-            raise InputError("from_function takes a function, such as `lambda epoch: {2: 0.2, 0: 0.8}`.")
-        self.segments, self.replay, self._ends, self._function = (), False, (), function
+class FunctionSchedule(Schedule):
+    """Asks `function` for the mix of each step of a staircase. The steps need not be whole epochs."""
+
+    def __init__(self, function: Callable[[int], Mapping[float, float]], steps_per_epoch: float) -> None:
+        self.segments, self.replay, self.cumulative, self._ends = (), False, False, ()
+        self._function, self.steps_per_epoch = function, steps_per_epoch
 
     def _mix(self, epoch: float) -> Mix:
-        mix = self._function(int(epoch))
+        mix = self._function(int(epoch * self.steps_per_epoch + _ROUNDING))
         is_mix = isinstance(mix, Mapping) and all(isinstance(share, Real) and share >= 0 for share in mix.values())
         if not is_mix or not math.isclose(sum(mix.values()), 1, abs_tol=1e-6):
             raise InputError(
@@ -96,7 +111,9 @@ class _FunctionSchedule(Schedule):
 
 
 def changes_within(schedule: Schedule, epoch: int) -> bool:
-    """Whether a segment ends strictly inside this epoch."""
+    """Whether the mix may change strictly inside this epoch."""
+    if isinstance(schedule, FunctionSchedule):
+        return schedule.steps_per_epoch != 1
     return any(epoch + _ROUNDING < end < epoch + 1 - _ROUNDING for end in schedule._ends[:-1])
 
 
@@ -104,6 +121,14 @@ def first_sharp_epoch(schedule: Schedule) -> float:
     """When the deficit ends and the first unblurred images arrive; 0 for a schedule that has no such moment."""
     starts = zip((0, *schedule._ends), schedule.segments, strict=False)
     return next((start for start, (_, sigma) in starts if sigma == 0), 0)
+
+
+def deficit_epochs(epochs: int, deficit: float) -> Fraction:
+    """Exactly, so that 35% of 20 epochs is 7 and not just under."""
+    check_whole("epochs", epochs)
+    if not isinstance(deficit, Real) or not 1e-6 <= float(deficit) < 1:
+        raise InputError(f"deficit is a share of the run, between 0 and 1, such as 0.2. It cannot be {deficit!r}.")
+    return int(epochs) * Fraction(float(deficit)).limit_denominator(10**6)
 
 
 def halvings(sigma_max: float) -> list[int]:

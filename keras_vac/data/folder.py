@@ -18,11 +18,9 @@ from keras_vac.images.decode import decode
 from keras_vac.progress import console, progress
 
 _SPLIT_FOLDERS = {
-    "train": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
 }
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 # Labels and notes that often lie among pictures. Any other file must be a picture, whatever its extension.
@@ -59,7 +57,7 @@ def image_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     for entry in _entries(folder):
         if entry.is_dir():
             yield from image_files(entry, (*above, folder.resolve()))
-        elif entry.suffix.lower() not in _SIDECARS:
+        elif is_picture_name(entry.name):
             yield entry
 
 
@@ -84,15 +82,18 @@ def read_folder(root: Path, wanted: Collection[str]) -> dict[str, Split]:
     # Among other classes, a lone "train" is the vehicle.
     if not homes or (len(homes) == 1 and len(subfolders) > 1 and _holds_pictures(*homes.values())):
         homes = {"all": root}
-    elif "test" in homes and len(homes) > 1 and not _class_folders(homes["test"]):
-        console.print(f"{homes.pop('test')} has no class folders, and is left out.")
+    else:
+        if "test" in homes and len(homes) > 1 and not class_folders(homes["test"]):  # A competition's, unlabelled.
+            del homes["test"]
+        if unused := [folder.name for folder in subfolders if folder not in homes.values()]:
+            console.print(f"Left out of {root}, as they are no split with class folders: {', '.join(unused)}")
     if len(homes) == 1:
         homes = {"all": next(iter(homes.values()))}
     elif "test" not in homes:
         homes["test"] = homes.pop("validation")
 
     reference = homes.get("train") or homes.get("all") or homes["test"]
-    class_names = tuple(_class_folders(reference))
+    class_names = tuple(class_folders(reference))
     return {
         split: _read_split(home, class_names, reference) for split, home in homes.items() if split in (*wanted, "all")
     }
@@ -124,7 +125,7 @@ def readable(paths: Sequence[Path], skip_bad_files: bool) -> np.ndarray:
 
 
 def _read_split(home: Path, class_names: tuple[str, ...], reference: Path) -> Split:
-    folders = _class_folders(home)
+    folders = class_folders(home)
     if not folders:
         raise InputError(f"{home} has no class folders. Put each class's images in a subfolder named after it.")
     paths: list[Path] = []
@@ -140,22 +141,30 @@ def _read_split(home: Path, class_names: tuple[str, ...], reference: Path) -> Sp
             raise InputError(f"The class folder {folder} is empty. Add images to it, or remove it.")
         paths += files
         labels += [class_names.index(name)] * len(files)
-    if loose := [entry for entry in _entries(home) if entry.is_file() and entry.suffix.lower() not in _SIDECARS]:
+    if loose := [entry for entry in _entries(home) if entry.is_file() and is_picture_name(entry.name)]:
         console.print(
             f"{len(loose)} files in {home}, such as {loose[0].name}, are in no class folder and are left out."
         )
     return Split.of(ImageFiles(paths), np.array(labels), class_names)
 
 
-def _class_folders(home: Path) -> dict[str, Path]:
+def class_folders(home: Path) -> dict[str, Path]:
     folders = [entry for entry in _entries(home) if entry.is_dir()]
     return dict(zip(checked_class_names([os.fsencode(folder.name) for folder in folders]), folders, strict=True))
 
 
+def is_picture_name(name: str) -> bool:
+    return not _is_litter(name) and f".{name.rpartition('.')[2].lower()}" not in _SIDECARS
+
+
+def _is_litter(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _LITTER
+
+
 def _holds_pictures(folder: Path) -> bool:
-    return any(entry.is_file() and entry.suffix.lower() not in _SIDECARS for entry in _entries(folder))
+    return any(entry.is_file() and is_picture_name(entry.name) for entry in _entries(folder))
 
 
 def _entries(folder: Path) -> list[Path]:
-    kept = (entry for entry in folder.iterdir() if not entry.name.startswith(".") and entry.name.lower() not in _LITTER)
+    kept = (entry for entry in folder.iterdir() if not _is_litter(entry.name))
     return sorted(kept, key=lambda entry: unicodedata.normalize("NFC", entry.name))

@@ -1,13 +1,14 @@
 """From the text of `--data` to train, validation and test splits."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from keras_vac.data.arrays import read_npz
+from keras_vac.data.class_lists import only_classes
 from keras_vac.data.folder import ImageFiles, files_of, read_folder, readable
 from keras_vac.data.split import Split
 from keras_vac.errors import InputError, suggestion
@@ -20,8 +21,15 @@ _SAMPLE = Path(__file__).parent / "sample" / "fashion_mnist.npz"
 _TFDS_NAME = re.compile(r"\w+(/[\w.-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?")
 
 
-def read_source(data: str, wanted: Collection[str], data_dir: str | None = None) -> dict[str, Split]:
+def read_source(
+    data: str, wanted: Collection[str], data_dir: str | None = None, classes: Sequence[str] | None = None
+) -> dict[str, Split]:
     """The wanted splits that the source has of its own, or "all" if it has no held-out images."""
+    splits = _read(data, wanted, data_dir, classes)
+    return {name: only_classes(split, classes) for name, split in splits.items()} if classes else splits
+
+
+def _read(data: str, wanted: Collection[str], data_dir: str | None, classes: Sequence[str] | None) -> dict[str, Split]:
     path = Path(data).expanduser()
     if data == "sample":
         return {name: _padded(split) for name, split in read_npz(_SAMPLE, wanted).items()}
@@ -32,7 +40,7 @@ def read_source(data: str, wanted: Collection[str], data_dir: str | None = None)
     if _TFDS_NAME.fullmatch(data) and not (path.suffix == ".npz" or ("/" in data and path.parent.is_dir())):
         from keras_vac.data.tfds_source import read_tfds  # Slow to import, and needs TensorFlow.
 
-        return read_tfds(data, wanted, data_dir)
+        return read_tfds(data, wanted, data_dir, classes)
     neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
     raise InputError(
         f"There is no file or folder {data!r}.{suggestion(path.name, neighbours)} "

@@ -14,9 +14,11 @@ from keras_vac.images.decode import decode
 from keras_vac.progress import progress
 
 
-def read_tfds(name: str, wanted: Collection[str], data_dir: str | None) -> dict[str, Split]:
+def read_tfds(
+    name: str, wanted: Collection[str], data_dir: str | None, classes: Collection[str] | None = None
+) -> dict[str, Split]:
     """The wanted splits, or the one split "all" if the data set has no more. It is downloaded if need be."""
-    builder = _prepared(name, data_dir)
+    builder = prepared(name, data_dir)
     features = builder.info.features
     image_key, label_key = (
         _key_of(kind, builder, usual)
@@ -26,6 +28,11 @@ def read_tfds(name: str, wanted: Collection[str], data_dir: str | None) -> dict[
     numbered = names == [str(number) for number in range(len(names))]
     # Some, such as ImageNet, have two classes of one name. Those can only be matched by number.
     class_names = None if numbered or len(set(names)) < len(names) else tuple(names)
+
+    # Dropped while reading, so that ImageNet-100 does not copy all of ImageNet.
+    unwanted = {label for label, name in enumerate(names) if classes and name not in classes}
+    if len(unwanted) == len(names):
+        raise InputError(f"{name} has none of the classes to keep. Give data that have them, or --classes=all.")
 
     def rows(tfds_split: str) -> Any:
         dataset = builder.as_dataset(
@@ -50,14 +57,15 @@ def read_tfds(name: str, wanted: Collection[str], data_dir: str | None) -> dict[
             total = builder.info.splits.total_num_examples if home == "all" else builder.info.splits[home].num_examples
             with progress(f"Reading {name}, {home}", total) as advance:
                 for encoded, label in rows(home):
-                    spool.append(encoded)
-                    labels.append(label)
+                    if label not in unwanted:
+                        spool.append(encoded)
+                        labels.append(label)
                     advance(1)
             splits[split] = Split.of(spool, class_numbers(np.array(labels), label_key, class_names), class_names)
     return splits
 
 
-def _prepared(name: str, data_dir: str | None) -> Any:
+def prepared(name: str, data_dir: str | None) -> Any:
     try:
         builder = tfds.builder(name, data_dir=data_dir)
     except (tfds.core.DatasetNotFoundError, ValueError) as error:

@@ -12,12 +12,13 @@ import numpy as np
 
 from keras_vac.corruptions import BENCHMARK, corrupt_severities, jpeg_round_trip, table_for
 from keras_vac.corruptions.sweeps import SWEEPS
+from keras_vac.data.published import SEVERITIES
 from keras_vac.errors import InputError, check_name
 from keras_vac.images.framing import Size
+from keras_vac.report.schema import ATTACKS
 
-SUITES = ("clean", "corruptions", *SWEEPS, "ecpe")
+SUITES = ("clean", "corruptions", *SWEEPS, "ecpe", *ATTACKS)
 DEFAULT_SUITES = ("clean", "corruptions", "contrast")
-SEVERITIES = range(1, 6)
 # ImageNet-C's files were saved at this quality after they were corrupted, and that shifts the scores.
 _IMAGENET_C_QUALITY = 85
 _MOST_THREADS = 8

@@ -25,7 +25,7 @@ def models_to_look_inside(predictors: Mapping[str, Predictor]) -> tuple[dict[str
     for name, predictor in predictors.items():
         opened = predictor.opened
         if opened.kind == "saved_model" and opened.run:
-            opened = open_model(replace(opened.classifier, model=opened.run.keras_file))
+            opened = open_model(replace(opened.classifier, model=opened.source), prefer_keras=True)
         try:
             ecpe(opened.model, opened.prepare(np.zeros((1, *predictor.framing.size, predictor.framing.channels))))
             inside[name] = opened

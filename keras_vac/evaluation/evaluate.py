@@ -8,25 +8,27 @@ import numpy as np
 
 from keras_vac.data.folder import files_of
 from keras_vac.data.sources import without_bad_files
-from keras_vac.data.split import Split
-from keras_vac.errors import check_whole
+from keras_vac.errors import InputError, check_whole
+from keras_vac.evaluation.attack_suites import attack_block
+from keras_vac.evaluation.attacker import Attacker
 from keras_vac.evaluation.cells import DEFAULT_SUITES, checked_suites
 from keras_vac.evaluation.classes import match_classes
 from keras_vac.evaluation.ecpe_suite import ecpe_block, models_to_look_inside
 from keras_vac.evaluation.held_out import images_to_score
 from keras_vac.evaluation.naming import by_name
-from keras_vac.evaluation.predictor import Predictor
+from keras_vac.evaluation.predictor import Predictor, predictor_for
+from keras_vac.evaluation.published_scoring import published_blocks
 from keras_vac.evaluation.results import Results
 from keras_vac.evaluation.scoring import score
 from keras_vac.evaluation.serving_check import serves_files, serving_block
 from keras_vac.evaluation.tally import Tally
+from keras_vac.files import PathLike
 from keras_vac.images.framing import Framing
 from keras_vac.report import FORMAT
+from keras_vac.report.schema import ATTACKS
 from keras_vac.runs import RunFolder
-from keras_vac.serving.opening import OpenModel, open_model
+from keras_vac.serving.opening import open_model
 from keras_vac.versions import versions
-
-_SAMPLES = 16
 
 
 def evaluate(
@@ -37,6 +39,8 @@ def evaluate(
     limit: int | None = None,
     seed: int = 0,
     split: str = "test",
+    classes: str | None = None,
+    corruptions_from: PathLike | None = None,
     batch_size: int | None = None,
     data_dir: str | None = None,
     skip_bad_files: bool = False,
@@ -47,11 +51,14 @@ def evaluate(
         models: `{name: model}`, a list, or one model. Each is a Keras model, a function, a `Classifier`, or the path of
             a SavedModel, a `.keras` file or a run folder, which stands for its SavedModel.
         data: `(images, labels)`, a `tf.data.Dataset`, a folder of images, an `.npz` file, a TFDS name, or "sample".
-        suites: Any of "clean", "corruptions", "ecpe", and the sweeps "translation", "rotation", "brightness",
-            "contrast", "blur", "gamma", "saturation" and "hue". "clean" is always scored.
+        suites: Any of "clean", "corruptions", "ecpe", "fgsm", "pgd", and the sweeps "translation", "rotation",
+            "brightness", "contrast", "blur", "gamma", "saturation" and "hue". "clean" is always scored.
         limit: Score a class-balanced subset of this many images.
         seed: Decides that subset, and the corruptions' random draws.
         split: "test", "validation" or "train", for data that have splits.
+        classes: Keep only these: "imagenet100", or a text file with one a line. By default, those that a run kept.
+        corruptions_from: A CIFAR-10-C or CIFAR-100-C folder, an ImageNet-C tree, or "cifar10_corrupted" from TFDS, to
+            score instead of generated corruptions.
         batch_size: Images in each call of a model. The default follows their size; it changes no image.
         data_dir: Where TFDS keeps its data sets.
         skip_bad_files: Leave out unreadable image files instead of refusing them.
@@ -61,44 +68,49 @@ def evaluate(
     for what, count in {"limit": limit, "batch_size": batch_size}.items():
         if count is not None:
             check_whole(what, count)
+    if corruptions_from is not None and "corruptions" not in suites:
+        raise InputError("corruptions_from is for the corruptions suite. Add that suite, or leave it out.")
     opened = {name: open_model(model) for name, model in by_name(models).items()}
-    data_name, images = images_to_score(data, split, [one.run for one in opened.values() if one.run], data_dir)
-    images = without_bad_files({split: images.limited(limit, seed)}, skip_bad_files)[split]
-    predictors, tallies = _prepare(opened, images, batch_size)
+    runs = [one.run for one in opened.values() if one.run]
+    data_name, all_images = images_to_score(data, split, runs, data_dir, classes)
+    images = without_bad_files({split: all_images.limited(limit, seed)}, skip_bad_files)[split]
+
+    # Each model is tried on a few images first, so that a mismatch shows before the long work.
+    predictors = {name: predictor_for(model, images, batch_size) for name, model in opened.items()}
+    tallies = {
+        name: Tally(match_classes(images, name, one.opened.classifier.class_names, one.class_count), one.framing.size)
+        for name, one in predictors.items()
+    }
     inside, no_ecpe = models_to_look_inside(predictors) if "ecpe" in suites else ({}, {})
+    attacks = [suite for suite in suites if suite in ATTACKS]
+    attackers = {name: Attacker(predictor) for name, predictor in predictors.items() if attacks}
 
-    entries = {}
+    entries = {name: predictor.description() for name, predictor in predictors.items()}
+    streamed = [suite for suite in suites if suite not in ("ecpe", *ATTACKS)]
+    if corruptions_from is not None:
+        streamed.remove("corruptions")
+        for name, block in published_blocks(corruptions_from, all_images, predictors, limit, seed, data_dir).items():
+            entries[name]["corruptions"] = block
     for group in _by_framing(predictors):
-        examples, fingerprint = score(images, group, tallies, suites, seed)
-        scored = {"data": data_name, "count": len(images), "seed": int(seed), "fingerprint": fingerprint}
-        for name, predictor in group.items():
-            entry = entries[name] = {**predictor.description(), "images": scored}
-            entry |= {suite: tallies[name].block(suite) for suite in suites if suite != "ecpe"}
-            entry["hints"] = _chance_hints(tallies[name]) + ([no_ecpe[name]] if name in no_ecpe else [])
-            if "corruptions" in suites:
+        examples, fingerprint = score(images, group, tallies, streamed, seed)
+        for name in group:
+            entry = entries[name]
+            entry["images"] = {"data": data_name, "count": len(images), "seed": int(seed), "fingerprint": fingerprint}
+            entry |= {suite: tallies[name].block(suite) for suite in streamed}
+            if "corruptions" in streamed:
                 entry["corruptions"]["examples"] = examples.of(name)
-            if name in inside:
-                entry["ecpe"] = ecpe_block(inside[name], predictor, images, seed)
-            if (files := files_of(images)) and serves_files(predictor):
-                entry["serving"] = serving_block(predictor, tallies[name], files)
-            if run := predictor.opened.run:
-                entry["training"] = _training_block(run)
-    return Results({"format": FORMAT, "versions": versions(), "models": {name: entries[name] for name in opened}})
 
-
-def _prepare(
-    opened: Mapping[str, OpenModel], images: Split, batch_size: int | None
-) -> tuple[dict[str, Predictor], dict[str, Tally]]:
-    """Try each model on a few images and match its classes, so that a mismatch shows before the long work."""
-    size, channels = images.typical_shape()
-    predictors, tallies = {}, {}
-    for name, model in opened.items():
-        framing = model.framing(size, channels)
-        samples = [framing(images.picture(index)) for index in range(0, len(images), math.ceil(len(images) / _SAMPLES))]
-        predictors[name] = Predictor(model, framing, samples, batch_size)
-        classes = match_classes(images, name, model.classifier.class_names, predictors[name].class_count)
-        tallies[name] = Tally(classes, framing.size)
-    return predictors, tallies
+    for name, predictor in predictors.items():
+        entry, tally = entries[name], tallies[name]
+        entry |= {suite: attack_block(suite, attackers[name], predictor, tally, images, seed) for suite in attacks}
+        if name in inside:
+            entry["ecpe"] = ecpe_block(inside[name], predictor, images, seed)
+        if (files := files_of(images)) and serves_files(predictor):
+            entry["serving"] = serving_block(predictor, tally, files)
+        if run := predictor.opened.run:
+            entry["training"] = _training_block(run)
+        entry["hints"] = _chance_hints(tally) + ([no_ecpe[name]] if name in no_ecpe else [])
+    return Results({"format": FORMAT, "versions": versions(), "models": entries})
 
 
 def _by_framing(predictors: Mapping[str, Predictor]) -> list[dict[str, Predictor]]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_vac.data.arrays import from_arrays
+from keras_vac.data.class_lists import class_list
 from keras_vac.data.folder import digest, files_of
 from keras_vac.data.sources import SPLITS, read_source, resplit, with_test_split
 from keras_vac.data.split import Split
@@ -18,14 +19,18 @@ from keras_vac.progress import console
 from keras_vac.runs import RunFolder
 
 
-def images_to_score(data: Any, split: str, runs: Sequence[RunFolder], data_dir: str | None) -> tuple[str | None, Split]:
+def images_to_score(
+    data: Any, split: str, runs: Sequence[RunFolder], data_dir: str | None, classes: str | None = None
+) -> tuple[str | None, Split]:
     """The data's name, and its images. `runs` made the models, and what they trained on is kept out of a test."""
     check_name("split", split, SPLITS)
+    if classes and not isinstance(data, str | os.PathLike):
+        raise InputError("classes picks among the named classes of a folder or a data set. Filter arrays yourself.")
     if isinstance(data, Split):
         return None, data
     if isinstance(data, str | os.PathLike):
         name = os.fspath(data)
-        return _short_name(name), _from_source(name, split, runs, data_dir)
+        return _short_name(name), _from_source(name, split, runs, data_dir, classes)
     if hasattr(data, "element_spec"):
         return None, from_dataset(data)
     if isinstance(data, tuple | list) and len(data) == 2:
@@ -36,11 +41,13 @@ def images_to_score(data: Any, split: str, runs: Sequence[RunFolder], data_dir: 
     )
 
 
-def _from_source(data: str, split: str, runs: Sequence[RunFolder], data_dir: str | None) -> Split:
+def _from_source(data: str, split: str, runs: Sequence[RunFolder], data_dir: str | None, classes: str | None) -> Split:
     trained_here = [run.config()["settings"] for run in runs]
     trained_here = [settings for settings in trained_here if _short_name(settings["data"]) == _short_name(data)]
+    subsets = (run.config()["class_names"] for run in runs if run.config()["settings"].get("classes", "all") != "all")
+    kept = class_list(classes) if classes else next(subsets, None)
     repools = any(settings["resplit"] for settings in trained_here)
-    splits = read_source(data, SPLITS if repools else [split], data_dir)
+    splits = read_source(data, SPLITS if repools else [split], data_dir, kept)
 
     if "all" in splits and files_of(splits["all"]) and split == "test":
         return _unseen_files(splits["all"], runs)

@@ -1,18 +1,21 @@
 """Any opened model, as a function from uint8 images to logits."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 
+from keras_vac.data.split import Split
 from keras_vac.errors import InputError
 from keras_vac.images.framing import Framing
-from keras_vac.scores import as_logits, kind_of
+from keras_vac.scores import as_logits, kind_of, the_scores
 from keras_vac.serving.opening import OpenModel
 
 _PIXELS_IN_A_BATCH = 2**20
 _LARGEST_BATCH = 256
+_SAMPLES = 16
 
 
 class Predictor:
@@ -42,12 +45,7 @@ class Predictor:
     def _batch_scores(self, images: np.ndarray) -> np.ndarray:
         batch, model = self.opened.prepare(images.astype(np.float32)), self.opened.model
         scores = model.predict_on_batch(batch) if self.opened.kind == "keras" else model(batch)
-        if isinstance(scores, Mapping):
-            scores = [scores[key] for key in ("logits", "probabilities") if key in scores][:1] or [*scores.values()]
-            scores = scores[0] if len(scores) == 1 else tuple(scores)
-        if isinstance(scores, tuple) or (self.opened.kind == "keras" and isinstance(scores, list)):
-            raise InputError("The model has several outputs. Wrap it in a function that returns the scores alone.")
-        scores = np.asarray(scores, np.float32)
+        scores = np.asarray(the_scores(scores), np.float32)
         if self.opened.kind == "keras":
             scores = scores[: len(images)]  # Under a tf.distribute strategy, each replica answers for the whole batch.
         if scores.shape[:1] != images.shape[:1]:
@@ -77,6 +75,13 @@ class Predictor:
             },
             "outputs": self.outputs,
         }
+
+
+def predictor_for(opened: OpenModel, images: Split, batch_size: int | None = None) -> Predictor:
+    """A model that states no input size gets the images' own."""
+    framing = opened.framing(*images.typical_shape())
+    indices = range(0, len(images), math.ceil(len(images) / _SAMPLES))
+    return Predictor(opened, framing, [framing(images.picture(index)) for index in indices], batch_size)
 
 
 def _name_of(function: Any) -> str:

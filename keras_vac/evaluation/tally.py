@@ -14,6 +14,13 @@ from keras_vac.report import mean_interval, pack_counts, wilson_interval
 from keras_vac.scores import softmax
 
 _CALIBRATION_BINS = 15
+# As published with ImageNet-C, in the benchmark's order.
+_ALEXNET_ERRORS = (
+    *(0.886428, 0.894468, 0.922640),
+    *(0.819880, 0.826268, 0.785948, 0.798360),
+    *(0.866816, 0.826572, 0.819324, 0.564592),
+    *(0.853204, 0.646056, 0.717840, 0.606500),
+)
 
 
 class Tally:
@@ -68,7 +75,14 @@ class Tally:
         cells, blur_cells = len(BENCHMARK) * len(SEVERITIES), len(GROUPS["blur"]) * len(SEVERITIES)
         wrong = self._wrong_cells["corruptions"]
         non_blur = (wrong - self._wrong_cells["blur corruptions"]) / (cells - blur_cells)
+        is_imagenet = len(self.classes.names) == len(np.unique(self.classes.targets)) == 1000
+        relative = [np.mean(errors[name]) / alexnet for name, alexnet in zip(BENCHMARK, _ALEXNET_ERRORS, strict=True)]
         return {
+            **(
+                {"alexnet_mce": float(np.mean(relative))}
+                if is_imagenet and table_for(*self._size) == "imagenet"
+                else {}
+            ),
             "mce": float(100 * wrong.mean() / cells),
             "interval": mean_interval(wrong / cells),
             "non_blur_mce": float(100 * non_blur.mean()),
@@ -79,6 +93,7 @@ class Tally:
             "source": "generated",
             "table": table_for(*self._size),
             "cells": cells,
+            "images": self.count,
             "per_image": pack_counts(wrong),
         }
 

@@ -54,7 +54,7 @@ class Plot:
 
 def page_svg(plot: Plot) -> bytes:
     """The bare plot. The page sets its title and legend as HTML, where any alphabet wraps and can be searched."""
-    with _house_style({"svg.fonttype": "none", "font.family": [FONT]}):
+    with house_style({"svg.fonttype": "none", "font.family": [FONT]}):
         figure = Figure(figsize=PAGE_SIZE)
         figure.subplots_adjust(left=0.15, right=0.96, bottom=0.17, top=0.97)  # A layout engine would draw it twice.
         plot.draw(figure)
@@ -67,7 +67,7 @@ def page_svg(plot: Plot) -> bytes:
 
 def standalone(plot: Plot, models: Models, format: str) -> bytes:
     """The plot with its title and legend."""
-    with _house_style({"font.family": fonts_for("".join(models))}):
+    with house_style({"font.family": fonts_for("".join(models))}):
         labels = [drawable(name, width=60) for name in plot.legend]
         longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
         abreast = max(1, min(4, int(plot.size[0] * 11 / (longest + 7))))
@@ -85,7 +85,7 @@ def standalone(plot: Plot, models: Models, format: str) -> bytes:
     return image.getvalue()
 
 
-def _house_style(extra: dict[Any, Any]) -> AbstractContextManager[None]:
+def house_style(extra: dict[Any, Any]) -> AbstractContextManager[None]:
     """Our style, whatever the caller has set; theirs is back when the block ends."""
     defaults = {key: matplotlib.rcParamsDefault[key] for key in matplotlib.rcParamsDefault if key != "backend"}
     return matplotlib.rc_context(defaults | _STYLE | extra)

@@ -9,6 +9,7 @@ from keras_vac.report.counts import unpack_counts
 
 FORMAT = 1
 SWEEPS = ("contrast", "brightness", "blur", "gamma", "saturation", "hue", "rotation", "translation")
+ATTACKS = ("fgsm", "pgd")
 SEVERITIES = (1, 2, 3, 4, 5)
 
 Results = dict[str, Any]
@@ -99,6 +100,8 @@ _CORRUPTIONS = {
     "table": _or_null(_TEXT),
     "cells": _POSITIVE,
     "per_image": _TEXT,
+    "images": _Optional(_POSITIVE),
+    "alexnet_mce": _Optional(_NUMBER),
     "examples": _Optional(_List(_EXAMPLE)),
 }
 _SWEEP = {
@@ -113,6 +116,13 @@ _SWEEP = {
     "rise": _NUMBER,
     "cells": _POSITIVE,
     "per_image": _TEXT,
+}
+_ATTACK = {
+    "epsilons": _FACTORS,
+    "success_rates": _List(_or_null(_PERCENT)),
+    "intervals": _List(_INTERVAL),
+    "images": _COUNT,
+    "steps": _POSITIVE,
 }
 _DISAGREEMENT = {"file": _TEXT, "evaluated": _TEXT, "served": _or_null(_TEXT), "cause": _TEXT}
 _MODEL = {
@@ -140,6 +150,7 @@ _MODEL = {
     "corruptions": _Optional(_CORRUPTIONS),
     **dict.fromkeys(SWEEPS, _Optional(_SWEEP)),
     "ecpe": _Optional({"factors": _FACTORS, "values": _List(_NUMBER), "intervals": _List(_INTERVAL), "images": _COUNT}),
+    **dict.fromkeys(ATTACKS, _Optional(_ATTACK)),
     "serving": _Optional({"files": _COUNT, "disagreements": _List(_DISAGREEMENT)}),
     "training": _Optional({"curriculum": _TEXT, "epochs": _COUNT, "mix": _List(_SHARES)}),
 }
@@ -191,6 +202,10 @@ def _contradictions(models: Models) -> Iterator[str]:
         for name, block in having(models, curve).items():
             if not len(block["factors"]) == len(block[values]) == len(block["intervals"]):
                 yield f"models.{name}.{curve} needs one value and one interval for each factor"
+    for suite in ATTACKS:
+        for name, block in having(models, suite).items():
+            if not len(block["epsilons"]) == len(block["success_rates"]) == len(block["intervals"]):
+                yield f"models.{name}.{suite} needs one rate and one interval for each epsilon"
     for suite in ("clean", "corruptions", *SWEEPS):
         for name, block in having(models, suite).items():
             if not _holds_counts(block["per_image"], most=1 if suite == "clean" else block["cells"]):

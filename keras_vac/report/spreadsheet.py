@@ -1,10 +1,11 @@
 """The results as CSV in long form: one row for each cell and each summary."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 from keras_vac.files import csv_text
-from keras_vac.report.schema import SEVERITIES, SWEEPS, Results
+from keras_vac.report.schema import ATTACKS, SEVERITIES, SWEEPS, Results
 
 
 class _Row(NamedTuple):
@@ -38,13 +39,16 @@ def _rows(model: dict[str, Any]) -> Iterator[_Row]:
         yield _Row("clean", "class_error", entry["error"], condition=entry["name"], images=entry["images"])
 
     if corruptions := model.get("corruptions"):
-        yield _Row("corruptions", "mce", corruptions["mce"], corruptions["interval"])
-        yield _Row("corruptions", "non_blur_mce", corruptions["non_blur_mce"], corruptions["non_blur_interval"])
+        row = partial(_Row, "corruptions", images=corruptions.get("images"))
+        yield row("mce", corruptions["mce"], corruptions["interval"])
+        yield row("non_blur_mce", corruptions["non_blur_mce"], corruptions["non_blur_interval"])
+        if "alexnet_mce" in corruptions:
+            yield row("alexnet_mce", corruptions["alexnet_mce"])
         for group, error in corruptions["groups"].items():
-            yield _Row("corruptions", "group_error", error, condition=group)
+            yield row("group_error", error, condition=group)
         for corruption, errors in corruptions["errors"].items():
             for severity, error, interval in zip(SEVERITIES, errors, corruptions["intervals"][corruption], strict=True):
-                yield _Row("corruptions", "error", error, interval, corruption, severity)
+                yield row("error", error, interval, corruption, severity)
 
     for suite in SWEEPS:
         if sweep := model.get(suite):
@@ -52,6 +56,13 @@ def _rows(model: dict[str, Any]) -> Iterator[_Row]:
             yield _Row(suite, "rise", sweep["rise"])
             for factor, error, interval in zip(sweep["factors"], sweep["errors"], sweep["intervals"], strict=True):
                 yield _Row(suite, "error", error, interval, level=factor)
+
+    for suite in ATTACKS:
+        if attack := model.get(suite):
+            for epsilon, rate, interval in zip(
+                attack["epsilons"], attack["success_rates"], attack["intervals"], strict=True
+            ):
+                yield _Row(suite, "success_rate", rate, interval, level=epsilon, images=attack["images"])
 
     if ecpe := model.get("ecpe"):
         for factor, value, interval in zip(ecpe["factors"], ecpe["values"], ecpe["intervals"], strict=True):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from keras_vac.report.measures import gap, measure_name, ranking
-from keras_vac.report.schema import SWEEPS, Models, having
+from keras_vac.report.schema import ATTACKS, SWEEPS, Models, having
 from keras_vac.report.trend import trends
 from keras_vac.report.verdict import Verdict
 from keras_vac.report.wording import figure, heading
@@ -26,7 +26,7 @@ class Table:
 
 
 def summary_tables(models: Models, verdict: Verdict) -> list[Table]:
-    tables = _errors(models), _gaps(verdict), _sweeps(models)
+    tables = _errors(models), _gaps(verdict), _sweeps(models), _attacks(models)
     return [table for table in tables if table]
 
 
@@ -66,6 +66,8 @@ def _errors(models: Models) -> Table | None:
     columns = {"Clean error": column("clean", {name: (c["error"], c["interval"]) for name, c in clean.items()})}
     for title, error, interval in ("mCE", "mce", "interval"), ("Non-blur mCE", "non_blur_mce", "non_blur_interval"):
         columns[title] = column("corruptions", {name: (c[error], c[interval]) for name, c in corruptions.items()})
+    normalised = {name: (c["alexnet_mce"], None) for name, c in corruptions.items() if "alexnet_mce" in c}
+    columns["AlexNet-normalised mCE"] = column("corruptions", dict(normalised))
     for group in dict.fromkeys(group for block in corruptions.values() for group in block["groups"]):
         errors = {name: (c["groups"][group], None) for name, c in corruptions.items() if group in c["groups"]}
         columns[heading(group)] = column("corruptions", dict(errors))
@@ -96,6 +98,20 @@ def _sweeps(models: Models) -> Table | None:
         }
     title = "Mean error in each sweep, % [95% interval], and its rise over unchanged images"
     return _table(title, "", list(models), columns)
+
+
+def _attacks(models: Models) -> Table | None:
+    columns: dict[str, dict[str, Cell]] = {}
+    for suite in ATTACKS:
+        for name, attack in having(models, suite).items():
+            for epsilon, rate, interval in zip(
+                attack["epsilons"], attack["success_rates"], attack["intervals"], strict=True
+            ):
+                if rate is not None:
+                    column = columns.setdefault(f"{suite.upper()} {epsilon:g}/255", {})
+                    column[name] = Cell(figure(rate), _bracketed(interval))
+    note = "Among the images that a model gets right when clean, the share that the attack flips."
+    return _table("Attack success rate, % [95% interval]", note, list(models), columns)
 
 
 def _lowest(models: Models, suite: str, errors: dict[str, float]) -> set[str]:

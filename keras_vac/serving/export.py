@@ -1,6 +1,7 @@
 """`export`: a SavedModel for TensorFlow Serving."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -51,18 +52,15 @@ def export(
     opened = open_model(model, prefer_keras=True)
     if class_names is not None:
         opened = replace(opened, classifier=replace(opened.classifier, class_names=class_names))
-    if opened.kind == "keras":
-        with in_float32(opened.model) as network:
-            _write(opened, lambda images: network(images, training=False), target)
-    else:
-        _write(opened, opened.model.trace if opened.kind == "saved_model" else opened.model, target)
+    with in_float32(opened.model) if opened.kind == "keras" else nullcontext(opened.model) as network:
+        _write(replace(opened, classifier=replace(opened.classifier, model=network)), target)
     return target
 
 
-def _write(opened: OpenModel, network: Network, target: Path) -> None:
+def _write(opened: OpenModel, target: Path) -> None:
     framing = opened.framing()
     images_spec = tf.TensorSpec((None, *framing.size, framing.channels), tf.float32, name="images")
-    scores_of = _traced(lambda images: tf.cast(network(opened.prepare(images)), tf.float32), images_spec)
+    scores_of = _traced(opened.trace, images_spec)
     probe = scores_of(tf.constant(_probes(framing))).numpy()
     kind = kind_of(probe, opened.last_activation)
     class_count = as_logits(probe, kind).shape[1]

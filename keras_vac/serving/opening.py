@@ -13,6 +13,7 @@ from keras_vac.images.framing import Framing, Size
 from keras_vac.models.anatomy import family
 from keras_vac.models.saved import load_model
 from keras_vac.runs import RunFolder
+from keras_vac.scores import the_scores
 from keras_vac.serving.layout import newest_version
 
 
@@ -68,6 +69,15 @@ class OpenModel:
         prepared = self.classifier.prepare(images)
         return prepared[..., 0] if len(self.input_shape or ()) == 2 else prepared
 
+    def trace(self, images: Any) -> Any:
+        """Float32 scores for a float32 tensor in 0-255, in a form that can be differentiated."""
+        batch = self.prepare(images)
+        if self.kind == "keras":
+            scores = self.model(batch, training=False)
+        else:
+            scores = self.model.trace(batch) if self.kind == "saved_model" else self.model(batch)
+        return keras.ops.cast(the_scores(scores), "float32")
+
     @property
     def last_activation(self) -> str | None:
         """The name of a Keras model's final activation. It tells a one-unit logit from a one-unit probability."""
@@ -102,7 +112,7 @@ def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
     is_run = run is not None and run.path == path.resolve()
     if run and is_run and not run.finished:
         raise InputError(f"The run {path} has not finished. Repeat its train command to resume it.")
-    if path.is_file() or (is_run and prefer_keras):
+    if path.is_file() or (run and prefer_keras and run.keras_file.exists()):
         described = _described(classifier, load_model(path), run.config() if run else {})
         return OpenModel(described, "keras", path, run)
 

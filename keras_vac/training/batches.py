@@ -1,26 +1,28 @@
 """The batches of a run. Each is a function of the seed and its number alone, so a run can resume at any epoch."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import tensorflow as tf
 
-from keras_vac.augment.colour import jittered
 from keras_vac.augment.crops import resized_crop, shifted
 from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.data.split import Split
 from keras_vac.errors import InputError
+from keras_vac.training.augmenting import augmentation_steps
 from keras_vac.training.settings import Settings
 
-_SHUFFLE, _CROP, _JITTER = range(3)
+_SHUFFLE, _CROP, _AUGMENT = range(3)
 Batch = tuple[np.ndarray, np.ndarray]
 
 
 class Batches:
     """One worker's share of every batch. Together the workers see each image once an epoch."""
 
-    def __init__(self, split: Split, settings: Settings, worker: int = 0, workers: int = 1, replicas: int = 1) -> None:
+    def __init__(
+        self, split: Split, class_count: int, settings: Settings, worker: int = 0, workers: int = 1, replicas: int = 1
+    ) -> None:
         if min(settings.batch_size, len(split)) < replicas:
             raise InputError(f"{replicas} devices need at least one image each. Raise --batch_size, or give more data.")
         self._split, self._settings, self._worker, self._workers = split, settings, worker, workers
@@ -30,19 +32,22 @@ class Batches:
         self._starts.append(len(split))
         self.steps_per_epoch = len(self._starts) - 1
         self._order = lru_cache(maxsize=2)(self._shuffle)
+        self._class_count = class_count
+        self._augmentations = augmentation_steps(settings, partial(self._random, _AUGMENT))
 
     def indices(self, step: int) -> np.ndarray:
         epoch, place = divmod(step, self.steps_per_epoch)
         return self._order(epoch)[self._starts[place] : self._starts[place + 1]][self._worker :: self._workers]
 
     def dataset(self, first_epoch: int, curriculum: BlurCurriculum | None) -> tf.data.Dataset:
-        """Epoch after epoch, without end: crop and flip, blur, then colour jitter."""
+        """Epoch after epoch, without end: crop and flip, blur, then any other augmentation."""
         steps = tf.data.Dataset.counter(first_epoch * self.steps_per_epoch)
-        batches = _loaded(steps, self._load, self._settings)
+        batches = _loaded(steps, self._load, self._class_count, self._settings)
         if curriculum:
             batches = curriculum.apply(batches)
-        if self._settings.color_jitter:
-            batches = tf.data.Dataset.zip(steps, batches).map(self._jitter_op, tf.data.AUTOTUNE, deterministic=True)
+        for augment in self._augmentations:
+            step = tf.autograph.experimental.do_not_convert(lambda number, batch, run=augment: run(number, *batch))
+            batches = tf.data.Dataset.zip(steps, batches).map(step, tf.data.AUTOTUNE, deterministic=True)
         return _for_model(batches)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
@@ -65,30 +70,23 @@ class Batches:
             images[flipped] = images[flipped, :, ::-1]
         return images, self._split.labels[indices]
 
-    @tf.autograph.experimental.do_not_convert
-    def _jitter_op(self, step: tf.Tensor, batch: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
-        def jitter(step: int, images: np.ndarray) -> np.ndarray:
-            return jittered(images, self._settings.color_jitter, self._random(_JITTER, step))
 
-        images, labels = batch
-        return tf.ensure_shape(
-            tf.numpy_function(jitter, [step, images], tf.uint8, stateful=False), images.shape
-        ), labels
-
-
-def validation_batches(split: Split, settings: Settings) -> tf.data.Dataset:
+def validation_batches(split: Split, class_count: int, settings: Settings) -> tf.data.Dataset:
     def load(start: int) -> Batch:
         indices = np.arange(start, min(start + settings.batch_size, len(split)))
-        return np.stack([settings.framing(split.picture(index)) for index in indices]), split.labels[indices]
+        return np.stack([settings.framing(split.picture(index)) for index in indices.tolist()]), split.labels[indices]
 
-    return _for_model(_loaded(tf.data.Dataset.range(0, len(split), settings.batch_size), load, settings))
+    return _for_model(_loaded(tf.data.Dataset.range(0, len(split), settings.batch_size), load, class_count, settings))
 
 
-def _loaded(keys: tf.data.Dataset, load: Callable[[int], Batch], settings: Settings) -> tf.data.Dataset:
+def _loaded(
+    keys: tf.data.Dataset, load: Callable[[int], Batch], class_count: int, settings: Settings
+) -> tf.data.Dataset:
     @tf.autograph.experimental.do_not_convert
     def load_op(key: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         images, labels = tf.numpy_function(load, [key], [tf.uint8, tf.int64], stateful=False)
-        return tf.ensure_shape(images, (None, *settings.image_size, 3)), tf.ensure_shape(labels, (None,))
+        one_hot = tf.one_hot(tf.ensure_shape(labels, (None,)), class_count)
+        return tf.ensure_shape(images, (None, *settings.image_size, 3)), one_hot
 
     return keys.map(load_op, tf.data.AUTOTUNE, deterministic=True)
 

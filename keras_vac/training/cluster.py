@@ -102,7 +102,7 @@ class Cluster:
                 hooks.on_train_batch_end(step, logs)
             self._average_statistics(model)
             if validation_data is not None:  # Every worker scores all of it, and so reaches the same verdict.
-                right = [np.argmax(predict(images), axis=1) == labels for images, labels in validation_data]
+                right = [np.argmax(predict(images), 1) == np.argmax(labels, 1) for images, labels in validation_data]
                 logs["val_accuracy"] = np.concatenate(right).mean()
             hooks.on_epoch_end(epoch, logs)
         hooks.on_train_end()

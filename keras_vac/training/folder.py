@@ -49,7 +49,7 @@ class RunWriter:
         for scraps in (*run.path.glob(f"{SCRATCH_PREFIX}*"), *run.saved_model.glob(f"{SCRATCH_PREFIX}*")):
             remove(scraps)
         if run.config_file.exists() and not self._overwrite:
-            if differences := settings_that_differ(run.config(), config):
+            if differences := differing(_deciding(run.config()), _deciding(config)):
                 raise InputError(
                     f"{run.path} holds an unfinished run with other settings: {differences}. "
                     "Repeat its settings to resume it, choose another --output, or start again with --overwrite."
@@ -98,14 +98,15 @@ class RunWriter:
         return [*outputs, *([run.logs] if RunFolder.around(run.path) else []), run.config_file]
 
 
-def settings_that_differ(recorded: dict[str, Any], wanted: dict[str, Any]) -> str:
-    """Name what differs between two configs. The data may move, as long as their content is the same."""
+def differing(before: dict[str, Any], now: dict[str, Any]) -> str:
+    """Name each recorded setting that is different now."""
+    before, now = json.loads(json.dumps([before, now]))
+    return "; ".join(f"{name} was {was}, now {now.get(name)}" for name, was in before.items() if was != now.get(name))
 
-    def comparable(config: dict[str, Any]) -> dict[str, Any]:
-        data = {"data": f"content {config['data']['fingerprint']}", "workers": config["hardware"]["workers"]}
-        return json.loads(json.dumps(config["settings"] | data))
 
-    before, now = comparable(recorded), comparable(wanted)
-    return "; ".join(
-        f"{name} was {before[name]}, now {now.get(name)}" for name in before if before[name] != now.get(name)
-    )
+def _deciding(config: dict[str, Any]) -> dict[str, Any]:
+    """What decides a run's result. The data may move, as long as their content is the same."""
+    return config["settings"] | {
+        "data": f"content {config['data']['fingerprint']}",
+        "workers": config["hardware"]["workers"],
+    }

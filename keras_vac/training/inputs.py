@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from keras_vac.data.class_lists import class_list
 from keras_vac.data.folder import digest, files_of
 from keras_vac.data.sources import SPLITS, read_source, resplit, with_test_split, without_bad_files
 from keras_vac.data.split import Split
@@ -33,7 +34,7 @@ def read_inputs(choices: Mapping[str, Any], data_dir: str | None, skip_bad_files
     if not known.get("data"):
         raise InputError("--data is missing. Give sample, a TFDS name, an .npz file or a folder of images.")
     split_seed = known.get("split_seed", 0)
-    splits = read_source(known["data"], SPLITS, data_dir)
+    splits = read_source(known["data"], SPLITS, data_dir, class_list(known.get("classes")))
     splits = resplit(splits, split_seed) if known.get("resplit") else with_test_split(splits, split_seed)
     if "train" not in splits:
         raise InputError(f"{known['data']} has no training images. Add a train folder beside the others.")

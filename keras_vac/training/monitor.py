@@ -13,6 +13,7 @@ from keras_vac.errors import InputError
 from keras_vac.progress import progress
 from keras_vac.runs import SHARE_COLUMN
 from keras_vac.training.checkpoint import Checkpoint, Row
+from keras_vac.training.settings import Settings
 
 
 class Monitor(keras.callbacks.Callback, ExitStack):
@@ -25,14 +26,14 @@ class Monitor(keras.callbacks.Callback, ExitStack):
         checkpoint: Checkpoint,
         save: Callable[[Checkpoint], None],
         curriculum: BlurCurriculum | None,
-        keep_best: bool,
+        settings: Settings,
     ) -> None:
         keras.callbacks.Callback.__init__(self)
         ExitStack.__init__(self)
-        self._checkpoint, self._save, self._curriculum, self._keep_best = checkpoint, save, curriculum, keep_best
+        self._checkpoint, self._save, self._curriculum, self._settings = checkpoint, save, curriculum, settings
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
-        self._label = f"Epoch {epoch + 1}/{self.params['epochs']}"
+        self._label = f"Epoch {epoch + 1}/{self._settings.epochs}"
         self._advance = self.enter_context(progress(self._label, self.params["steps"]))
         self._began = time.monotonic()
 
@@ -51,7 +52,7 @@ class Monitor(keras.callbacks.Callback, ExitStack):
         row: Row = {"epoch": epoch + 1, **logs, "seconds": round(time.monotonic() - self._began, 2)}
         mix = self._curriculum.mixes[epoch] if self._curriculum else {}
         checkpoint.history.append(row | {f"{SHARE_COLUMN}{sigma:g}": share for sigma, share in mix.items()})
-        if self._keep_best and best_epoch(checkpoint.history) == epoch + 1:
+        if self._settings.keep == "best" and best_epoch(checkpoint.history) == epoch + 1:
             checkpoint.best_weights = self.model.get_weights()
         self._save(checkpoint)
         figures = "  ".join(f"{name} {value:.3f}" for name, value in logs.items())

@@ -4,12 +4,11 @@ from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
 from keras_vac import models
 from keras_vac.errors import InputError
+from keras_vac.methods import with_smoothing
 from keras_vac.training.inputs import Inputs
-from keras_vac.training.optimizers import make_optimizer
 from keras_vac.training.recipes import is_pretrained
 from keras_vac.training.settings import Settings
 
@@ -18,6 +17,11 @@ _CALIBRATION_IMAGES = 32
 
 def make_model(settings: Settings, inputs: Inputs) -> keras.Model:
     keras.utils.set_random_seed(settings.seed)
+    model = _network(settings, inputs)
+    return with_smoothing(model) if settings.method == "cbs" else model
+
+
+def _network(settings: Settings, inputs: Inputs) -> keras.Model:
     options: dict[str, Any] = {"image_size": settings.image_size, "num_classes": inputs.class_count}
     if settings.patch_norm:
         options["patch_norm"] = settings.patch_norm
@@ -34,18 +38,10 @@ def make_model(settings: Settings, inputs: Inputs) -> keras.Model:
     return models.load_pretrained(settings.model, **options)
 
 
-def compile_model(model: keras.Model, settings: Settings, steps_per_epoch: int) -> None:
-    def cross_entropy(labels: Any, logits: Any) -> Any:
-        targets = ops.one_hot(ops.cast(labels, "int32"), logits.shape[-1])
-        return keras.losses.categorical_crossentropy(targets, logits, True, settings.label_smoothing)
-
-    optimizer = make_optimizer(settings, steps_per_epoch, model)
-    model.compile(optimizer, cross_entropy, metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy")])
-    optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
-
-
 def for_inference(model: keras.Model, weights: list[np.ndarray]) -> keras.Model:
     """A copy with no optimizer and no tie to a distribution strategy."""
     copy = keras.Model.from_config(model.get_config())
     copy.set_weights(weights)
+    for layer in copy.layers:  # FixRes leaves most of them frozen.
+        layer.trainable = True
     return copy

@@ -1,5 +1,6 @@
 """The optimizer and its learning rate."""
 
+import math
 from typing import Any
 
 import keras
@@ -35,16 +36,25 @@ class TorchSGD(keras.optimizers.Optimizer):
         self.assign_sub(variable, ops.cast(learning_rate, variable.dtype) * step)
 
 
+class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises linearly in the warm-up, then is cut tenfold at each of `rate_cuts`, or else follows a cosine to 0."""
+
+    def __init__(self, settings: Settings, steps_per_epoch: int) -> None:
+        self.peak, self.steps = settings.learning_rate, settings.epochs * steps_per_epoch
+        self.warmup = round(settings.warmup * self.steps)
+        self.cuts = [round(share * self.steps) for share in settings.rate_cuts]
+
+    def __call__(self, step: Any) -> Any:
+        step = ops.cast(step, "float32")
+        if self.cuts:
+            share = 0.1 ** sum(ops.cast(step >= cut, "float32") for cut in self.cuts)
+        else:
+            share = (1 + ops.cos(math.pi * (step - self.warmup) / max(self.steps - self.warmup, 1))) / 2
+        return self.peak * ops.where(step < self.warmup, (step + 1) / (self.warmup + 1), share)
+
+
 def make_optimizer(settings: Settings, steps_per_epoch: int, model: keras.Model) -> keras.optimizers.Optimizer:
-    """The rate rises linearly during the warm-up, then falls to 0 along a cosine."""
-    steps = settings.epochs * steps_per_epoch
-    warmup = round(settings.warmup * steps)
-    rate = keras.optimizers.schedules.CosineDecay(
-        initial_learning_rate=settings.learning_rate / (warmup + 1),
-        decay_steps=max(steps - warmup, 1),
-        warmup_target=settings.learning_rate if warmup else None,
-        warmup_steps=warmup,
-    )
+    rate = LearningRate(settings, steps_per_epoch)
     if settings.optimizer != "adamw":
         return TorchSGD(rate, _MOMENTUM, settings.optimizer == "nesterov", settings.weight_decay)
     optimizer = keras.optimizers.AdamW(rate, weight_decay=settings.weight_decay, epsilon=1e-8)

@@ -5,12 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from keras_vac import models
-from keras_vac.errors import check_name
+from keras_vac.curriculum.schedule import Schedule
+from keras_vac.errors import InputError, check_name
 from keras_vac.images.framing import Size
 from keras_vac.training.settings import Settings, check_setting
 
 _SMALL, _PHOTO = 64, 224
+_CURRICULUM_OPTIONS = ("sigma_max", "deficit", "cumulative_replay", "sigma_per_batch")
 
+# Raj et al. (2025), from the authors' code.
+_CURRICULUM_PAPER = {"batch_size": 128, "optimizer": "nesterov", "learning_rate": 0.1}
 # Kim et al. (2023). They leave the jitter's strength open, and give 0.01 or 0.001 as the rate.
 _PRELAYERNORM_PAPER = {
     "model": "google/vit-base-patch16-224",
@@ -75,6 +79,27 @@ RECIPES: dict[str, dict[str, Any]] = {
         "crop": "resized",
         "min_crop_area": 0.35,
     },
+    "cifar10": {
+        **_CURRICULUM_PAPER,
+        "data": "cifar10",
+        "model": "preact_resnet18",
+        "image_size": 32,
+        "epochs": 200,
+        "rate_cuts": (0.25, 0.5),
+        "weight_decay": 5e-4,
+        "crop": "shift",
+    },
+    "imagenet100": {
+        **_CURRICULUM_PAPER,
+        "data": "imagenet2012",
+        "classes": "imagenet100",
+        "model": "resnet18",
+        "image_size": 224,
+        "epochs": 100,
+        "rate_cuts": (0.5,),
+        "weight_decay": 1e-4,
+        "crop": "resized",
+    },
     "cars": {**_PRELAYERNORM_PAPER, "data": "cars196", "learning_rate": 0.01},
     "dogs": {**_PRELAYERNORM_PAPER, "data": "stanford_dogs", "learning_rate": 0.001},
 }
@@ -85,6 +110,11 @@ def is_pretrained(model: str) -> bool:
     return model not in models.names() and ("/" in model or Path(model).is_dir())
 
 
+def is_transformer(model: str) -> bool:
+    """Judged by the name, for choices that are made before the model is built."""
+    return any(family in Path(model).name.lower() for family in ("vit", "deit", "swin"))
+
+
 def check_choices(choices: Mapping[str, Any]) -> None:
     """Everything that can be refused without reading the data."""
     for name, value in choices.items():
@@ -93,6 +123,26 @@ def check_choices(choices: Mapping[str, Any]) -> None:
         check_name("recipe", choices["recipe"], RECIPES)
     if "model" in choices and not is_pretrained(choices["model"]):
         check_name("model", choices["model"], models.names())
+    _check_combination({**RECIPES.get(choices.get("recipe", ""), {}), **choices})
+
+
+def _check_combination(values: Mapping[str, Any]) -> None:
+    """`values` are the user's and the recipe's, without any default that the data decide."""
+    curriculum, method = values.get("curriculum", "vac"), values.get("method")
+    if curriculum != "none":
+        Schedule.named(curriculum, 1, deficit=values.get("deficit"), cumulative=values.get("cumulative_replay", False))
+    elif idle := [name for name in _CURRICULUM_OPTIONS if values.get(name) not in (None, False)]:
+        raise InputError(f"--{idle[0]} does nothing without a curriculum. Add --curriculum=vac, or leave it out.")
+    if method in ("cbs", "fixres") and values.get("model") in models.names() and is_transformer(values["model"]):
+        raise InputError(
+            f"--method={method} is defined for convolutional networks, and {values['model']} is none. Use a CNN."
+        )
+    if method == "fixres" and values.get("epochs") == 1:
+        raise InputError("--method=fixres trains at a low resolution and then tunes, so it needs at least 2 epochs.")
+    if method == "fixres" and values.get("keep") == "best":
+        raise InputError(
+            "--method=fixres ends by tuning the classifier, which --keep=best could undo. Use --keep=last."
+        )
 
 
 def settle(choices: Mapping[str, Any], picture_size: Size) -> Settings:
@@ -100,6 +150,7 @@ def settle(choices: Mapping[str, Any], picture_size: Size) -> Settings:
     side = choices.get("image_size")
     recipe = choices.get("recipe") or _recipe_for(choices.get("model", ""), side or min(picture_size))
     values = {**RECIPES[recipe], **choices, "recipe": recipe}
+    _check_combination(values)
 
     if side := values.get("image_size"):
         values["image_size"] = side, side
@@ -119,4 +170,4 @@ def _recipe_for(model: str, side: int) -> str:
         return "finetune"
     if side > _SMALL:
         return "photos"
-    return "quick-vit" if any(family in model for family in ("vit", "deit", "swin")) else "quick"
+    return "quick-vit" if is_transformer(model) else "quick"

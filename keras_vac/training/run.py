@@ -12,13 +12,15 @@ from keras_vac import runs
 from keras_vac.classifier import Classifier
 from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.data.split import Split
+from keras_vac.methods import SmoothingCurriculum
 from keras_vac.training.batches import Batches, validation_batches
 from keras_vac.training.checkpoint import Checkpoint
 from keras_vac.training.cluster import Cluster
 from keras_vac.training.folder import RunWriter
 from keras_vac.training.inputs import Inputs, read_inputs
 from keras_vac.training.monitor import Monitor, best_epoch
-from keras_vac.training.network import compile_model, for_inference, make_model
+from keras_vac.training.network import for_inference, make_model
+from keras_vac.training.phases import Phase, phases
 from keras_vac.training.recipes import check_choices
 from keras_vac.training.settings import Settings
 from keras_vac.versions import versions
@@ -42,10 +44,10 @@ def train(
     writer = RunWriter(output, overwrite)
     cluster.from_chief(writer.check)
     settings, inputs = read_inputs(choices, data_dir, skip_bad_files)
-    batches = Batches(inputs.train, settings, cluster.worker, cluster.workers, cluster.replicas)
+    batches = Batches(inputs.train, inputs.class_count, settings, cluster.worker, cluster.workers, cluster.replicas)
     with cluster.strategy.scope():
         model = make_model(settings, inputs)
-        compile_model(model, settings, batches.steps_per_epoch)
+        stages = phases(model, settings, batches.steps_per_epoch)
 
     with ExitStack() as claim:
 
@@ -57,24 +59,8 @@ def train(
         print(_plan(settings, inputs, model, cluster), flush=True)
         checkpoint = Checkpoint.from_bytes(stored) if stored else Checkpoint()
         if stored:
-            checkpoint.restore(model)
             print(f"Resuming after epoch {len(checkpoint.history)}", flush=True)
-
-        schedule = settings.schedule
-        curriculum = BlurCurriculum(schedule=schedule, seed=settings.seed) if schedule else None
-        save = writer.save if cluster.is_chief else lambda checkpoint: None
-        monitor = claim.enter_context(Monitor(checkpoint, save, curriculum, keep_best=settings.keep == "best"))
-        board = keras.callbacks.TensorBoard(writer.run.logs) if tensorboard and cluster.is_chief else None
-        if len(checkpoint.history) < settings.epochs:
-            cluster.fit(
-                model,
-                batches.dataset(len(checkpoint.history), curriculum),
-                validation_data=validation_batches(inputs.validation, settings) if inputs.validation else None,
-                callbacks=[callback for callback in (curriculum, board, monitor) if callback],
-                initial_epoch=len(checkpoint.history),
-                epochs=settings.epochs,
-                steps_per_epoch=batches.steps_per_epoch,
-            )
+        _fit(stages, checkpoint, settings, inputs, batches, cluster, writer, tensorboard)
 
         if checkpoint.best_weights:
             print(f"Keeping epoch {best_epoch(checkpoint.history)}, the best on the validation images", flush=True)
@@ -88,6 +74,44 @@ def train(
 
         cluster.from_chief(finish)  # The others wait, since a worker that leaves takes the cluster down.
     return inputs.test if cluster.is_chief else None
+
+
+def _fit(
+    stages: list[Phase],
+    checkpoint: Checkpoint,
+    settings: Settings,
+    inputs: Inputs,
+    batches: Batches,
+    cluster: Cluster,
+    writer: RunWriter,
+    tensorboard: bool,
+) -> None:
+    """Train from the checkpoint's epoch to the last, saving it after each."""
+    curriculum = None
+    if schedule := settings.schedule:
+        curriculum = BlurCurriculum(schedule=schedule, per_batch=settings.sigma_per_batch, seed=settings.seed)
+    smoothing = SmoothingCurriculum() if settings.method == "cbs" else None
+    board = keras.callbacks.TensorBoard(writer.run.logs) if tensorboard and cluster.is_chief else None
+    validation = validation_batches(inputs.validation, inputs.class_count, settings) if inputs.validation else None
+    save = writer.save if cluster.is_chief else lambda checkpoint: None
+
+    for number, phase in enumerate(phase for phase in stages if phase.last_epoch >= len(checkpoint.history)):
+        with cluster.strategy.scope():
+            model = phase.compile()
+        done = len(checkpoint.history)
+        if done and number == 0:  # The checkpoint has the optimizer of the phase that wrote it.
+            checkpoint.restore(model)
+        if done < phase.last_epoch:
+            with Monitor(checkpoint, save, curriculum, settings) as monitor:
+                cluster.fit(
+                    model,
+                    batches.dataset(done, curriculum),
+                    validation_data=validation,
+                    callbacks=[callback for callback in (curriculum, smoothing, board, monitor) if callback],
+                    initial_epoch=done,
+                    epochs=phase.last_epoch,
+                    steps_per_epoch=batches.steps_per_epoch,
+                )
 
 
 def _config(settings: Settings, inputs: Inputs, cluster: Cluster) -> dict[str, Any]:
@@ -106,12 +130,15 @@ def _config(settings: Settings, inputs: Inputs, cluster: Cluster) -> dict[str, A
 
 def _plan(settings: Settings, inputs: Inputs, model: keras.Model, cluster: Cluster) -> str:
     height, width = settings.image_size
-    segments = settings.schedule.segments if settings.schedule else ()
-    curriculum = " ".join(f"({epochs:.4g}, {sigma:g})" for epochs, sigma in segments)
+    curriculum = settings.curriculum
+    if settings.schedule and settings.schedule.segments:
+        segments = (f"({epochs:.4g}, {sigma:g})" for epochs, sigma in settings.schedule.segments)
+        curriculum += f", in (epochs, sigma): {' '.join(segments)}"
+    extras = [name for name in (settings.method, *settings.augment) if name != "none"]
     return (
         f"Recipe {settings.recipe}: {settings.model} ({model.count_params():,} parameters) at {height}x{width} px, "
         f"{settings.epochs} epochs, on {cluster.replicas} {cluster.device}\n"
         f"Data: {len(inputs.train):,} training, {len(inputs.validation or ()):,} validation and "
         f"{len(inputs.test):,} test images of {inputs.class_count} classes\n"
-        f"Curriculum: {f'{settings.curriculum}, in (epochs, sigma): {curriculum}' if segments else 'none'}"
+        f"Curriculum: {curriculum}{''.join(f'; with {name}' for name in extras)}"
     )

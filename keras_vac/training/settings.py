@@ -4,17 +4,21 @@ import math
 from dataclasses import dataclass
 
 from keras_vac.augment.crops import CROPS
+from keras_vac.augment.keras_cv_layers import PREFIX
+from keras_vac.curriculum.ablations import NAMES
 from keras_vac.curriculum.schedule import Schedule, halvings
 from keras_vac.errors import InputError, check_name, check_whole
 from keras_vac.images.framing import Framing, Size
 
 CHOICES = {
-    "curriculum": ("vac", "none"),
+    "curriculum": (*NAMES, "none"),
+    "method": ("none", "cbs", "superloss", "fixres"),
     "optimizer": ("sgd", "nesterov", "adamw"),
     "crop": CROPS,
     "keep": ("last", "best"),
     "patch_norm": ("none", "pre", "dual"),
 }
+AUGMENTATIONS = ("mixup", "cutmix", "randaugment", "autoaugment", "adversarial")
 MAX_IMAGE_SIZE = 2048
 _COUNTS = ("epochs", "batch_size", "patch_size", "limit")
 _SEEDS = ("seed", "split_seed")
@@ -33,10 +37,16 @@ class Settings:
     patch_norm: str | None = None
     curriculum: str = "vac"
     sigma_max: float
+    deficit: float | None = None
+    cumulative_replay: bool = False
+    sigma_per_batch: bool = False
+    method: str = "none"
+    augment: tuple[str, ...] = ()
     epochs: int
     batch_size: int
     optimizer: str
     learning_rate: float
+    rate_cuts: tuple[float, ...] = ()
     warmup: float = 0.0
     weight_decay: float
     label_smoothing: float = 0.0
@@ -45,6 +55,7 @@ class Settings:
     flip: bool = True
     color_jitter: float = 0.0
     keep: str = "last"
+    classes: str = "all"
     resplit: bool = False
     split_seed: int = 0
     limit: int | None = None
@@ -57,7 +68,11 @@ class Settings:
 
     @property
     def schedule(self) -> Schedule | None:
-        return Schedule.vac(self.epochs, self.sigma_max) if self.curriculum == "vac" else None
+        if self.curriculum == "none":
+            return None
+        return Schedule.named(
+            self.curriculum, self.epochs, self.sigma_max, self.deficit, cumulative=self.cumulative_replay
+        )
 
 
 def check_setting(name: str, value: object) -> None:
@@ -76,6 +91,15 @@ def check_setting(name: str, value: object) -> None:
         _check_range(name, value, 0, math.inf)
     elif name == "sigma_max" and isinstance(value, int | float):
         halvings(value)
+    elif name == "rate_cuts" and isinstance(value, tuple):
+        for share in value:
+            _check_range("Each of rate_cuts", share, 0, 1)
+    elif name == "augment" and isinstance(value, tuple):
+        for augmentation in value:
+            if not augmentation.startswith(PREFIX):
+                check_name("augmentation", augmentation, AUGMENTATIONS)
+            if value.count(augmentation) > 1:
+                raise InputError(f"--augment names {augmentation} twice. Name each once.")
 
 
 def _check_range(name: str, value: object, lowest: float, highest: float) -> None:

@@ -51,11 +51,20 @@ def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):
         ("--flagfile=nowhere.txt", "Cannot read"),
         ("--data=", "--data is missing"),
         ("--output=", "--output is missing"),
+        ("--augment=mixup,cutmux", "Did you mean 'cutmix'"),
+        ("--augment=mixup,mixup", "twice"),
+        ("--deficit=20", "between 0 and 1"),
+        ("--curriculum=none --sigma_max=4", "does nothing without a curriculum"),
+        ("--curriculum=constant-20 --deficit=0.1", "no deficit"),
+        ("--curriculum=steep --cumulative_replay", "no replay"),
+        ("--method=cbs --model=quick_vit", "convolutional networks"),
+        ("--method=fixres --epochs=1", "at least 2 epochs"),
+        ("--recipe=imagenet100", "lack 100 of the 100 classes"),
         ("stray", "Unexpected argument"),
     ],
 )
 def test_bad_flags_stop_train_before_it_writes(flag, message, npz, tmp_path, refusal):
-    assert message in refusal("train", f"--data={npz}", f"--output={tmp_path / 'run'}", flag)
+    assert message in refusal("train", f"--data={npz}", f"--output={tmp_path / 'run'}", *flag.split())
     assert not (tmp_path / "run").exists()
 
 

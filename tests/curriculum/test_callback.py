@@ -155,6 +155,12 @@ def test_draws_follow_the_seed_differ_by_epoch_and_survive_a_restart():
     assert run(8) != epochs
 
 
+def test_one_sigma_for_a_batch():
+    curriculum = BlurCurriculum(schedule=Schedule.from_function(lambda epoch: {2: 0.5, 0: 0.5}), per_batch=True)
+    (epoch,) = received(curriculum.apply(dots(80).batch(BATCH)), [curriculum], epochs=1)
+    assert {tuple(batch) for batch in np.reshape(epoch, (-1, BATCH))} == {(2,) * BATCH, (0,) * BATCH}
+
+
 def test_each_fit_sets_the_length():
     curriculum = BlurCurriculum(sigma_max=2)
     dataset = curriculum.apply(dots().batch(BATCH))

@@ -1,4 +1,5 @@
 import doctest
+import math
 
 import pytest
 
@@ -45,6 +46,32 @@ def test_every_run_passes_through_every_level(sigma_max):
 def test_without_replay_and_with_a_level_twice():
     assert Schedule([(20, 2), (180, 0)], replay=False).probabilities(20) == {0: 1}
     assert Schedule([(1, 2), (2, 0), (1, 2)]).probabilities(3) == {2: 0.5, 0: 0.5}
+
+
+def test_the_published_ablations():
+    assert Schedule.named("linear", 200).segments == ((20, 2), (20, 1), (160, 0))
+    assert Schedule.named("linear", 200).probabilities(40) == {2: 0.1, 1: 0.1, 0: 0.8}
+    assert Schedule.named("inverse", 200).segments == ((13, 0), (27, 1), (160, 2))
+    assert Schedule.named("steep", 200).segments == ((20, 2), (180, 0))
+    assert Schedule.named("steep", 200).probabilities(20) == {0: 1}
+    assert Schedule.named("continuous", 200).probabilities(10.5)[2] == pytest.approx(math.exp(-1))
+    for epoch in (0, 199):
+        assert Schedule.named("constant-100", 200).probabilities(epoch) == {2: 1}
+        assert Schedule.named("constant-20", 200).probabilities(epoch) == {2: 0.2, 0: 0.8}
+
+
+@pytest.mark.parametrize("name", ["linear", "continuous", "steep"])
+def test_ablations_scale_with_the_run(name):
+    for epoch in range(200):
+        short = Schedule.named(name, 15).probabilities(epoch * 15 / 200)
+        assert short == pytest.approx(Schedule.named(name, 200).probabilities(epoch))
+
+
+def test_the_deficit_and_the_authors_replay_weights():
+    assert Schedule.vac(200, 2, deficit=0.05).segments == ((3, 2), (7, 1), (190, 0))
+    assert Schedule.vac(100, 2, deficit=0.29).segments[-1] == (71, 0)  # 0.29 * 100 is under 29 in floating point.
+    authors = Schedule.vac(200, 2, cumulative=True).probabilities(40)
+    assert authors == pytest.approx({2: 0.051, 1: 0.158, 0: 0.791}, abs=5e-4)
 
 
 def test_a_function_is_asked_about_whole_epochs():

@@ -141,6 +141,7 @@ def test_serving_agrees_except_on_sideways_photos_and_tiff(twins, tmp_path):
         (["Train", "VAL"], {"train": "Train", "test": "VAL"}),
         (["train", "valid", "Test"], {"train": "train", "validation": "valid", "test": "Test"}),
         (["train", "validation"], {"train": "train", "test": "validation"}),
+        (["Training", "Testing"], {"train": "Training", "test": "Testing"}),
         (["train"], {"all": "train"}),
     ],
 )

@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
+import keras_vac as vac
+from keras_vac.corruptions import BENCHMARK
+from keras_vac.data.class_lists import class_list
 from keras_vac.data.sources import SPLITS, read_source
 from keras_vac.training.recipes import RECIPES
 
@@ -73,7 +76,39 @@ def test_the_papers_recipe_resplits_and_evaluate_follows(data_dir, tmp_path, com
     assert min(scored["ecpe"]["values"]) > 0
 
 
-@pytest.mark.parametrize(("recipe", "classes"), [("cars", 196), ("dogs", 120)])
+def test_imagenet100_is_every_tenth_class(tmp_path):
+    names = tfds.builder(RECIPES["imagenet100"]["data"], data_dir=tmp_path).info.features["label"].names
+    assert class_list("imagenet100") == tuple(sorted(names)[::10])
+
+
+def test_only_the_listed_classes_are_read(data_dir):
+    test = read_source("vac_colours", ["test"], data_dir, classes=["red", "blue"])["test"]
+    assert test.class_names == ("red", "blue") and np.bincount(test.labels).tolist() == [8, 8]
+    assert [test.picture(index).mean((0, 1)).argmax() for index in range(16)] == (2 * test.labels).tolist()
+
+
+def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkeypatch):
+    """TFDS's own builder prepares it, so names, splits and severities are TFDS's."""
+    folder, random = tmp_path / "CIFAR-10-C", np.random.default_rng(0)
+    folder.mkdir()
+    labels = np.array([0, 1, 2, 1], np.uint8)
+    np.save(folder / "labels.npy", np.tile(labels, 5))
+    for name in BENCHMARK:
+        np.save(folder / f"{name}.npy", random.integers(0, 256, (20, 32, 32, 3), np.uint8))
+    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", lambda self, url: tmp_path)
+
+    def errors(source):
+        clean = np.zeros((4, 32, 32, 3), np.uint8), labels
+        options = {"corruptions_from": source, "data_dir": str(tmp_path / "tfds")}
+        results = vac.evaluate({"m": lambda images: images[:, 0, 0]}, clean, ["corruptions"], **options).to_dict()
+        return results["models"]["m"]["corruptions"]
+
+    from_tfds = errors("cifar10_corrupted")
+    assert from_tfds["errors"] == errors(folder)["errors"]
+    assert from_tfds["source"] == "TFDS cifar10_corrupted"
+
+
+@pytest.mark.parametrize(("recipe", "classes"), [("cars", 196), ("dogs", 120), ("cifar10", 10)])
 def test_the_recipes_name_real_data_sets(recipe, classes, tmp_path):
     assert tfds.builder(RECIPES[recipe]["data"], data_dir=tmp_path).info.features["label"].num_classes == classes
 

@@ -36,7 +36,9 @@ def wrong(images, labels):
 @pytest.fixture(scope="module")
 def scored():
     data = labelled(60)
-    results = vac.evaluate({"m": fragile}, data, [suite for suite in SUITES if suite != "ecpe"], seed=3, batch_size=7)
+    results = vac.evaluate(
+        {"m": fragile}, data, [suite for suite in SUITES if suite not in ("ecpe", "fgsm", "pgd")], seed=3, batch_size=7
+    )
     assert first_fault(results.to_dict()) is None
     return data, results.to_dict()["models"]["m"]
 

@@ -7,7 +7,7 @@ from keras_vac.data.split import Split
 from keras_vac.files import replacing
 from keras_vac.images.framing import Framing
 from keras_vac.training.batches import Batches
-from keras_vac.training.optimizers import TorchSGD
+from keras_vac.training.optimizers import LearningRate, TorchSGD
 from keras_vac.training.recipes import RECIPES, check_choices, settle
 
 
@@ -21,6 +21,24 @@ def test_sgd_steps_as_pytorch_defines_them(nesterov, expected):
         optimizer.apply([keras.ops.array(gradient)], [weight])
         seen.append(float(weight))
     assert seen == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "rates"),
+    [
+        ("cifar10", {0: 0.1, 49.9: 0.1, 50: 0.01, 99.9: 0.01, 100: 0.001, 199.9: 0.001}),
+        ("imagenet100", {0: 0.1, 49.9: 0.1, 50: 0.01, 99.9: 0.01}),
+        ("cars", {0: 0.01, 100: 0.005, 200: 0}),
+    ],
+)
+def test_the_papers_rates_by_epoch(recipe, rates):
+    schedule = LearningRate(settle({"recipe": recipe}, (224, 224)), steps_per_epoch=10)
+    assert {epoch: float(schedule(round(10 * epoch))) for epoch in rates} == pytest.approx(rates, abs=1e-8)
+
+
+def test_the_papers_recipes_have_the_published_segments():
+    assert settle({"recipe": "cifar10"}, (32, 32)).schedule.segments == ((13, 2), (27, 1), (160, 0))
+    assert settle({"recipe": "imagenet100"}, (375, 500)).schedule.segments == ((1, 8), (3, 4), (5, 2), (11, 1), (80, 0))
 
 
 @pytest.mark.parametrize(
@@ -51,7 +69,7 @@ def test_a_recipe_passes_the_checks_that_flags_do(name):
 def test_workers_share_out_each_epoch_in_a_new_order(count, workers):
     split = Split.of(np.zeros((count, 8, 8, 3), np.uint8), np.zeros(count, int), None)
     settings = settle({"data": "d", "batch_size": 8}, (8, 8))
-    shards = [Batches(split, settings, worker, workers, workers) for worker in range(workers)]
+    shards = [Batches(split, 1, settings, worker, workers, workers) for worker in range(workers)]
     steps = shards[0].steps_per_epoch
     epochs = [[shard.indices(epoch * steps + step) for step in range(steps) for shard in shards] for epoch in (0, 1)]
     for batches in epochs:

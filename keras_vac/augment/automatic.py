@@ -1,0 +1,58 @@
+"""RandAugment and AutoAugment, which choose their operations for each image."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from keras_vac.augment.base import PixelAugmentation
+from keras_vac.augment.operations import OPERATIONS
+from keras_vac.augment.policies import POLICIES
+from keras_vac.corruptions import table_for
+from keras_vac.errors import InputError, check_name, check_whole
+from keras_vac.images.framing import as_pillow
+
+RANDAUGMENT_OPERATIONS = tuple(name for name in OPERATIONS if name != "invert")
+_RANDAUGMENT_TOP, _AUTOAUGMENT_TOP = 30, 9
+
+
+@dataclass(frozen=True)
+class RandAugment(PixelAugmentation):
+    """Give each image `operations` of the 14, drawn with replacement, at `magnitude` out of 30."""
+
+    operations: int = 2
+    magnitude: float = 9
+
+    def __post_init__(self) -> None:
+        check_whole("operations", self.operations)
+        if not 0 <= self.magnitude <= _RANDAUGMENT_TOP:
+            raise InputError(f"magnitude must be from 0 to {_RANDAUGMENT_TOP}, not {self.magnitude!r}.")
+
+    def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        picks = random.integers(len(RANDAUGMENT_OPERATIONS), size=self.operations)
+        strength = self.magnitude / _RANDAUGMENT_TOP
+        return _run(image, [(RANDAUGMENT_OPERATIONS[pick], strength) for pick in picks], random)
+
+
+@dataclass(frozen=True)
+class AutoAugment(PixelAugmentation):
+    """Give each image one of the 25 pairs of operations of `policy`: "cifar10" or "imagenet", by default by size."""
+
+    policy: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.policy is not None:
+            check_name("policy", self.policy, POLICIES)
+
+    def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        pairs = POLICIES[self.policy or ("cifar10" if table_for(*image.shape[:2]) == "cifar" else "imagenet")]
+        pair = pairs[random.integers(len(pairs))]
+        steps = [(name, magnitude / _AUTOAUGMENT_TOP) for name, chance, magnitude in pair if random.random() < chance]
+        return _run(image, steps, random)
+
+
+def _run(image: np.ndarray, steps: Iterable[tuple[str, float]], random: np.random.Generator) -> np.ndarray:
+    picture = as_pillow(image)
+    for name, strength in steps:
+        picture = OPERATIONS[name](picture, strength if random.random() < 0.5 else -strength)
+    return np.asarray(picture).reshape(image.shape)

@@ -1,0 +1,46 @@
+"""Usage: keras-vac explain MODEL... --data=DATA --output=DIR_OR_PICTURE [--corruption=NAME] [--severity=N] [FLAGS]
+
+Draw the models' Grad-CAM maps side by side, with true and predicted labels. MODEL is a run folder or a .keras file.
+"""
+
+from absl import flags
+
+from keras_vac.cli.parsing import required_path
+from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_data_flags
+from keras_vac.cli.startup import start_keras
+from keras_vac.corruptions import BENCHMARK, VALIDATION
+from keras_vac.errors import InputError, check_name, check_whole
+from keras_vac.files import check_writable
+
+_ROWS, _MOST_ROWS = 6, 50
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_data_flags(values)
+    values.set_default("limit", _ROWS)
+    flags.DEFINE_string("output", None, "Name a .png, .svg or .pdf, or a folder for grad_cam.png.", values)
+    flags.DEFINE_string("corruption", None, "Corrupt the images first: fog, say.", values)
+    flags.DEFINE_integer("severity", 3, "1 to 5.", lower_bound=1, upper_bound=5, flag_values=values)
+    flags.DEFINE_integer("seed", 0, "Decides which images are shown.", flag_values=values)
+    define_classifier_flags(values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> None:
+    required_path(values, "data")
+    output = required_path(values, "output")
+    if output.suffix.lower() not in (".png", ".jpg", ".svg", ".pdf"):
+        output /= "grad_cam.png"
+    check_writable(output.parent)
+    if values.corruption:
+        check_name("corruption", values.corruption, (*BENCHMARK, *VALIDATION))
+    elif values["severity"].present:
+        raise InputError("--severity is that of a corruption. Name one with --corruption.")
+    check_whole("seed", values.seed, minimum=0)
+    if not 1 <= values.limit <= _MOST_ROWS:
+        raise InputError(f"--limit is the number of rows, from 1 to {_MOST_ROWS}, not {values.limit}.")
+    start_keras()
+    from keras_vac.evaluation.explain import explain
+
+    names = "corruption", "severity", "limit", "seed", "data_dir", "skip_bad_files"
+    explain(classifiers(values, arguments), values.data, output, **{name: getattr(values, name) for name in names})
+    print(f"Wrote {output}")

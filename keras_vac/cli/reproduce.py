@@ -1,0 +1,56 @@
+"""Usage: keras-vac reproduce TABLE --output=DIR [--recipe=NAME] [--data=DATA] [--seeds=0,1,2] [--dry_run] [FLAGS]
+
+Train and score every row of a paper's table, and print the figures beside the published ones. TABLE is architectures,
+strategies, augmentations, ablations, deficit, sigma or prelayernorm. Finished rows are skipped, so the same command
+resumes. Training flags apply to every row.
+"""
+
+from absl import flags
+
+from keras_vac.cli.parsing import required_path
+from keras_vac.cli.setting_flags import chosen_settings, define_setting_flags
+from keras_vac.cli.shared_flags import define_corruptions_from_flag
+from keras_vac.cli.startup import start_keras
+from keras_vac.errors import InputError, check_name, check_whole
+from keras_vac.experiments.plan import plan
+from keras_vac.experiments.tables import TABLES
+from keras_vac.files import check_writable
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("output", "runs/reproduce", "Name the folder for the runs and the tables.", values)
+    flags.DEFINE_list("seeds", ["0"], "Each row is trained with each of these.", values)
+    flags.DEFINE_list("rows", [], "Only these rows.", values)
+    flags.DEFINE_bool("dry_run", False, "List the rows and their commands, and run nothing.", values)
+    flags.DEFINE_integer("test_limit", None, "Score this many test images. Default: --limit.", flag_values=values)
+    define_corruptions_from_flag(values)
+    define_setting_flags(values)
+
+
+def run(values: flags.FlagValues, arguments: list[str]) -> None:
+    if len(arguments) != 1:
+        raise InputError(f"Name one table: {', '.join(TABLES)}.")
+    name, output, choices = arguments[0], required_path(values, "output"), chosen_settings(values)
+    check_name("table", name, TABLES)
+    if "seed" in choices or not values.seeds or not all(seed.isdecimal() for seed in values.seeds):
+        raise InputError("Give the seeds as a list of whole numbers, such as --seeds=0,1,2.")
+    if values.test_limit is not None:
+        check_whole("test_limit", values.test_limit)
+    table = TABLES[name]
+    if values.corruptions_from and "corruptions" not in table.suites:
+        raise InputError(f"The table {name} has no mCE. Leave --corruptions_from out.")
+    jobs = plan(table, choices, list(dict.fromkeys(map(int, values.seeds))), values.rows, output)
+    reading = {option: value for option in ("data_dir", "skip_bad_files") if (value := getattr(values, option))}
+    scoring = {**reading, "limit": values.test_limit or values.limit, "corruptions_from": values.corruptions_from}
+
+    if values.dry_run:
+        for job in jobs:
+            print(
+                f"# {job.row.name}, seed {job.choices['seed']}", *job.commands(table.suites, reading, scoring), sep="\n"
+            )
+        return
+    check_writable(output)
+    start_keras()
+    from keras_vac.experiments.reproduce import reproduce
+
+    print(f"\n{reproduce(name, jobs, output, reading, scoring)}\nWritten to {output / name}.md and .json")

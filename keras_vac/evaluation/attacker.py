@@ -1,0 +1,71 @@
+"""Untargeted ℓ∞ attacks on one model, with gradients taken through whatever serves it."""
+
+from typing import Any
+
+import numpy as np
+from keras import ops
+
+from keras_vac.errors import InputError, first_line
+from keras_vac.evaluation.gradients import compiled, gradient, require_tensorflow
+from keras_vac.evaluation.predictor import Predictor
+from keras_vac.scores import as_logits
+
+PGD_STEPS = 10
+# The steps together cover this many radii, enough to cross the ball from any start (Madry et al., 2018).
+_PGD_REACH = 2.5
+
+
+class Attacker:
+    """Images are float32 batches at the model's size. They and epsilon are in 0-255 units."""
+
+    def __init__(self, predictor: Predictor) -> None:
+        require_tensorflow("An attack")
+        self._predictor = predictor
+        self._slope = compiled(lambda images, labels: gradient(lambda moved: self._loss(moved, labels), images))
+        try:
+            self._ascent(
+                np.zeros((1, *predictor.framing.size, predictor.framing.channels), np.float32), np.zeros(1, int)
+            )
+        except InputError:
+            raise
+        except (TypeError, ValueError, AttributeError, LookupError, NotImplementedError) as error:
+            raise InputError(
+                f"No gradient can be taken through the model: {first_line(error)}. "
+                "Give a Keras model, a SavedModel with float input, or a function of TensorFlow operations."
+            ) from error
+
+    def fgsm(self, images: np.ndarray, labels: np.ndarray, epsilon: float) -> np.ndarray:
+        return np.clip(images + np.float32(epsilon) * self._ascent(images, labels), 0, 255)
+
+    def pgd(
+        self,
+        images: np.ndarray,
+        labels: np.ndarray,
+        epsilon: float,
+        seed: int,
+        numbers: np.ndarray,
+        steps: int = PGD_STEPS,
+    ) -> np.ndarray:
+        """Each image starts at a random point of its ball, which follows from the seed and the image's number."""
+        lowest, highest = np.maximum(images - np.float32(epsilon), 0), np.minimum(images + np.float32(epsilon), 255)
+        starts = [
+            np.random.default_rng([seed, number]).uniform(-epsilon, epsilon, images.shape[1:]) for number in numbers
+        ]
+        moved = np.clip(images + np.array(starts, np.float32), lowest, highest)
+        for _ in range(steps):
+            moved = np.clip(
+                moved + np.float32(_PGD_REACH * epsilon / steps) * self._ascent(moved, labels), lowest, highest
+            )
+        return moved
+
+    def _ascent(self, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        return np.sign(np.nan_to_num(self._slope(images, labels.astype(np.int32)).numpy()))
+
+    def _loss(self, images: Any, labels: Any) -> Any:
+        """The log-odds against the label. Its gradient points as cross-entropy's does, but never rounds to zero."""
+        predictor = self._predictor
+        logits = as_logits(predictor.opened.trace(images), predictor.outputs, ops)
+        is_label = ops.one_hot(labels, predictor.class_count) > 0
+        return ops.logsumexp(ops.where(is_label, -1e30, logits), axis=1) - ops.sum(
+            ops.where(is_label, logits, 0.0), axis=1
+        )

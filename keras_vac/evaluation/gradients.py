@@ -1,0 +1,38 @@
+"""Automatic differentiation, which Keras leaves to its backend."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from keras_vac.errors import InputError
+
+
+def require_tensorflow(needed_by: str) -> None:
+    if keras.backend.backend() != "tensorflow":
+        raise InputError(f"{needed_by} takes its gradients with TensorFlow. Run it with KERAS_BACKEND unset.")
+
+
+def gradient(function: Callable[[Any], Any], images: Any) -> Any:
+    """The gradient of the sum of `function(images)` for the images."""
+    return inner_gradient(lambda images: (function(images), images), images)[1]
+
+
+def inner_gradient(function: Callable[[Any], tuple[Any, Any]], images: Any) -> tuple[Any, Any]:
+    """`function` returns a value and a tensor that led to it. Returns that tensor, and the value's gradient for it."""
+    import tensorflow as tf
+
+    images = tf.convert_to_tensor(images)
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(images)
+        value, inner = function(images)
+    slope = tape.gradient(value, inner)
+    if slope is None:
+        raise InputError("No gradient reaches the model's input. Give one whose steps are all differentiable floats.")
+    return inner, slope
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    import tensorflow as tf
+
+    return tf.function(function, reduce_retracing=True, autograph=False)

@@ -1,0 +1,31 @@
+"""The layer of curriculum by smoothing (Sinha et al., 2020)."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from keras_vac.layers.tiles import Tensor
+
+
+@keras.saving.register_keras_serializable(package="keras_vac")
+class Smoothing(keras.layers.Layer):
+    """A normalised 3×3 Gaussian over each channel, padded with zeros.
+
+    `sigma` starts at 1. It is a weight that is not trained, so it is set without retracing and is saved with the model.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.input_spec = keras.InputSpec(ndim=4)
+
+    def build(self, input_shape: tuple[int, ...]) -> None:
+        self.sigma = self.add_weight(shape=(), initializer="ones", trainable=False, autocast=False, name="sigma")
+
+    def call(self, features: Tensor) -> Tensor:
+        taps = ops.softmax(ops.array([-0.5, 0.0, -0.5]) / ops.square(self.sigma))
+        kernel = ops.tile(ops.outer(taps, taps)[:, :, None, None], (1, 1, features.shape[-1], 1))
+        return ops.depthwise_conv(features, ops.cast(kernel, features.dtype), padding="same")
+
+    def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
+        return input_shape

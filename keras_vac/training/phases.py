@@ -1,0 +1,56 @@
+"""What is compiled and fitted for which epochs. Only FixRes needs more than one phase."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import keras
+
+from keras_vac.methods import AdversarialTraining, SuperLoss, at_resolution, freeze_features
+from keras_vac.training.optimizers import make_optimizer
+from keras_vac.training.settings import Settings
+
+# The curriculum paper gives none of these.
+_FIXRES_SCALE, _FIXRES_TUNING_SHARE, _FIXRES_TUNING_RATE = 28 / 32, 0.1, 0.01
+_MANY_CLASSES, _SUPERLOSS_FOR_MANY = 100, 0.25
+
+
+@dataclass(frozen=True)
+class Phase:
+    """`compile` returns the model to fit until `last_epoch`. It trains the weights of the run's own model."""
+
+    last_epoch: int
+    compile: Callable[[], keras.Model]
+
+
+def phases(model: keras.Model, settings: Settings, steps_per_epoch: int) -> list[Phase]:
+    if settings.method != "fixres":
+        return [Phase(settings.epochs, lambda: _compiled(model, settings, steps_per_epoch))]
+
+    tuning_epochs = max(round(_FIXRES_TUNING_SHARE * settings.epochs), 1)
+    small = replace(settings, epochs=settings.epochs - tuning_epochs)
+    rate = _FIXRES_TUNING_RATE * settings.learning_rate
+    tuning = replace(settings, epochs=tuning_epochs, learning_rate=rate, warmup=0, rate_cuts=())
+    height, width = (round(side * _FIXRES_SCALE) for side in settings.image_size)
+    shrinking = at_resolution(model, (height, width))
+
+    def compile_classifier() -> keras.Model:
+        freeze_features(model)
+        return _compiled(model, tuning, steps_per_epoch)
+
+    return [
+        Phase(small.epochs, lambda: _compiled(shrinking, small, steps_per_epoch)),
+        Phase(settings.epochs, compile_classifier),
+    ]
+
+
+def _compiled(model: keras.Model, settings: Settings, steps_per_epoch: int) -> keras.Model:
+    loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
+    if settings.method == "superloss":
+        regularisation = _SUPERLOSS_FOR_MANY if model.output_shape[-1] >= _MANY_CLASSES else 1.0
+        loss = SuperLoss(regularisation, label_smoothing=settings.label_smoothing)
+    if "adversarial" in settings.augment:
+        model = AdversarialTraining(model)
+    optimizer = make_optimizer(settings, steps_per_epoch, model)
+    model.compile(optimizer, loss, metrics=[keras.metrics.CategoricalAccuracy("accuracy")])
+    optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
+    return model

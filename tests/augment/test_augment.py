@@ -1,0 +1,166 @@
+import sys
+from collections import Counter
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image, ImageEnhance, ImageOps
+from scipy import stats
+
+import keras_vac as vac
+from keras_vac.augment import AutoAugment, ColorJitter, CutMix, MixUp, RandAugment
+from keras_vac.augment.policies import POLICIES
+
+PIXELS = np.random.default_rng(0).integers(30, 220, (32, 40, 3), np.uint8)
+PICTURE = Image.fromarray(PIXELS)
+
+
+def moved(down, right):
+    """Read each pixel from `down(column)` rows lower and `right(row)` columns further right, or black."""
+    rows, columns = np.mgrid[:32, :40]
+    rows, columns = (
+        np.floor(place + 0.5 + shift + 1e-9).astype(int)
+        for place, shift in [(rows, down(columns)), (columns, right(rows))]
+    )
+    inside = (rows >= 0) & (rows < 32) & (columns >= 0) & (columns < 40)
+    return PIXELS[rows.clip(0, 31), columns.clip(0, 39)] * inside[..., None]
+
+
+def outcomes_at_magnitude_9():
+    """What each operation may give, by Pillow or by index, at the magnitudes that torchvision lists for 9 of 30."""
+    both = lambda make: [np.asarray(make(sign)) for sign in (1, -1)]  # noqa: E731
+    enhancers = ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Sharpness
+    return {
+        "identity": [PIXELS],
+        "shear_x": both(lambda sign: moved(lambda _: 0, lambda rows: sign * 0.09 * (rows + 0.5))),
+        "shear_y": both(lambda sign: moved(lambda columns: sign * 0.09 * (columns + 0.5), lambda _: 0)),
+        "translate_x": both(lambda sign: moved(lambda _: 0, lambda _: sign * 5)),
+        "translate_y": both(lambda sign: moved(lambda _: sign * 4, lambda _: 0)),
+        "rotate": both(lambda sign: PICTURE.rotate(9 * sign)),
+        **{kind.__name__: both(lambda sign, kind=kind: kind(PICTURE).enhance(1 + 0.27 * sign)) for kind in enhancers},
+        "posterize": [PIXELS & 0b11111110],
+        "solarize": [np.where(PIXELS >= 178.5, 255 - PIXELS, PIXELS)],
+        "autocontrast": [np.asarray(ImageOps.autocontrast(PICTURE))],
+        "equalize": [np.asarray(ImageOps.equalize(PICTURE))],
+    }
+
+
+def copies(count):
+    return np.repeat(PIXELS[None], count, axis=0)
+
+
+def test_randaugment_gives_each_image_one_of_the_14_operations_evenly_in_either_direction():
+    known = {
+        image.tobytes(): (name, side)
+        for name, images in outcomes_at_magnitude_9().items()
+        for side, image in enumerate(images)
+    }
+    images, _ = RandAugment(operations=1)(copies(1400), None, np.random.default_rng(0))
+    drawn = [known[image.tobytes()] for image in images]
+    assert set(drawn) == set(known.values())
+    assert stats.chisquare(list(Counter(name for name, _ in drawn).values())).pvalue > 0.001
+
+
+def test_randaugment_chains_two_by_default():
+    images, _ = RandAugment()(copies(400), None, np.random.default_rng(0))
+    assert len({image.tobytes() for image in images}) > 150
+
+
+@pytest.mark.parametrize("policy", POLICIES)
+def test_autoaugment_leaves_alone_as_many_images_as_its_policy_says(policy):
+    pairs = POLICIES[policy]
+    assert len(pairs) == 25
+
+    def idle(name, chance, magnitude):
+        ignores_magnitude = name in ("invert", "equalize", "autocontrast")
+        return 1 if not ignores_magnitude and magnitude <= (name == "posterize") else 1 - chance
+
+    images, _ = AutoAugment(policy)(copies(2000), None, np.random.default_rng(0))
+    unchanged = int((images == PIXELS).all((1, 2, 3)).sum())
+    assert stats.binomtest(unchanged, 2000, np.mean([idle(*a) * idle(*b) for a, b in pairs])).pvalue > 0.001
+
+
+def test_autoaugment_has_the_published_first_pairs_and_picks_by_size():
+    assert POLICIES["cifar10"][1] == (("rotate", 0.7, 2), ("translate_x", 0.3, 9))
+    assert POLICIES["imagenet"][0] == (("posterize", 0.4, 8), ("rotate", 0.6, 9))
+    for batch, policy in [(copies(9), "cifar10"), (copies(9).repeat(3, 1).repeat(3, 2), "imagenet")]:
+        by_size, named = (AutoAugment(name)(batch, None, np.random.default_rng(0))[0] for name in (None, policy))
+        np.testing.assert_array_equal(by_size, named)
+
+
+def flat(count):
+    """Image i is all i, and of class i."""
+    return np.broadcast_to(np.arange(count, dtype=np.uint8)[:, None, None, None], (count, 12, 20, 1)), np.arange(count)
+
+
+def test_cutmix_weighs_labels_by_the_pasted_area():
+    images, labels = CutMix(num_classes=200)(*flat(200), np.random.default_rng(0))
+    np.testing.assert_allclose(labels, [np.bincount(image.ravel(), minlength=200) / 240 for image in images], atol=1e-6)
+    for own, image in enumerate(images):
+        rows, columns = np.nonzero(image[..., 0] != own)
+        assert not len(rows) or len(rows) == (np.ptp(rows) + 1) * (np.ptp(columns) + 1)
+    assert len(set(labels.diagonal())) > 40
+
+
+def test_mixup_blends_images_as_it_blends_labels_with_uniform_shares():
+    images, labels = MixUp(num_classes=250)(*flat(250), np.random.default_rng(0))
+    np.testing.assert_allclose(images[:, 3, 4, 0], labels @ np.arange(250), atol=1e-3)
+    assert stats.kstest(labels.diagonal(), "uniform").pvalue > 0.001
+
+
+def test_floats_are_augmented_as_the_pixels_they_stand_for():
+    expected, _ = ColorJitter()(copies(4), None, np.random.default_rng(0))
+    scaled, _ = ColorJitter(value_range=(-1, 1))(copies(4) / 127.5 - 1, None, np.random.default_rng(0))
+    np.testing.assert_allclose(scaled, expected / 127.5 - 1, atol=1e-9)
+    with pytest.raises(vac.InputError, match="value_range"):
+        RandAugment()(copies(4) / 255, None, np.random.default_rng(0))
+
+
+def batches(structure=lambda images, labels: (images, labels)):
+    return tf.data.Dataset.from_tensor_slices(structure(copies(12), np.arange(12) % 3)).batch(4)
+
+
+def test_apply_follows_its_seed_and_draws_anew_each_epoch():
+    def epochs(seed):
+        keras.utils.set_random_seed(0)
+        dataset = RandAugment().apply(batches(lambda images, _: {"images": images}), seed)
+        return [batch["images"].numpy().tobytes() for one in (dataset, dataset.repeat(2)) for batch in one]
+
+    first = epochs(0)
+    assert len(set(first)) == 9
+    assert epochs(0) == first != epochs(1)
+
+
+def test_they_compose_with_the_curriculum_under_plain_fit(colour_model):
+    curriculum, model = vac.BlurCurriculum(), colour_model((32, 40))
+    dataset = curriculum.apply(batches())
+    for augmentation in (AutoAugment(), CutMix(num_classes=3), MixUp()):
+        dataset = augmentation.apply(dataset)
+    assert len(dataset) == 3 and dataset.element_spec[1].shape.as_list() == [None, 3]
+    model.compile("sgd", keras.losses.CategoricalCrossentropy(from_logits=True))
+    history = model.fit(dataset, epochs=5, callbacks=[curriculum], verbose=0, shuffle=False).history
+    assert history["blur_sigma"][0] > 1 > history["blur_sigma"][-1] and np.isfinite(history["loss"]).all()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: MixUp().apply(batches()), "num_classes"),
+        (lambda: MixUp(num_classes=3).apply(batches(lambda x, y: (x, y, y))), "Sample weights"),
+        (lambda: RandAugment().apply(batches().unbatch()), "Batch before"),
+        (lambda: RandAugment(magnitude=31), "from 0 to 30"),
+        (lambda: AutoAugment("cifar"), "Did you mean 'cifar10'"),
+    ],
+)
+def test_bad_input(make, message):
+    with pytest.raises(vac.InputError, match=message):
+        make()
+
+
+def test_keras_cv_without_its_extra(npz, tmp_path, refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "keras_cv", None)
+    assert "[keras-cv]" in refusal(
+        "train", f"--data={npz}", f"--output={tmp_path / 'run'}", "--augment=keras_cv.AugMix"
+    )
+    assert not (tmp_path / "run").exists()

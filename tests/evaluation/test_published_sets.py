@@ -1,0 +1,111 @@
+"""Small sets in the published layouts. A picture's colour is the class that the model will answer."""
+
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import keras_vac as vac
+from keras_vac.corruptions import BENCHMARK, GROUPS
+from keras_vac.evaluation.cells import Cell
+from keras_vac.evaluation.classes import Classes
+from keras_vac.evaluation.tally import Tally
+
+LABELS = np.array([0, 1, 2, 0, 1, 2])
+# How many of the six images are made wrong in each cell.
+WRONG = {name: [(row + severity) % 7 for severity in range(1, 6)] for row, name in enumerate(BENCHMARK)}
+
+
+def pictures(wrong=0):
+    answers = np.where(np.arange(6) < wrong, (LABELS + 1) % 3, LABELS)
+    images = np.zeros((6, 16, 16, 3), np.uint8)
+    images[:, :2] = 255 * np.eye(3)[answers][:, None, None]  # At the edge, where a second crop would lose it.
+    return images
+
+
+def top_edge(images):
+    return images[:, 0].mean(1)
+
+
+def write_classes(folder, images, names="abc"):
+    for index, (image, label) in enumerate(zip(images, LABELS, strict=True)):
+        if label < len(names):
+            (folder / names[label]).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / names[label] / f"{index}.JPEG", quality=95, subsampling=0)
+
+
+@pytest.fixture
+def arrays(tmp_path):
+    np.save(tmp_path / "labels.npy", np.tile(LABELS, 5).astype(np.uint8))
+    for name, counts in WRONG.items():
+        np.save(tmp_path / f"{name}.npy", np.concatenate([pictures(count) for count in counts]))
+    return tmp_path
+
+
+@pytest.fixture
+def tree(tmp_path):
+    for group, names in GROUPS.items():
+        for name in names:
+            for severity, count in enumerate(WRONG[name], 1):
+                write_classes(
+                    tmp_path / "C" / (group if group != "blur" else "") / name / str(severity), pictures(count)
+                )
+    (tmp_path / "C/zoom_blur/2/a/.DS_Store").touch()
+    return tmp_path / "C"
+
+
+def scored(source, clean=None):
+    model = vac.Classifier(top_edge, class_names=list("abc"), crop_fraction=0.5)
+    clean = clean or (pictures()[::-1], LABELS[::-1])  # In another order than the corrupted ones.
+    results = vac.evaluate({"m": model}, clean, ["corruptions"], corruptions_from=source)
+    return results.to_dict()["models"]["m"]["corruptions"]
+
+
+@pytest.mark.parametrize("layout", ["arrays", "tree"])
+def test_each_cell_is_read_from_its_own_place(layout, request):
+    source = request.getfixturevalue(layout)
+    block = scored(source)
+    assert block["errors"] == {name: [100 * count / 6 for count in counts] for name, counts in WRONG.items()}
+    assert block["source"] == f"files in {source.name}" and "alexnet_mce" not in block
+
+
+def test_a_tree_serves_a_subset_of_its_classes(tree, tmp_path):
+    write_classes(tmp_path / "clean", pictures(), names="ab")
+    block = scored(tree, tmp_path / "clean")
+    assert block["images"] == 4 and block["errors"]["gaussian_noise"] == [25, 50, 50, 75, 100]
+
+
+@pytest.mark.parametrize(
+    ("layout", "damage", "message"),
+    [
+        ("arrays", lambda root: (root / "fog.npy").unlink(), "lacks fog.npy"),
+        (
+            "arrays",
+            lambda root: np.save(root / "fog.npy", np.load(root / "fog.npy")[:24]),
+            "fog.npy has the wrong length",
+        ),
+        ("arrays", lambda root: (root / "fog.npy").write_bytes((root / "fog.npy").read_bytes()[:900]), "cut short"),
+        ("arrays", lambda root: np.save(root / "labels.npy", LABELS), "labels.npy has the wrong length"),
+        ("arrays", lambda root: np.save(root / "labels.npy", np.tile(LABELS * 40, 5)), "81 classes"),
+        ("tree", lambda root: shutil.rmtree(root / "weather/fog"), "lacks fog"),
+        ("tree", lambda root: shutil.rmtree(root / "weather/fog/4"), "lacks the severities fog/4"),
+        ("tree", lambda root: shutil.rmtree(root / "weather/fog/4/b"), "lacks the class 'b'"),
+        ("tree", lambda root: (root / "weather/fog/4/b/1.JPEG").unlink(), "wrong length.*5 images"),
+    ],
+)
+def test_an_incomplete_set_gives_no_figure(layout, damage, message, request):
+    damage(source := request.getfixturevalue(layout))
+    with pytest.raises(vac.InputError, match=message):
+        scored(source)
+
+
+def test_a_model_with_alexnets_errors_has_a_normalised_mce_of_100():
+    published = [886, 894, 923, 820, 826, 786, 798, 867, 827, 819, 565, 853, 646, 718, 607]  # For each 1,000 images.
+    tally = Tally(Classes(np.arange(1000), list(map(str, range(1000)))), (224, 224))
+    for name, wrong in zip(BENCHMARK, published, strict=True):
+        logits = np.eye(1000, dtype="f4")
+        logits[:wrong] *= -1
+        for severity in range(1, 6):
+            tally.add(Cell("corruptions", name, severity), 0, logits)
+    assert tally.block("corruptions")["alexnet_mce"] == pytest.approx(100, abs=0.03)
