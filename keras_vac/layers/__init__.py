@@ -2,7 +2,16 @@
 
 from keras_vac.layers.encoder_block import EncoderBlock
 from keras_vac.layers.patch_embedding import PATCH_NORMS, PatchEmbedding
+from keras_vac.layers.smoothing import Smoothing
 from keras_vac.layers.standardised_conv import StandardisedConv2D
 from keras_vac.layers.swin import PatchMerging, SwinBlock
 
-__all__ = ["PATCH_NORMS", "EncoderBlock", "PatchEmbedding", "PatchMerging", "StandardisedConv2D", "SwinBlock"]
+__all__ = [
+    "PATCH_NORMS",
+    "EncoderBlock",
+    "PatchEmbedding",
+    "PatchMerging",
+    "Smoothing",
+    "StandardisedConv2D",
+    "SwinBlock",
+]

@@ -55,6 +55,8 @@ def _resnet(depths: tuple[int, ...], **shape: Any) -> Network:
 NETWORKS = {
     "quick_cnn": Network("quick_cnn", CIFAR_PIXELS),
     "preact_resnet18": Network("preact_resnet", CIFAR_PIXELS, {"depths": (2, 2, 2, 2)}),
+    "all_conv": Network("all_conv", CIFAR_PIXELS),
+    "resnet56": Network("cifar_resnet", CIFAR_PIXELS, {"blocks_in_a_stage": 9}),
     "quick_vit": Network(
         "vit",
         CENTRED_PIXELS,
@@ -79,6 +81,8 @@ NETWORKS = {
     "resnet50": _resnet((3, 4, 6, 3)),
     "wide_resnet50_2": _resnet((3, 4, 6, 3), widen=2),
     "resnext50_32x4d": _resnet((3, 4, 6, 3), widen=2, groups=32),
+    "mobilenet_v2": Network("mobilenet", IMAGENET_PIXELS),
+    "convnext_tiny": Network("convnext", IMAGENET_PIXELS, {"depths": (3, 3, 9, 3), "widths": (96, 192, 384, 768)}),
     "efficientnet_v2_l": Network("efficientnet", CENTRED_PIXELS),
 }
 

@@ -17,6 +17,7 @@ ARGUMENTS = {
     layers.StandardisedConv2D: {"filters": 4, "kernel_size": [3, 3], "strides": [2, 2], "padding": "same"},
     layers.SwinBlock: {"heads": 2, "mlp_width": 7, "window_size": 3, "shifted": True, "dropout": 0.5, "epsilon": 0.3},
     layers.PatchMerging: {"epsilon": 0.4},
+    layers.Smoothing: {},
 }
 RELOAD = """
 import json, sys

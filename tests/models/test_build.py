@@ -16,6 +16,8 @@ IMAGENET_PARAMETERS = {
     "wide_resnet50_2": 68_883_240,
     "resnext50_32x4d": 25_028_904,
     "efficientnet_v2_l": 118_515_272,
+    "mobilenet_v2": 3_504_872,
+    "convnext_tiny": 28_589_128,
     "vit_tiny": 5_717_416,
     "vit_small": 22_050_664,
     "vit_base": 86_567_656,
@@ -26,7 +28,13 @@ IMAGENET_PARAMETERS = {
     "swin_base": 87_768_224,
     "swin_large": 196_532_476,
 }
-CIFAR_PARAMETERS = {"preact_resnet18": 11_172_170, "quick_cnn": 292_954, "quick_vit": 141_898}
+CIFAR_PARAMETERS = {
+    "all_conv": 1_409_674,
+    "resnet56": 853_018,
+    "preact_resnet18": 11_172_170,
+    "quick_cnn": 292_954,
+    "quick_vit": 141_898,
+}
 
 
 @pytest.fixture
