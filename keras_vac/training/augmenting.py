@@ -11,7 +11,8 @@ from keras_vac.augment.base import Augmentation
 from keras_vac.augment.keras_cv_layers import PREFIX, keras_cv_layer
 from keras_vac.training.settings import Settings
 
-Step = Callable[[tf.Tensor, tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor]]
+Batch = tuple[tf.Tensor, tf.Tensor]
+Step = Callable[[tf.Tensor, Batch], Batch]
 _ON_PIXELS = {"randaugment": RandAugment(), "autoaugment": AutoAugment()}
 _MIXING = {"cutmix": CutMix(), "mixup": MixUp()}
 
@@ -39,7 +40,9 @@ def _numpy_step(augmentations: list[Augmentation], random_for: Callable[[int], n
             images, labels = augmentation(images, labels, random)
         return images.astype(np.float32), labels
 
-    def step(number: tf.Tensor, images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    @tf.autograph.experimental.do_not_convert
+    def step(number: tf.Tensor, batch: Batch) -> Batch:
+        images, labels = batch
         results = tf.numpy_function(augment, [number, images, labels], [tf.float32, tf.float32], stateful=False)
         return tf.ensure_shape(results[0], images.shape), tf.ensure_shape(results[1], labels.shape)
 
@@ -47,8 +50,9 @@ def _numpy_step(augmentations: list[Augmentation], random_for: Callable[[int], n
 
 
 def _layer_step(layer: Any) -> Step:
-    def step(number: tf.Tensor, images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        batch = layer({"images": tf.cast(images, tf.float32), "labels": labels})
-        return tf.ensure_shape(batch["images"], images.shape), tf.ensure_shape(batch["labels"], labels.shape)
+    def step(number: tf.Tensor, batch: Batch) -> Batch:  # KerasCV's layers rely on AutoGraph.
+        images, labels = batch
+        result = layer({"images": tf.cast(images, tf.float32), "labels": labels})
+        return tf.ensure_shape(result["images"], images.shape), tf.ensure_shape(result["labels"], labels.shape)
 
     return step

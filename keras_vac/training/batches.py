@@ -46,8 +46,7 @@ class Batches:
         if curriculum:
             batches = curriculum.apply(batches)
         for augment in self._augmentations:
-            step = tf.autograph.experimental.do_not_convert(lambda number, batch, run=augment: run(number, *batch))
-            batches = tf.data.Dataset.zip(steps, batches).map(step, tf.data.AUTOTUNE, deterministic=True)
+            batches = tf.data.Dataset.zip(steps, batches).map(augment, tf.data.AUTOTUNE, deterministic=True)
         return _for_model(batches)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
