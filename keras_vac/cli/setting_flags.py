@@ -44,6 +44,8 @@ def define_setting_flags(values: flags.FlagValues) -> None:
         (flags.DEFINE_bool, "resplit", "Pool the data's own splits, and divide them 70:15:15."),
         (flags.DEFINE_integer, "split_seed", "Decides which images are held out, and those of --limit. Default: 0."),
         (flags.DEFINE_integer, "seed", "Decides the first weights, the order, crops and blur. Default: 0."),
+        (flags.DEFINE_string, "precision", f"One of {', '.join(CHOICES['precision'])}. Default: by the device."),
+        (flags.DEFINE_bool, "xla", "Compile the training step with XLA. Default: on a single GPU."),
     ]
     for define, name, explanation in settings:
         define(name, None, explanation, flag_values=values)

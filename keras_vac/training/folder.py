@@ -109,4 +109,5 @@ def _deciding(config: dict[str, Any]) -> dict[str, Any]:
     return config["settings"] | {
         "data": f"content {config['data']['fingerprint']}",
         "workers": config["hardware"]["workers"],
+        "precision": config["hardware"]["precision"],
     }

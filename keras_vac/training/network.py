@@ -8,6 +8,7 @@ import numpy as np
 from keras_vac import models
 from keras_vac.errors import InputError
 from keras_vac.methods import with_smoothing
+from keras_vac.models.anatomy import all_layers
 from keras_vac.training.inputs import Inputs
 from keras_vac.training.recipes import is_pretrained
 from keras_vac.training.settings import Settings
@@ -15,10 +16,15 @@ from keras_vac.training.settings import Settings
 _CALIBRATION_IMAGES = 32
 
 
-def make_model(settings: Settings, inputs: Inputs) -> keras.Model:
+def make_model(settings: Settings, inputs: Inputs, precision: str) -> keras.Model:
     keras.utils.set_random_seed(settings.seed)
-    model = _network(settings, inputs)
-    return with_smoothing(model) if settings.method == "cbs" else model
+    before = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(precision)
+    try:
+        model = _network(settings, inputs)
+        return with_smoothing(model) if settings.method == "cbs" else model
+    finally:
+        keras.config.set_dtype_policy(before)
 
 
 def _network(settings: Settings, inputs: Inputs) -> keras.Model:
@@ -39,9 +45,10 @@ def _network(settings: Settings, inputs: Inputs) -> keras.Model:
 
 
 def for_inference(model: keras.Model, weights: list[np.ndarray]) -> keras.Model:
-    """A copy with no optimizer and no tie to a distribution strategy."""
+    """A float32 copy with no optimizer and no tie to a distribution strategy."""
     copy = keras.Model.from_config(model.get_config())
     copy.set_weights(weights)
-    for layer in copy.layers:  # FixRes leaves most of them frozen.
-        layer.trainable = True
+    for layer in all_layers(copy):
+        layer.dtype_policy = "float32"
+        layer.trainable = True  # FixRes leaves most of them frozen.
     return copy

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import keras
 
 from keras_vac.methods import AdversarialTraining, SuperLoss, at_resolution, freeze_features
+from keras_vac.training.hardware import Execution
 from keras_vac.training.optimizers import make_optimizer
 from keras_vac.training.settings import Settings
 
@@ -22,9 +23,9 @@ class Phase:
     compile: Callable[[], keras.Model]
 
 
-def phases(model: keras.Model, settings: Settings, steps_per_epoch: int) -> list[Phase]:
+def phases(model: keras.Model, settings: Settings, steps_per_epoch: int, execution: Execution) -> list[Phase]:
     if settings.method != "fixres":
-        return [Phase(settings.epochs, lambda: _compiled(model, settings, steps_per_epoch))]
+        return [Phase(settings.epochs, lambda: _compiled(model, settings, steps_per_epoch, execution))]
 
     tuning_epochs = max(round(_FIXRES_TUNING_SHARE * settings.epochs), 1)
     small = replace(settings, epochs=settings.epochs - tuning_epochs)
@@ -35,15 +36,15 @@ def phases(model: keras.Model, settings: Settings, steps_per_epoch: int) -> list
 
     def compile_classifier() -> keras.Model:
         freeze_features(model)
-        return _compiled(model, tuning, steps_per_epoch)
+        return _compiled(model, tuning, steps_per_epoch, execution)
 
     return [
-        Phase(small.epochs, lambda: _compiled(shrinking, small, steps_per_epoch)),
+        Phase(small.epochs, lambda: _compiled(shrinking, small, steps_per_epoch, execution)),
         Phase(settings.epochs, compile_classifier),
     ]
 
 
-def _compiled(model: keras.Model, settings: Settings, steps_per_epoch: int) -> keras.Model:
+def _compiled(model: keras.Model, settings: Settings, steps_per_epoch: int, execution: Execution) -> keras.Model:
     loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
     if settings.method == "superloss":
         regularisation = _SUPERLOSS_FOR_MANY if model.output_shape[-1] >= _MANY_CLASSES else 1.0
@@ -51,6 +52,14 @@ def _compiled(model: keras.Model, settings: Settings, steps_per_epoch: int) -> k
     if "adversarial" in settings.augment:
         model = AdversarialTraining(model)
     optimizer = make_optimizer(settings, steps_per_epoch, model)
-    model.compile(optimizer, loss, metrics=[keras.metrics.CategoricalAccuracy("accuracy")])
+    if execution.precision == "mixed_float16":
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+    model.compile(
+        optimizer,
+        loss,
+        metrics=[keras.metrics.CategoricalAccuracy("accuracy")],
+        jit_compile=execution.xla,
+        steps_per_execution=execution.steps_per_execution,
+    )
     optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
     return model

@@ -17,6 +17,7 @@ from keras_vac.training.batches import Batches, validation_batches
 from keras_vac.training.checkpoint import Checkpoint
 from keras_vac.training.cluster import Cluster
 from keras_vac.training.folder import RunWriter
+from keras_vac.training.hardware import execution_for
 from keras_vac.training.inputs import Inputs, read_inputs
 from keras_vac.training.monitor import Monitor, best_epoch
 from keras_vac.training.network import for_inference, make_model
@@ -45,18 +46,20 @@ def train(
     cluster.from_chief(writer.check)
     settings, inputs = read_inputs(choices, data_dir, skip_bad_files)
     batches = Batches(inputs.train, inputs.class_count, settings, cluster.worker, cluster.workers, cluster.replicas)
+    execution = execution_for(settings, cluster.device, cluster.replicas, batches.steps_per_epoch)
+    hardware = {"device": cluster.device, "replicas": cluster.replicas, "workers": cluster.workers, **asdict(execution)}
     with cluster.strategy.scope():
-        model = make_model(settings, inputs)
-        stages = phases(model, settings, batches.steps_per_epoch)
+        model = make_model(settings, inputs, execution.precision)
+        stages = phases(model, settings, batches.steps_per_epoch, execution)
 
     with ExitStack() as claim:
 
         def begin() -> bytes:
             claim.enter_context(writer.locked())
-            return writer.begin(_config(settings, inputs, cluster), inputs.file_digests)
+            return writer.begin(_config(settings, inputs, hardware), inputs.file_digests)
 
         stored = cluster.from_chief(begin)
-        print(_plan(settings, inputs, model, cluster), flush=True)
+        print(_plan(settings, inputs, model, hardware), flush=True)
         checkpoint = Checkpoint.from_bytes(stored) if stored else Checkpoint()
         if stored:
             print(f"Resuming after epoch {len(checkpoint.history)}", flush=True)
@@ -114,7 +117,7 @@ def _fit(
                 )
 
 
-def _config(settings: Settings, inputs: Inputs, cluster: Cluster) -> dict[str, Any]:
+def _config(settings: Settings, inputs: Inputs, hardware: dict[str, Any]) -> dict[str, Any]:
     splits = {"train": inputs.train, "validation": inputs.validation or (), "test": inputs.test}
     return {
         "format": runs.FORMAT,
@@ -123,12 +126,12 @@ def _config(settings: Settings, inputs: Inputs, cluster: Cluster) -> dict[str, A
         "input": asdict(settings.framing),
         "class_names": inputs.train.class_names,
         "data": {"images": {name: len(split) for name, split in splits.items()}, "fingerprint": inputs.fingerprint},
-        "hardware": {"device": cluster.device, "replicas": cluster.replicas, "workers": cluster.workers},
+        "hardware": hardware,
         "versions": versions(),
     }
 
 
-def _plan(settings: Settings, inputs: Inputs, model: keras.Model, cluster: Cluster) -> str:
+def _plan(settings: Settings, inputs: Inputs, model: keras.Model, hardware: dict[str, Any]) -> str:
     height, width = settings.image_size
     curriculum = settings.curriculum
     if settings.schedule and settings.schedule.segments:
@@ -137,7 +140,7 @@ def _plan(settings: Settings, inputs: Inputs, model: keras.Model, cluster: Clust
     extras = [name for name in (settings.method, *settings.augment) if name != "none"]
     return (
         f"Recipe {settings.recipe}: {settings.model} ({model.count_params():,} parameters) at {height}x{width} px, "
-        f"{settings.epochs} epochs, on {cluster.replicas} {cluster.device}\n"
+        f"{settings.epochs} epochs, on {hardware['replicas']} {hardware['device']} in {hardware['precision']}\n"
         f"Data: {len(inputs.train):,} training, {len(inputs.validation or ()):,} validation and "
         f"{len(inputs.test):,} test images of {inputs.class_count} classes\n"
         f"Curriculum: {curriculum}{''.join(f'; with {name}' for name in extras)}"

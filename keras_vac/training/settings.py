@@ -17,6 +17,7 @@ CHOICES = {
     "crop": CROPS,
     "keep": ("last", "best"),
     "patch_norm": ("none", "pre", "dual"),
+    "precision": ("float32", "mixed_bfloat16", "mixed_float16"),
 }
 AUGMENTATIONS = ("mixup", "cutmix", "randaugment", "autoaugment", "adversarial")
 MAX_IMAGE_SIZE = 2048
@@ -60,6 +61,8 @@ class Settings:
     split_seed: int = 0
     limit: int | None = None
     seed: int = 0
+    precision: str | None = None
+    xla: bool | None = None
 
     @property
     def framing(self) -> Framing:

@@ -1,0 +1,51 @@
+"""How a training step is computed: its precision, XLA, and the steps in one call. The device decides the defaults."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import keras
+
+from keras_vac.training.settings import Settings
+
+_MOST_STEPS_IN_A_CALL = 32
+# NVIDIA's compute capabilities from which each half precision has tensor cores.
+_GPU_PRECISIONS = ((8, "mixed_bfloat16"), (7, "mixed_float16"), (0, "float32"))
+
+
+@dataclass(frozen=True)
+class Execution:
+    precision: str
+    xla: bool
+    steps_per_execution: int
+
+
+def execution_for(settings: Settings, device: str, replicas: int, steps_per_epoch: int) -> Execution:
+    on_tensorflow = keras.backend.backend() == "tensorflow"
+    if device == "CPU":
+        # Only oneDNN, which XLA bypasses, has fast CPU convolutions and makes use of bfloat16 instructions.
+        precision = "mixed_bfloat16" if on_tensorflow and _cpu_has_bfloat16() else "float32"
+        xla, steps = not on_tensorflow, 1
+    else:
+        capability = _compute_capability()
+        precision = next(name for lowest, name in _GPU_PRECISIONS if capability >= lowest)
+        xla = replicas == 1  # XLA cannot compile a step that synchronises replicas.
+        # Keras finishes a call past the end of an epoch, so the steps must divide it.
+        steps = max(n for n in range(1, _MOST_STEPS_IN_A_CALL + 1) if steps_per_epoch % n == 0) if xla else 1
+    return Execution(settings.precision or precision, xla if settings.xla is None else settings.xla, steps)
+
+
+def _cpu_has_bfloat16() -> bool:
+    description = Path("/proc/cpuinfo")
+    return description.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(description.read_text().split())
+
+
+def _compute_capability() -> float:
+    if keras.backend.backend() == "jax":
+        import jax
+
+        device = jax.devices()[0]
+        return float(device.compute_capability) if "cuda" in repr(device).lower() else 8 * (device.platform == "tpu")
+    import tensorflow as tf
+
+    details = tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[0])
+    return details.get("compute_capability", [0])[0]
