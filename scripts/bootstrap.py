@@ -3,6 +3,7 @@
 python3 scripts/bootstrap.py demo [FLAGS]
 python3 scripts/bootstrap.py check [PYTEST ARGUMENTS]
 python3 scripts/bootstrap.py check-keras-cv
+python3 scripts/bootstrap.py check-jax
 """
 
 import os
@@ -15,14 +16,15 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 class Environment:
-    def __init__(self, name: str, extras: str) -> None:
+    def __init__(self, name: str, *installs: list[str]) -> None:
         """Install once, and again whenever pyproject.toml changes."""
         self.python = ROOT / name / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
         wanted, installed = (ROOT / "pyproject.toml").read_bytes(), ROOT / name / "installed-pyproject.toml"
         if not installed.exists() or installed.read_bytes() != wanted:
-            print(f"Installing keras-vac and TensorFlow into {ROOT / name}", flush=True)
+            print(f"Installing keras-vac into {ROOT / name}", flush=True)
             venv.create(ROOT / name, with_pip=True, symlinks=os.name != "nt")
-            self.run("pip", "install", "--quiet", "--editable", f".[{extras}]")
+            for arguments in installs:
+                self.run("pip", "install", "--quiet", *arguments)
             installed.write_bytes(wanted)
 
     def run(self, *arguments: str, cwd: Path = ROOT) -> None:
@@ -32,15 +34,21 @@ class Environment:
 
 def main(task: str = "", *arguments: str) -> None:
     if task == "demo":
-        Environment(".venv", "dev").run("keras_vac", "demo", *arguments, cwd=Path.cwd())
+        Environment(".venv", ["-e", ".[dev]"]).run("keras_vac", "demo", *arguments, cwd=Path.cwd())
     elif task == "check":
-        environment = Environment(".venv", "dev")
+        environment = Environment(".venv", ["-e", ".[dev]"])
         environment.run("ruff", "check", ".")
         environment.run("ruff", "format", "--check", ".")
         environment.run("mypy")
         environment.run("pytest", *arguments)
     elif task == "check-keras-cv":  # KerasCV needs an older Keras, and so an environment of its own.
-        Environment(".venv-keras-cv", "dev,keras-cv").run("pytest", "tests/keras_cv", *arguments)
+        Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"]).run("pytest", "tests/keras_cv", *arguments)
+    elif task == "check-jax":  # With no TensorFlow installed.
+        os.environ["KERAS_BACKEND"] = "jax"
+        installs = ["-r", "requirements-jax.txt", "pytest", "scipy"], ["--no-deps", "-e", "."]
+        Environment(".venv-jax", *installs).run(
+            "pytest", "tests/without_tensorflow", "tests/curriculum/test_wrap.py", *arguments
+        )
     else:
         sys.exit(__doc__)
 

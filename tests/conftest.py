@@ -18,6 +18,14 @@ def coloured_pictures(count, size=(16, 16), seed=0):
     return (np.array(list(COLOURS.values()))[labels, None, None] + noise).astype(np.uint8), labels
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_cache():
+    """Tests generate what they score, and leave the user's cache alone."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KERAS_VAC_CACHE_GB", "0")
+        yield
+
+
 @pytest.fixture(scope="session")
 def pictures():
     return coloured_pictures

@@ -20,3 +20,4 @@ jobs:
           cache: pip
       - run: python3 scripts/bootstrap.py check
       - run: python3 scripts/bootstrap.py check-keras-cv
+      - run: python3 scripts/bootstrap.py check-jax

@@ -12,10 +12,14 @@ _ASPECTS = (3 / 4, 4 / 3)
 _ATTEMPTS = 10
 
 
+def shift_margin(height: int, width: int) -> int:
+    return round(_PAD_SHARE * min(height, width))
+
+
 def shifted(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """A crop of the same size from the image padded with zeros."""
     height, width, channels = image.shape
-    pad = round(_PAD_SHARE * min(height, width))
+    pad = shift_margin(height, width)
     padded = np.zeros((height + 2 * pad, width + 2 * pad, channels), image.dtype)
     padded[pad : pad + height, pad : pad + width] = image
     top, left = random.integers(2 * pad + 1, size=2)

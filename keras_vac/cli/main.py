@@ -39,6 +39,14 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except OSError as error:
         where = f" at {error.filename}" if error.filename else ""
         _stop(f"error: {error.strerror or error}{where}. Mend that, and run the command again.", BAD_INPUT)
+    except ModuleNotFoundError as error:
+        if error.name not in ("tensorflow", "tensorflow_datasets"):
+            raise
+        _stop(
+            f"error: this needs {error.name}, which is not installed. Install it; or set KERAS_BACKEND=jax, and do "
+            "without SavedModels and TFDS.",
+            BAD_INPUT,
+        )
     except KeyboardInterrupt:
         resumes = (
             " Run the same command to resume from the last finished epoch."

@@ -9,6 +9,7 @@ from absl import flags
 from keras_vac.cli.parsing import no_arguments, required_path
 from keras_vac.cli.setting_flags import chosen_settings, define_setting_flags
 from keras_vac.cli.startup import start_keras
+from keras_vac.runs import RunFolder
 from keras_vac.training.recipes import check_choices
 
 
@@ -30,4 +31,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
 
     options = {name: getattr(values, name) for name in ("overwrite", "data_dir", "skip_bad_files", "tensorboard")}
     if test_images := train(choices, output, **options):
-        print(f"\n{evaluate(output, test_images, ['clean'])}\nSavedModel: {output / 'saved_model'}")
+        print(f"\n{evaluate(output, test_images, ['clean'])}")
+        if (export := RunFolder(output).saved_model).exists():
+            print(f"SavedModel: {export}")
+        else:
+            print(f"To serve it, run this with TensorFlow: keras-vac export {output} --output={export}")

@@ -1,6 +1,7 @@
 """Check a request for corrupted images, and work through it in chunks."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from numbers import Integral
 
 import numpy as np
@@ -11,6 +12,7 @@ from keras_vac.corruptions.draws import Draws
 from keras_vac.corruptions.pixels import to_grey, to_rgb
 from keras_vac.corruptions.strengths import TABLES, Strengths, table_for
 from keras_vac.errors import InputError, check_name, check_whole
+from keras_vac.threads import in_order
 
 # A corruption yields a uint8 batch for each of the strengths, so that it can do the work they share once.
 Corruption = Callable[[np.ndarray, Strengths, Draws], Iterator[np.ndarray]]
@@ -59,7 +61,7 @@ def corrupt(images: ArrayLike, name: str, severity: int = 3, seed: int = 0, tabl
     if isinstance(severity, bool) or not isinstance(severity, Integral) or severity not in _SEVERITIES:
         raise InputError(f"severity must be a whole number from 1 to 5, not {severity!r}.")
     array = _as_uint8(images)
-    (corrupted,) = _generate(_as_batch(array), name, [severity], seed, table, start=0)
+    (corrupted,) = _generate(_as_batch(array), name, [severity], seed, table, start=0, on_all_cores=True)
     return corrupted.reshape(array.shape)
 
 
@@ -69,16 +71,22 @@ def corrupt_severities(
     """Severities 1 to 5 of a batch that was cut from a larger set at index `start`.
 
     Each equals `corrupt(whole_set, name, severity, seed, table)[start : start + len(images)]`. All five are made
-    before this returns. Calls share no state, so threads may make them at the same time.
+    before this returns, on the calling thread. Calls share no state, so threads may make them at the same time.
     """
     check_whole("start", start, minimum=0)
     array = _as_uint8(images)
-    results = _generate(_as_batch(array), name, _SEVERITIES, seed, table, int(start))
+    results = _generate(_as_batch(array), name, _SEVERITIES, seed, table, int(start), on_all_cores=False)
     return (result.reshape(array.shape) for result in results)
 
 
 def _generate(
-    images: np.ndarray, name: str, severities: Sequence[int], seed: int, table: str | None, start: int
+    images: np.ndarray,
+    name: str,
+    severities: Sequence[int],
+    seed: int,
+    table: str | None,
+    start: int,
+    on_all_cores: bool,
 ) -> list[np.ndarray]:
     count, height, width, channels = images.shape
     table = table_for(height, width) if table is None else table
@@ -91,12 +99,16 @@ def _generate(
     results = [np.empty(images.shape, np.uint8) for _ in severities]
     # Counted as squares, because fog's grid is one.
     chunk_size = max(_CHUNK_PIXELS // max(height, width) ** 2, 1)
-    for first in range(0, count, chunk_size):
+
+    def fill(first: int) -> None:
         chunk = np.ascontiguousarray(images[first : first + chunk_size])
         draws = Draws(int(seed), name, start + first, len(chunk))
         versions = _CORRUPTIONS[name](to_rgb(chunk) if through_rgb else chunk, strengths, draws)
         for result, version in zip(results, versions, strict=True):
             result[first : first + chunk_size] = to_grey(version) if through_rgb else version
+
+    jobs = [partial(fill, first) for first in range(0, count, chunk_size)]
+    list(in_order(jobs) if on_all_cores and len(jobs) > 1 else (job() for job in jobs))
     return results
 
 

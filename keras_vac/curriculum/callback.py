@@ -1,4 +1,4 @@
-"""`BlurCurriculum`: the callback that ties a schedule to the passes `fit` makes over a dataset."""
+"""`BlurCurriculum`: the callback that ties a schedule to a dataset's blur, or to a model's."""
 
 import gc
 import math
@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 
+from keras_vac.curriculum.blur_layer import CurriculumBlur
 from keras_vac.curriculum.draws import Cursor, Draws
+from keras_vac.curriculum.in_model import WRAP_USAGE, LayerSteering, behind, blur_layers, insisting_on
 from keras_vac.curriculum.passes import USAGE, Passes
 from keras_vac.curriculum.running_fit import calling_fit, running_fits
 from keras_vac.curriculum.schedule import Mix, Schedule, first_sharp_epoch, halvings
@@ -26,6 +28,7 @@ class BlurCurriculum(keras.callbacks.Callback):
         curriculum = BlurCurriculum(sigma_max=2)
         model.fit(curriculum.apply(train_ds), epochs=200, callbacks=[curriculum])
 
+    For data that are no tf.data.Dataset, or to blur on the GPU, compile and fit `curriculum.wrap(model)` instead.
     Each epoch's mean sigma, as drawn, is logged as `blur_sigma`.
 
     Args:
@@ -61,7 +64,7 @@ class BlurCurriculum(keras.callbacks.Callback):
         self._sigma_max = sigma_max
         self._seed, self._per_batch = int(seed), per_batch
         self._maps: weakref.WeakSet[BlurMap] = weakref.WeakSet()
-        self._passes: Passes | None = None
+        self._run: Passes | LayerSteering | None = None
         self._has_run = False
 
     def apply(self, dataset: "tf.data.Dataset", image_key: str | None = None) -> "tf.data.Dataset":
@@ -81,11 +84,24 @@ class BlurCurriculum(keras.callbacks.Callback):
         self._maps.add(blur_map)
         return blur_map.dataset()
 
+    def wrap(self, model: keras.Model) -> keras.Model:
+        """Return a model to compile and fit in `model`'s place. It blurs inside the training step, on the device.
+
+        It trains `model`'s own weights, so save or export `model`. Validation and prediction see sharp images.
+        """
+        if blur_layers(model):
+            raise InputError("This model is wrapped already, and would blur twice. Wrap the plain one.")
+        return insisting_on(BlurCurriculum, behind(CurriculumBlur(self._per_batch), model))
+
     def on_train_begin(self, logs: Any = None) -> None:
-        self._passes = None
+        self._run = None
         gc.collect()  # Dropped datasets and iterators sit in reference cycles, and must take no part in this run.
-        if not self._maps:
-            raise InputError(f"The curriculum blurs nothing: apply was not called, or its result dropped. Use {USAGE}.")
+        layers = blur_layers(self.model)
+        if not self._maps and not layers:
+            raise InputError(
+                "The curriculum blurs nothing: apply was not called, or its result dropped. "
+                f"Use {USAGE}, or {WRAP_USAGE}."
+            )
         epochs = (self.params or {}).get("epochs")
         if epochs is None:
             raise InputError("The curriculum needs the run's length. Use CallbackList(..., epochs=N, steps=N).")
@@ -101,7 +117,10 @@ class BlurCurriculum(keras.callbacks.Callback):
                 callbacks.insert(0, callbacks.pop(callbacks.index(self)))
         draws = Draws(self.schedule, self._seed, _worker_index(self.model), self._per_batch)
         steps_per_call = getattr(self.model, "steps_per_execution", 1) if fit else 1
-        self._passes = Passes(draws, list(self._maps), fit, epochs, self.params.get("steps"), steps_per_call)
+        if layers:
+            self._run = LayerSteering(draws, layers[0], epochs, self.params.get("steps"))
+        else:
+            self._run = Passes(draws, list(self._maps), fit, epochs, self.params.get("steps"), steps_per_call)
         self._has_run = True
         self.mixes = {}
 
@@ -109,15 +128,16 @@ class BlurCurriculum(keras.callbacks.Callback):
         self._running().begin_epoch(epoch)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        self._running().begin_step(batch)
+        if isinstance(self._run, Passes):
+            self._run.begin_step(batch)
 
     def on_test_begin(self, logs: Any = None) -> None:
-        if self._passes:
-            self._passes.validating = True
+        if isinstance(self._run, Passes):
+            self._run.validating = True
 
     def on_test_end(self, logs: Any = None) -> None:
-        if self._passes:
-            self._passes.validating = False
+        if isinstance(self._run, Passes):
+            self._run.validating = False
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         mix = self.mixes[epoch] = self._running().end_epoch()
@@ -126,7 +146,9 @@ class BlurCurriculum(keras.callbacks.Callback):
 
     def on_train_end(self, logs: Any = None) -> None:
         deficit = first_sharp_epoch(self._running().draws.schedule)
-        self._passes = None
+        if isinstance(self._run, LayerSteering):
+            self._run.end()
+        self._run = None
         if self.mixes and (trained := max(self.mixes) + 1) <= deficit:
             warnings.warn(
                 f"Training stopped after {trained} epochs, inside the curriculum's deficit of {deficit:g}: the model "
@@ -134,14 +156,16 @@ class BlurCurriculum(keras.callbacks.Callback):
                 stacklevel=2,
             )
 
-    def _running(self) -> Passes:
-        if self._passes is None:
+    def _running(self) -> Passes | LayerSteering:
+        if self._run is None:
             raise InputError("The curriculum has not started. In your own loop, call on_train_begin first.")
-        return self._passes
+        return self._run
 
     def _open_pass(self, blur_map: "BlurMap") -> Cursor | None:
-        if passes := self._passes:
-            return passes.cursor_for(blur_map)
+        if isinstance(run := self._run, Passes):
+            return run.cursor_for(blur_map)
+        if run:
+            raise InputError("Both apply and wrap are in use, so images would be blurred twice. Keep one of them.")
         # Some backends look at a batch before they call any callback, so reading alone is no mistake.
         fits = running_fits()
         if fits and not any(self in fit.callback_list() for fit in fits):

@@ -11,23 +11,29 @@ from keras_vac.images.blur import RADIUS_IN_SIGMAS
 
 def blur_tensor(images: Any, sigma: Any) -> Any:
     """Blur (N, H, W, C) or (N, H, W) images by one sigma, or by one each."""
-    if len(images.shape) == 3:
-        return blur_tensor(images[..., None], sigma)[..., 0]
-    dtype = keras.backend.standardize_dtype(images.dtype)
-    count, height, width, _ = ops.shape(images)
-    sigmas = ops.broadcast_to(ops.cast(ops.convert_to_tensor(sigma), "float32"), (count,))
+    sigmas = ops.reshape(ops.cast(ops.convert_to_tensor(sigma), "float32"), (-1,))
+    levels = ops.broadcast_to(ops.arange(ops.shape(sigmas)[0]), (ops.shape(images)[0],))
     if isinstance(sigma, np.ndarray):  # A constant radius lets compilers that need static shapes take the blur.
         reach = int(np.ceil(RADIUS_IN_SIGMAS * sigma.max()))
     else:
         reach = ops.cast(ops.ceil(RADIUS_IN_SIGMAS * ops.max(sigmas)), "int32")
+    return blur_by_level(images, sigmas, levels, reach)
+
+
+def blur_by_level(images: Any, sigmas: Any, levels: Any, reach: Any) -> Any:
+    """Blur image i by `sigmas[levels[i]]`. No kernel's radius may exceed `reach`."""
+    if len(images.shape) == 3:
+        return blur_by_level(images[..., None], sigmas, levels, reach)[..., 0]
+    dtype = keras.backend.standardize_dtype(images.dtype)
+    _, height, width, _ = ops.shape(images)
     offsets = ops.arange(-reach, reach + 1, dtype="int32")
     taps = _taps(sigmas, ops.cast(offsets, "float32"))
+    down, across = (ops.take(_mirrored_filter(taps, offsets, side), levels, axis=0) for side in (height, width))
 
-    pixels = ops.cast(images, "float32")
-    pixels = ops.einsum("bij,bjwc->biwc", _mirrored_filter(taps, offsets, height), pixels)
-    pixels = ops.einsum("bij,bhjc->bhic", _mirrored_filter(taps, offsets, width), pixels)
+    pixels = ops.einsum("bij,bjwc->biwc", down, ops.cast(images, "float32"))
+    pixels = ops.einsum("bij,bhjc->bhic", across, pixels)
     blurred = ops.cast(ops.round(pixels) if "int" in dtype else pixels, dtype)
-    return ops.where(sigmas[:, None, None, None] > 0, blurred, images)
+    return ops.where(ops.take(sigmas, levels)[:, None, None, None] > 0, blurred, images)
 
 
 def _taps(sigmas: Any, offsets: Any) -> Any:
@@ -41,7 +47,7 @@ def _taps(sigmas: Any, offsets: Any) -> Any:
 def _mirrored_filter(taps: Any, offsets: Any, size: Any) -> Any:
     """For each row of taps, the (size, size) matrix that filters a line of pixels."""
     # A mirrored line repeats with this period. Each inner pixel j stands at j and at -j within it.
-    period = ops.maximum(2 * size - 2, 1)
+    period = (max if isinstance(size, int) else ops.maximum)(2 * size - 2, 1)  # XLA needs a constant where it can.
     phases = ops.equal(ops.mod(offsets, period)[:, None], ops.arange(period, dtype="int32"))
     folded = ops.matmul(taps, ops.cast(phases, "float32"))
     source = ops.arange(size, dtype="int32")

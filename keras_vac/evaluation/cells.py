@@ -1,9 +1,7 @@
 """The suites, and the images of each of their cells."""
 
-import os
-from collections import deque
+import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -14,14 +12,15 @@ from keras_vac.corruptions import BENCHMARK, corrupt_severities, jpeg_round_trip
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.data.published import SEVERITIES
 from keras_vac.errors import InputError, check_name
+from keras_vac.evaluation.cache import CorruptionCache
 from keras_vac.images.framing import Size
 from keras_vac.report.schema import ATTACKS
+from keras_vac.threads import in_order
 
 SUITES = ("clean", "corruptions", *SWEEPS, "ecpe", *ATTACKS)
 DEFAULT_SUITES = ("clean", "corruptions", "contrast")
 # ImageNet-C's files were saved at this quality after they were corrupted, and that shifts the scores.
 _IMAGENET_C_QUALITY = 85
-_MOST_THREADS = 8
 
 
 class Cell(NamedTuple):
@@ -70,32 +69,35 @@ def cells_of(suite: str, size: Size) -> list[Cell]:
     return [CLEAN] if suite == "clean" else []
 
 
-def images_by_cell(chunk: Chunk, suites: Sequence[str], seed: int) -> Iterator[tuple[Cell, np.ndarray]]:
+def images_by_cell(
+    chunk: Chunk, suites: Sequence[str], seed: int, cache: CorruptionCache
+) -> Iterator[tuple[Cell, np.ndarray]]:
     """The clean images first. Other threads make the next few cells while the caller scores this one."""
     yield CLEAN, chunk.clean
     jobs: list[Callable[[], list[tuple[Cell, np.ndarray]]]] = []
     if "corruptions" in suites:
-        jobs += [partial(_corrupted, chunk, name, seed) for name in BENCHMARK]
+        content = hashlib.sha256(chunk.clean.tobytes()).hexdigest()
+        jobs += [partial(_corrupted, chunk, content, name, seed, cache) for name in BENCHMARK]
     jobs += [
         partial(_swept, chunk, cell) for suite in suites if suite in SWEEPS for cell in cells_of(suite, chunk.size)
     ]
-
-    threads = min(max((os.cpu_count() or 1) - 1, 1), _MOST_THREADS)
-    with ThreadPoolExecutor(threads) as pool:
-        ahead: deque[Future[list[tuple[Cell, np.ndarray]]]] = deque()
-        for job in jobs:
-            ahead.append(pool.submit(job))
-            if len(ahead) > threads:
-                yield from ahead.popleft().result()
-        while ahead:
-            yield from ahead.popleft().result()
+    for results in in_order(jobs):
+        yield from results
 
 
-def _corrupted(chunk: Chunk, name: str, seed: int) -> list[tuple[Cell, np.ndarray]]:
+def _corrupted(
+    chunk: Chunk, content: str, name: str, seed: int, cache: CorruptionCache
+) -> list[tuple[Cell, np.ndarray]]:
     table = table_for(*chunk.size)
-    batches = corrupt_severities(chunk.clean, name, seed=seed, table=table, start=chunk.start)
-    if table == "imagenet":
-        batches = (jpeg_round_trip(images, _IMAGENET_C_QUALITY) for images in batches)
+
+    def generate() -> np.ndarray:
+        batches = corrupt_severities(chunk.clean, name, seed=seed, table=table, start=chunk.start)
+        if table == "imagenet":
+            batches = (jpeg_round_trip(images, _IMAGENET_C_QUALITY) for images in batches)
+        return np.stack(list(batches))
+
+    key = content, chunk.start, name, int(seed), _IMAGENET_C_QUALITY
+    batches = cache.fetch(key, (len(SEVERITIES), *chunk.clean.shape), generate)
     return [(Cell("corruptions", name, severity), images) for severity, images in zip(SEVERITIES, batches, strict=True)]
 
 

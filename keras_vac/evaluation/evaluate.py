@@ -11,6 +11,7 @@ from keras_vac.data.sources import without_bad_files
 from keras_vac.errors import InputError, check_whole
 from keras_vac.evaluation.attack_suites import attack_block
 from keras_vac.evaluation.attacker import Attacker
+from keras_vac.evaluation.cache import CorruptionCache
 from keras_vac.evaluation.cells import DEFAULT_SUITES, checked_suites
 from keras_vac.evaluation.classes import match_classes
 from keras_vac.evaluation.ecpe_suite import ecpe_block, models_to_look_inside
@@ -70,6 +71,7 @@ def evaluate(
             check_whole(what, count)
     if corruptions_from is not None and "corruptions" not in suites:
         raise InputError("corruptions_from is for the corruptions suite. Add that suite, or leave it out.")
+    cache = CorruptionCache.from_environment()
     opened = {name: open_model(model) for name, model in by_name(models).items()}
     runs = [one.run for one in opened.values() if one.run]
     data_name, all_images = images_to_score(data, split, runs, data_dir, classes)
@@ -92,7 +94,7 @@ def evaluate(
         for name, block in published_blocks(corruptions_from, all_images, predictors, limit, seed, data_dir).items():
             entries[name]["corruptions"] = block
     for group in _by_framing(predictors):
-        examples, fingerprint = score(images, group, tallies, streamed, seed)
+        examples, fingerprint = score(images, group, tallies, streamed, seed, cache)
         for name in group:
             entry = entries[name]
             entry["images"] = {"data": data_name, "count": len(images), "seed": int(seed), "fingerprint": fingerprint}

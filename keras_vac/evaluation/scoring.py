@@ -8,6 +8,7 @@ import numpy as np
 
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.data.split import Split
+from keras_vac.evaluation.cache import CorruptionCache
 from keras_vac.evaluation.cells import Chunk, cells_of, images_by_cell
 from keras_vac.evaluation.examples import Examples
 from keras_vac.evaluation.predictor import Predictor
@@ -19,7 +20,12 @@ _BATCHES_IN_A_CHUNK = 2
 
 
 def score(
-    split: Split, predictors: Mapping[str, Predictor], tallies: Mapping[str, Tally], suites: Sequence[str], seed: int
+    split: Split,
+    predictors: Mapping[str, Predictor],
+    tallies: Mapping[str, Tally],
+    suites: Sequence[str],
+    seed: int,
+    cache: CorruptionCache,
 ) -> tuple[Examples, str]:
     """Fill the tallies. Returns the examples, and a fingerprint of the pictures as they were before any resizing."""
     first = next(iter(predictors.values()))
@@ -39,7 +45,7 @@ def score(
                 for size, frame in framings.items():
                     framed[size].append(frame(picture))
             chunk = Chunk(start, framing.size, {size: np.stack(images) for size, images in framed.items()})
-            for cell, images in images_by_cell(chunk, suites, seed):
+            for cell, images in images_by_cell(chunk, suites, seed, cache):
                 predictions = {
                     model: tallies[model].add(cell, start, predictor.logits(images))
                     for model, predictor in predictors.items()

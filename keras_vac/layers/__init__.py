@@ -1,5 +1,6 @@
 """Keras layers. Importing this package registers them, which `keras.saving.load_model` needs."""
 
+from keras_vac.curriculum import blur_layer  # noqa: F401  For checkpoints of a wrapped model.
 from keras_vac.layers.encoder_block import EncoderBlock
 from keras_vac.layers.patch_embedding import PATCH_NORMS, PatchEmbedding
 from keras_vac.layers.smoothing import Smoothing

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -93,7 +94,7 @@ class OpenModel:
 
 
 def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
-    """A run folder stands for its SavedModel, or with `prefer_keras` for its Keras model."""
+    """A run folder stands for its SavedModel, or for its Keras model: with `prefer_keras`, or if none can run."""
     classifier = model if isinstance(model, Classifier) else Classifier(model)
     if isinstance(classifier.model, keras.Model):
         return OpenModel(classifier, "keras")
@@ -112,7 +113,8 @@ def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
     is_run = run is not None and run.path == path.resolve()
     if run and is_run and not run.finished:
         raise InputError(f"The run {path} has not finished. Repeat its train command to resume it.")
-    if path.is_file() or (run and prefer_keras and run.keras_file.exists()):
+    is_served = run is not None and run.saved_model.exists() and find_spec("tensorflow") is not None
+    if path.is_file() or (run and run.keras_file.exists() and (prefer_keras or (is_run and not is_served))):
         described = _described(classifier, load_model(path), run.config() if run else {})
         return OpenModel(described, "keras", path, run)
 

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import keras
@@ -32,6 +33,9 @@ class Cluster:
             self.strategy = tf.distribute.MirroredStrategy(devices) if several else tf.distribute.get_strategy()
         self.replicas: int = self.strategy.num_replicas_in_sync
         self.is_chief = self.worker == 0
+
+    def scope(self) -> AbstractContextManager[None]:
+        return self.strategy.scope()
 
     def from_chief(self, task: Callable[[], bytes | None]) -> bytes:
         """Run `task` on the chief alone. Every worker gets its result or its refusal, with no shared disk."""

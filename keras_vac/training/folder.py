@@ -13,7 +13,6 @@ from keras_vac.classifier import Classifier
 from keras_vac.errors import InputError
 from keras_vac.files import SCRATCH_PREFIX, check_writable, csv_text, remove, replacing, write_json, write_text
 from keras_vac.runs import RunFolder
-from keras_vac.serving.export import export
 from keras_vac.training.checkpoint import Checkpoint
 
 
@@ -72,7 +71,10 @@ class RunWriter:
         self._write_history(checkpoint)
         with replacing(self.run.keras_file) as draft:
             keras.saving.save_model(classifier.model, draft)
-        export(classifier, self.run.saved_model, overwrite=True)
+        if keras.backend.backend() == "tensorflow":
+            from keras_vac.serving.export import export
+
+            export(classifier, self.run.saved_model, overwrite=True)
         remove(self.run.checkpoint_file)
 
     def _write_history(self, checkpoint: Checkpoint) -> None:
@@ -108,6 +110,5 @@ def _deciding(config: dict[str, Any]) -> dict[str, Any]:
     """What decides a run's result. The data may move, as long as their content is the same."""
     return config["settings"] | {
         "data": f"content {config['data']['fingerprint']}",
-        "workers": config["hardware"]["workers"],
-        "precision": config["hardware"]["precision"],
+        **{name: config["hardware"][name] for name in ("workers", "backend", "precision")},
     }

@@ -12,6 +12,7 @@ from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.errors import InputError
 from keras_vac.progress import progress
 from keras_vac.runs import SHARE_COLUMN
+from keras_vac.training.array_feed import HostBlur
 from keras_vac.training.checkpoint import Checkpoint, Row
 from keras_vac.training.settings import Settings
 
@@ -25,12 +26,14 @@ class Monitor(keras.callbacks.Callback, ExitStack):
         self,
         checkpoint: Checkpoint,
         save: Callable[[Checkpoint], None],
-        curriculum: BlurCurriculum | None,
+        network: keras.Model,
+        curriculum: BlurCurriculum | HostBlur | None,
         settings: Settings,
     ) -> None:
         keras.callbacks.Callback.__init__(self)
         ExitStack.__init__(self)
         self._checkpoint, self._save, self._curriculum, self._settings = checkpoint, save, curriculum, settings
+        self._network = network  # The model being fitted may be a wrapper, with weights of its own.
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._label = f"Epoch {epoch + 1}/{self._settings.epochs}"
@@ -53,7 +56,7 @@ class Monitor(keras.callbacks.Callback, ExitStack):
         mix = self._curriculum.mixes[epoch] if self._curriculum else {}
         checkpoint.history.append(row | {f"{SHARE_COLUMN}{sigma:g}": share for sigma, share in mix.items()})
         if self._settings.keep == "best" and best_epoch(checkpoint.history) == epoch + 1:
-            checkpoint.best_weights = self.model.get_weights()
+            checkpoint.best_weights = self._network.get_weights()
         self._save(checkpoint)
         figures = "  ".join(f"{name} {value:.3f}" for name, value in logs.items())
         print(f"{self._label}  {figures}  {row['seconds']:.0f} s", flush=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import keras
 
+from keras_vac.evaluation.gradients import require_tensorflow
 from keras_vac.methods import AdversarialTraining, SuperLoss, at_resolution, freeze_features
 from keras_vac.training.hardware import Execution
 from keras_vac.training.optimizers import make_optimizer
@@ -23,9 +24,41 @@ class Phase:
     compile: Callable[[], keras.Model]
 
 
-def phases(model: keras.Model, settings: Settings, steps_per_epoch: int, execution: Execution) -> list[Phase]:
+@dataclass(frozen=True)
+class Compiler:
+    """`prepare` adds the stages of the input pipeline that run on the device."""
+
+    steps_per_epoch: int
+    execution: Execution
+    prepare: Callable[[keras.Model], keras.Model]
+
+    def __call__(self, model: keras.Model, settings: Settings) -> keras.Model:
+        loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
+        if settings.method == "superloss":
+            regularisation = _SUPERLOSS_FOR_MANY if model.output_shape[-1] >= _MANY_CLASSES else 1.0
+            loss = SuperLoss(regularisation, label_smoothing=settings.label_smoothing)
+        model = self.prepare(model)
+        if "adversarial" in settings.augment:
+            model = AdversarialTraining(model)
+        optimizer = make_optimizer(settings, self.steps_per_epoch, model)
+        if self.execution.precision == "mixed_float16":
+            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+        model.compile(
+            optimizer,
+            loss,
+            metrics=[keras.metrics.CategoricalAccuracy("accuracy")],
+            jit_compile=self.execution.xla,
+            steps_per_execution=self.execution.steps_per_execution,
+        )
+        optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
+        return model
+
+
+def phases(model: keras.Model, settings: Settings, compiled: Compiler) -> list[Phase]:
+    if "adversarial" in settings.augment:
+        require_tensorflow("Adversarial training")  # Now, before the run's folder is touched.
     if settings.method != "fixres":
-        return [Phase(settings.epochs, lambda: _compiled(model, settings, steps_per_epoch, execution))]
+        return [Phase(settings.epochs, lambda: compiled(model, settings))]
 
     tuning_epochs = max(round(_FIXRES_TUNING_SHARE * settings.epochs), 1)
     small = replace(settings, epochs=settings.epochs - tuning_epochs)
@@ -36,30 +69,9 @@ def phases(model: keras.Model, settings: Settings, steps_per_epoch: int, executi
 
     def compile_classifier() -> keras.Model:
         freeze_features(model)
-        return _compiled(model, tuning, steps_per_epoch, execution)
+        return compiled(model, tuning)
 
     return [
-        Phase(small.epochs, lambda: _compiled(shrinking, small, steps_per_epoch, execution)),
+        Phase(small.epochs, lambda: compiled(shrinking, small)),
         Phase(settings.epochs, compile_classifier),
     ]
-
-
-def _compiled(model: keras.Model, settings: Settings, steps_per_epoch: int, execution: Execution) -> keras.Model:
-    loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
-    if settings.method == "superloss":
-        regularisation = _SUPERLOSS_FOR_MANY if model.output_shape[-1] >= _MANY_CLASSES else 1.0
-        loss = SuperLoss(regularisation, label_smoothing=settings.label_smoothing)
-    if "adversarial" in settings.augment:
-        model = AdversarialTraining(model)
-    optimizer = make_optimizer(settings, steps_per_epoch, model)
-    if execution.precision == "mixed_float16":
-        optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
-    model.compile(
-        optimizer,
-        loss,
-        metrics=[keras.metrics.CategoricalAccuracy("accuracy")],
-        jit_compile=execution.xla,
-        steps_per_execution=execution.steps_per_execution,
-    )
-    optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
-    return model

@@ -3,28 +3,34 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
 
 from keras_vac import runs
 from keras_vac.classifier import Classifier
-from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.data.split import Split
+from keras_vac.errors import InputError
 from keras_vac.methods import SmoothingCurriculum
-from keras_vac.training.batches import Batches, validation_batches
+from keras_vac.training.array_feed import ArrayFeed
+from keras_vac.training.batches import Batches
 from keras_vac.training.checkpoint import Checkpoint
-from keras_vac.training.cluster import Cluster
 from keras_vac.training.folder import RunWriter
 from keras_vac.training.hardware import execution_for
 from keras_vac.training.inputs import Inputs, read_inputs
 from keras_vac.training.monitor import Monitor, best_epoch
 from keras_vac.training.network import for_inference, make_model
-from keras_vac.training.phases import Phase, phases
+from keras_vac.training.one_device import OneDevice
+from keras_vac.training.phases import Compiler, Phase, phases
 from keras_vac.training.recipes import check_choices
 from keras_vac.training.settings import Settings
 from keras_vac.versions import versions
+
+if TYPE_CHECKING:
+    from keras_vac.training.cluster import Cluster
+    from keras_vac.training.dataset_feed import DatasetFeed
 
 
 def train(
@@ -41,16 +47,20 @@ def train(
     Returns the test images, which training has not looked at; None on a worker that is not the chief.
     """
     check_choices(choices)
-    cluster = Cluster()
+    if tensorboard and find_spec("tensorflow") is None:
+        raise InputError("Keras writes TensorBoard's logs with TensorFlow, which is missing. Leave --tensorboard out.")
+    cluster, feed_for = _for_backend()
     writer = RunWriter(output, overwrite)
     cluster.from_chief(writer.check)
     settings, inputs = read_inputs(choices, data_dir, skip_bad_files)
     batches = Batches(inputs.train, inputs.class_count, settings, cluster.worker, cluster.workers, cluster.replicas)
-    execution = execution_for(settings, cluster.device, cluster.replicas, batches.steps_per_epoch)
-    hardware = {"device": cluster.device, "replicas": cluster.replicas, "workers": cluster.workers, **asdict(execution)}
-    with cluster.strategy.scope():
+    feed, steps = feed_for(batches), batches.steps_per_epoch
+    execution = execution_for(settings, cluster.device, cluster.replicas, steps)
+    hardware = {"backend": keras.backend.backend(), "device": cluster.device, **asdict(execution)}
+    hardware |= {"replicas": cluster.replicas, "workers": cluster.workers}
+    with cluster.scope():
         model = make_model(settings, inputs, execution.precision)
-        stages = phases(model, settings, batches.steps_per_epoch, execution)
+        stages = phases(model, settings, Compiler(steps, execution, feed.prepared))
 
     with ExitStack() as claim:
 
@@ -63,7 +73,17 @@ def train(
         checkpoint = Checkpoint.from_bytes(stored) if stored else Checkpoint()
         if stored:
             print(f"Resuming after epoch {len(checkpoint.history)}", flush=True)
-        _fit(stages, checkpoint, settings, inputs, batches, cluster, writer, tensorboard)
+
+        save = writer.save if cluster.is_chief else lambda checkpoint: None
+        smoothing = SmoothingCurriculum() if settings.method == "cbs" else None
+        board = keras.callbacks.TensorBoard(writer.run.logs) if tensorboard and cluster.is_chief else None
+        with Monitor(checkpoint, save, model, feed.curriculum, settings) as monitor:
+            options = {
+                "callbacks": [callback for callback in (feed.curriculum, smoothing, board, monitor) if callback],
+                "validation_data": feed.validation(inputs.validation) if inputs.validation else None,
+                "steps_per_epoch": steps,
+            }
+            _fit(stages, checkpoint, cluster, feed, options)
 
         if checkpoint.best_weights:
             print(f"Keeping epoch {best_epoch(checkpoint.history)}, the best on the validation images", flush=True)
@@ -79,42 +99,31 @@ def train(
     return inputs.test if cluster.is_chief else None
 
 
+def _for_backend() -> tuple["Cluster | OneDevice", "type[DatasetFeed | ArrayFeed]"]:
+    if keras.backend.backend() != "tensorflow":
+        return OneDevice(), ArrayFeed
+    from keras_vac.training.cluster import Cluster
+    from keras_vac.training.dataset_feed import DatasetFeed
+
+    return Cluster(), DatasetFeed
+
+
 def _fit(
     stages: list[Phase],
     checkpoint: Checkpoint,
-    settings: Settings,
-    inputs: Inputs,
-    batches: Batches,
-    cluster: Cluster,
-    writer: RunWriter,
-    tensorboard: bool,
+    cluster: "Cluster | OneDevice",
+    feed: "DatasetFeed | ArrayFeed",
+    options: Mapping[str, Any],
 ) -> None:
-    """Train from the checkpoint's epoch to the last, saving it after each."""
-    curriculum = None
-    if schedule := settings.schedule:
-        curriculum = BlurCurriculum(schedule=schedule, per_batch=settings.sigma_per_batch, seed=settings.seed)
-    smoothing = SmoothingCurriculum() if settings.method == "cbs" else None
-    board = keras.callbacks.TensorBoard(writer.run.logs) if tensorboard and cluster.is_chief else None
-    validation = validation_batches(inputs.validation, inputs.class_count, settings) if inputs.validation else None
-    save = writer.save if cluster.is_chief else lambda checkpoint: None
-
+    """Train from the checkpoint's epoch to the last."""
     for number, phase in enumerate(phase for phase in stages if phase.last_epoch >= len(checkpoint.history)):
-        with cluster.strategy.scope():
+        with cluster.scope():
             model = phase.compile()
         done = len(checkpoint.history)
         if done and number == 0:  # The checkpoint has the optimizer of the phase that wrote it.
             checkpoint.restore(model)
         if done < phase.last_epoch:
-            with Monitor(checkpoint, save, curriculum, settings) as monitor:
-                cluster.fit(
-                    model,
-                    batches.dataset(done, curriculum),
-                    validation_data=validation,
-                    callbacks=[callback for callback in (curriculum, smoothing, board, monitor) if callback],
-                    initial_epoch=done,
-                    epochs=phase.last_epoch,
-                    steps_per_epoch=batches.steps_per_epoch,
-                )
+            cluster.fit(model, feed.training(done), initial_epoch=done, epochs=phase.last_epoch, **options)
 
 
 def _config(settings: Settings, inputs: Inputs, hardware: dict[str, Any]) -> dict[str, Any]:

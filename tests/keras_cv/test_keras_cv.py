@@ -11,6 +11,7 @@ import tensorflow as tf
 import keras_vac as vac
 from keras_vac.data.split import Split
 from keras_vac.training.batches import Batches
+from keras_vac.training.dataset_feed import DatasetFeed
 from keras_vac.training.recipes import settle
 
 
@@ -33,8 +34,8 @@ def test_the_curriculum_in_a_keras_cv_pipeline(colour_model):
 @pytest.mark.parametrize("name", ["FourierMix", "AugMix", "GridMask"])
 def test_a_layer_changes_the_batches(name, pictures):
     def first_batches(augment):
-        settings = settle({"data": "d", "batch_size": 12, "augment": augment}, (16, 16))
-        dataset = Batches(Split.of(*pictures(12), None), 3, settings).dataset(0, None)
+        settings = settle({"data": "d", "batch_size": 12, "augment": augment, "curriculum": "none"}, (16, 16))
+        dataset = DatasetFeed(Batches(Split.of(*pictures(12), None), 3, settings)).training(0)
         return next(dataset.as_numpy_iterator())
 
     (plain, _), (images, labels) = first_batches(()), first_batches((f"keras_cv.{name}",))

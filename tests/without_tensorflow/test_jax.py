@@ -1,0 +1,71 @@
+import csv
+import json
+import tomllib
+from importlib.util import find_spec
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import keras_vac as vac
+from keras_vac.augment.shift_and_flip import ShiftAndFlip
+from keras_vac.training.folder import RunWriter
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_this_environment_is_the_documented_one():
+    assert keras.backend.backend() == "jax" and find_spec("tensorflow") is None
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    listed = (ROOT / "requirements-jax.txt").read_text().splitlines()
+    ours = [line for line in needed if not line.startswith(("tensor", "importlib-resources"))]
+    assert ours == [line for line in listed if not line.startswith(("#", "jax"))]
+
+
+def test_a_run_is_trained_and_scored(trained_run, npz, command, tmp_path):
+    assert json.loads((trained_run / "config.json").read_text())["hardware"]["backend"] == "jax"
+    sigmas = [float(row["blur_sigma"]) for row in csv.DictReader((trained_run / "history.csv").open())]
+    assert sigmas[0] == 2 and 1 < sigmas[1] < 2 and 0 < np.mean(sigmas[2:]) < 0.5
+    assert not any("blur" in layer.name for layer in vac.load_model(trained_run).layers)
+    status, _, _ = command(
+        "evaluate", trained_run, trained_run / "model.keras", f"--data={npz}", f"--output={tmp_path}"
+    )
+    scored = json.loads((tmp_path / "results.json").read_text())["models"].values()
+    assert status == 0 and [model["clean"]["error"] for model in scored] == [0, 0]
+    assert all(model["corruptions"]["cells"] == 75 for model in scored)
+
+
+@pytest.mark.parametrize("flags", [["--keep=best"], ["--augment=randaugment,mixup"]], ids=["on device", "on host"])
+def test_a_stopped_run_resumes_to_the_same_weights(flags, npz, command, tmp_path, monkeypatch):
+    train = ["train", f"--data={npz}", "--epochs=3", "--batch_size=43", "--limit=96", *flags]
+    assert "keras-vac export" in command(*train, f"--output={tmp_path / 'whole'}")[1]
+    save = RunWriter.save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(RunWriter, "save", save_and_stop)
+        assert command(*train, f"--output={tmp_path / 'cut'}")[0] == 130
+    assert "Resuming after epoch 1" in command(*train, f"--output={tmp_path / 'cut'}")[1]
+    for cut, whole in zip(*(vac.load_model(tmp_path / name).get_weights() for name in ("cut", "whole")), strict=True):
+        np.testing.assert_array_equal(cut, whole)
+
+
+def test_the_device_draws_every_shift_and_flip():
+    image = np.arange(1.0, 8 * 12 + 1).reshape(8, 12, 1)
+    padded = np.pad(image, ((1, 1), (1, 1), (0, 0)))
+    windows = [padded[top : top + 8, left : left + 12][:, ::way] for top, left in np.ndindex(3, 3) for way in (1, -1)]
+    drawn = np.asarray(ShiftAndFlip(True, True, seed=0)(np.repeat(image[None], 400, axis=0), training=True))
+    assert {window.tobytes() for window in drawn} == {window.astype(np.float32).tobytes() for window in windows}
+
+
+def test_what_needs_tensorflow_is_refused_before_training(trained_run, npz, refusal, tmp_path):
+    output = f"--output={tmp_path / 'out'}"
+    assert "needs tensorflow" in refusal("export", trained_run, output)
+    assert "needs tensorflow_datasets" in refusal("train", "--data=cifar10", output)
+    assert "TensorFlow" in refusal("train", f"--data={npz}", "--augment=adversarial", output)
+    assert "TensorFlow" in refusal("train", f"--data={npz}", "--tensorboard", output)
+    assert not (tmp_path / "out").exists()
