@@ -1,0 +1,132 @@
+"""What is timed against what, and the targets."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import partial
+
+from benchmarks import pipelines, scoring, training
+from benchmarks.referee import Side, Work, warmed_up
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`target` is the least speed, or with `as_time` the most time, as a multiple of the peer's.
+
+    `amount` is its work in the peer's units, where an equal share would be over too soon to time.
+    """
+
+    work: str
+    side: Side
+    target: float
+    as_time: bool = False
+    amount: float = 1
+
+
+@dataclass(frozen=True)
+class Contest:
+    entries: list[Entry]
+    peer: str
+    peer_side: Side
+    repeats: int = 5
+    one_core: bool = False
+
+    @property
+    def sides(self) -> list[Side]:
+        return [*(entry.side for entry in self.entries), self.peer_side]
+
+
+def _python(*arguments: str) -> Work:
+    return warmed_up(lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True))
+
+
+def _corruptions(side: int, ours: int, theirs: int, target: float) -> Contest:
+    entry = Entry(
+        f"15 corruptions × 5, {side} px", partial(scoring.corruptions, side, ours), target, amount=ours / theirs
+    )
+    return Contest(
+        [entry], "`imagecorruptions-imaug`, one core each", partial(scoring.imagecorruptions, side, theirs), 3, True
+    )
+
+
+# The last segment of the paper's schedule for 224 px, and the same blurs with no sharp image among them.
+_REPLAYED: dict[float, float] = {8: 0.01, 4: 0.03, 2: 0.05, 1: 0.11}
+_LAST_SEGMENT, _ALL_BLURRED = _REPLAYED | {0: 0.8}, {sigma: share / 0.2 for sigma, share in _REPLAYED.items()}
+
+CONTESTS = {
+    "curriculum": Contest(
+        [
+            Entry(
+                "`quick_cnn` training with the curriculum",
+                partial(training.quick_cnn_epoch, 30, True),
+                1.02,
+                as_time=True,
+            )
+        ],
+        "the same without it",
+        partial(training.quick_cnn_epoch, 30, False),
+        repeats=7,
+    ),
+    "blur-32": Contest(
+        [Entry("Blur, σ = 2, 32 px, in tf.data", partial(pipelines.curriculum_blur, 32, 200, {2: 1}), 5, amount=5)],
+        "Keras's `RandomGaussianBlur`",
+        partial(pipelines.keras_blur, 40),
+    ),
+    "blur-224": Contest(
+        [Entry("Blur, σ = 8, 224 px, in tf.data", partial(pipelines.curriculum_blur, 224, 40, {8: 1}), 1)],
+        "OpenCV's `GaussianBlur` on every core",
+        partial(pipelines.opencv_blur, 40),
+    ),
+    "last-segment": Contest(
+        [Entry("The last segment, 224 px", partial(pipelines.curriculum_blur, 224, 100, _LAST_SEGMENT), 4)],
+        "blurring every image, at the same levels",
+        partial(pipelines.curriculum_blur, 224, 100, _ALL_BLURRED),
+    ),
+    "randaugment": Contest(
+        [Entry("RandAugment, 32 px", partial(pipelines.randaugment, 40), 5)],
+        "Keras's `RandAugment`",
+        partial(pipelines.keras_randaugment, 40),
+    ),
+    "corruptions-32": _corruptions(32, ours=256, theirs=16, target=25),
+    "corruptions-224": _corruptions(224, ours=8, theirs=1, target=10),
+    "evaluate": Contest(
+        [
+            Entry(
+                "`evaluate`, `quick_cnn`, 1,024 images × 75",
+                partial(scoring.evaluation, 1024, False),
+                1.5,
+                as_time=True,
+            ),
+            Entry("The same, cached", partial(scoring.evaluation, 1024, True), 1.1, as_time=True),
+        ],
+        "bare inference on as many images",
+        partial(scoring.bare_inference, 1024),
+        repeats=3,
+    ),
+    "scaling": Contest(
+        [
+            Entry(
+                "`evaluate` on 10,240 images × 75, with no model's cost",
+                partial(scoring.evaluation_alone, 10240),
+                11,
+                as_time=True,
+            )
+        ],
+        "the same on 1,024",
+        partial(scoring.evaluation_alone, 1024),
+        repeats=2,
+    ),
+    "resnet": Contest(
+        [Entry("`preact_resnet18` training step, float32", training.resnet_step, 1)],
+        "the same network in PyTorch",
+        training.torch_resnet_step,
+    ),
+    "startup": Contest(
+        [
+            Entry("`keras-vac --help`", partial(_python, "-m", "keras_vac", "--help"), 0.1, as_time=True),
+            Entry("`import keras_vac`", partial(_python, "-c", "import keras_vac"), 0.1, as_time=True),
+        ],
+        "`import tensorflow`",
+        partial(_python, "-c", "import tensorflow"),
+    ),
+}

@@ -1,0 +1,84 @@
+"""Making corruptions, evaluating on them, and their peers."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import keras_vac as vac
+from benchmarks.pictures import labels, pictures
+from benchmarks.referee import Work, warmed_up
+from keras_vac.cli.startup import start_keras
+
+_CELLS, _BATCH_SIZE = 76, 256  # The clean images are a cell too.
+
+
+def corruptions(side: int, count: int) -> Work:
+    from keras_vac.corruptions import BENCHMARK, corrupt_severities
+
+    images = pictures(count, side)
+    return warmed_up(lambda: [len(list(corrupt_severities(images, name, table="imagenet"))) for name in BENCHMARK])
+
+
+def imagecorruptions(side: int, count: int) -> Work:
+    """It has ImageNet-C's strengths alone, so both sides use those."""
+    from imagecorruptions import corrupt, get_corruption_names
+
+    def corrupt_all(images: np.ndarray) -> None:
+        for image in images:
+            for name in get_corruption_names():
+                for severity in range(1, 6):
+                    corrupt(image, severity, name)
+
+    images = pictures(count, side)
+    corrupt_all(images[:1])
+    return lambda: corrupt_all(images)
+
+
+def _temporary_folder() -> Path:
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    return folder
+
+
+def _exported_cnn() -> Path:
+    start_keras()
+    folder = _temporary_folder() / "cnn"
+    vac.export(vac.models.build("quick_cnn", image_size=32, num_classes=10), folder)
+    return folder
+
+
+def evaluation(count: int, cached: bool) -> Work:
+    """Loading the SavedModel is part of the time."""
+    os.environ.update(KERAS_VAC_CACHE=str(_temporary_folder()), KERAS_VAC_CACHE_GB=str(4 * cached))
+    model, data = _exported_cnn(), (pictures(count, 32), labels(count))
+    vac.evaluate(model, data, ["corruptions"], limit=10)
+    if cached:
+        vac.evaluate(_by_first_pixels, data, ["corruptions"])
+    return lambda: vac.evaluate(model, data, ["corruptions"])
+
+
+def bare_inference(count: int) -> Work:
+    folder = _exported_cnn()
+    import tensorflow as tf
+
+    serve = tf.saved_model.load(str(folder / "1")).signatures["serve_images"]
+    images = tf.constant(pictures(_BATCH_SIZE, 32), tf.float32)
+    predict = warmed_up(lambda: serve(images=images)["logits"].numpy())
+    return lambda: [predict() for _ in range(count * _CELLS // _BATCH_SIZE)]
+
+
+def evaluation_alone(count: int) -> Work:
+    """With a model that costs nothing, so that any growth in time or memory is the evaluation's own."""
+    os.environ["KERAS_VAC_CACHE_GB"] = "0"
+    start_keras()
+    data = pictures(count, 32), labels(count)
+    vac.evaluate(_by_first_pixels, data, ["corruptions"], limit=10)
+    return lambda: vac.evaluate(_by_first_pixels, data, ["corruptions"])
+
+
+def _by_first_pixels(images: np.ndarray) -> np.ndarray:
+    return images[:, 0, :10, 0] - 128

@@ -1,0 +1,100 @@
+"""Rewrite the tables and plots of the docs from the files in results/.
+
+python scripts/write_figures.py
+
+A table stands between `<!-- table: NAME ARGUMENTS -->` and `<!-- end -->`, in any page of the docs or a model's card.
+"""
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from benchmarks.table import as_markdown
+
+from keras_vac import report
+
+ROOT = Path(__file__).resolve().parent.parent
+PLOTS = {"curriculum": ["headline", "corruptions"], "vit": ["contrast", "brightness", "ecpe"], "pretrained": ["contrast"]}
+_TABLE = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def _models(study: str, only: Iterable[str] = ()) -> dict[str, Any]:
+    models = report.read_results(ROOT / "results" / study)["models"]
+    return {name: models[name] for name in only or models}
+
+
+def _grid(header: list[str], rows: dict[str, list[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in [header, *([name, *cells] for name, cells in rows.items())]]
+    return "\n".join([lines[0], "|---|" + "--:|" * (len(header) - 1), *lines[1:]])
+
+
+def _with_interval(value: float, interval: list[float]) -> str:
+    return f"{value:.1f} ({interval[0]:.1f}–{interval[1]:.1f})"
+
+
+def robustness(study: str, *only: str) -> str:
+    rows = {}
+    for name, model in _models(study, only).items():
+        clean, corruptions = model["clean"], model["corruptions"]
+        rows[f"`{name}`"] = [
+            _with_interval(clean["error"], clean["interval"]),
+            _with_interval(corruptions["mce"], corruptions["interval"]),
+            _with_interval(corruptions["non_blur_mce"], corruptions["non_blur_interval"]),
+        ]
+    return _grid(["Model", "Clean error, %", "mCE, %", "mCE without the blurs, %"], rows)
+
+
+def sweep(study: str, suite: str, *only: str) -> str:
+    blocks = {name: model[suite] for name, model in _models(study, only).items()}
+    rows = {
+        f"`{name}`": [f"{value:.1f}" for value in (*block["errors"], block["rise"])] for name, block in blocks.items()
+    }
+    factors = next(iter(blocks.values()))["factors"]
+    return _grid([f"Error, %, at {suite}", *(f"×{factor:g}" for factor in factors), "Mean rise"], rows)
+
+
+def ecpe(study: str) -> str:
+    blocks = {name: model["ecpe"] for name, model in _models(study).items() if "ecpe" in model}
+    rows = {
+        f"`{name}`": [f"{value / block['values'][block['factors'].index(1)]:.2f}" for value in block["values"]]
+        for name, block in blocks.items()
+    }
+    factors = next(iter(blocks.values()))["factors"]
+    return _grid(["Relative ECPE at contrast", *(f"×{factor:g}" for factor in factors)], rows)
+
+
+def speed() -> str:
+    return as_markdown(json.loads((ROOT / "results" / "speed.json").read_text())["contests"])
+
+
+TABLES: dict[str, Callable[..., str]] = {"robustness": robustness, "sweep": sweep, "ecpe": ecpe, "speed": speed}
+
+
+def pages() -> list[Path]:
+    return [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("saved_models/*/README.md")]
+
+
+def with_fresh_tables(text: str) -> str:
+    def fresh(match: re.Match[str]) -> str:
+        name, *arguments = match[2].split()
+        return f"{match[1]}{TABLES[name](*arguments)}\n{match[3]}"
+
+    return _TABLE.sub(fresh, text)
+
+
+def main() -> None:
+    for page in pages():
+        page.write_text(with_fresh_tables(page.read_text("utf-8")), "utf-8")
+    for study, names in PLOTS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            report.save_plots(report.read_results(ROOT / "results" / study), folder)
+            for name in names:
+                shutil.copy(Path(folder, f"{name}.png"), ROOT / "docs" / "images" / f"{study}_{name}.png")
+
+
+if __name__ == "__main__":
+    main()
