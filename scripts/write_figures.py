@@ -18,7 +18,11 @@ from benchmarks.table import as_markdown
 from keras_vac import report
 
 ROOT = Path(__file__).resolve().parent.parent
-PLOTS = {"curriculum": ["headline", "corruptions"], "vit": ["contrast", "brightness", "ecpe"], "pretrained": ["contrast"]}
+PLOTS = {
+    "curriculum": ["headline", "corruptions"],
+    "vit": ["contrast", "brightness", "ecpe"],
+    "pretrained": ["contrast"],
+}
 _TABLE = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

@@ -19,9 +19,9 @@ Stage = Callable[[tf.Tensor, Tensors], Tensors]
 class DatasetFeed:
     def __init__(self, batches: Batches) -> None:
         self._batches, settings = batches, batches.settings
-        self.curriculum = settings.schedule and BlurCurriculum(
-            schedule=settings.schedule, per_batch=settings.sigma_per_batch, seed=settings.seed
-        )
+        self.curriculum: BlurCurriculum | None = None
+        if schedule := settings.schedule:
+            self.curriculum = BlurCurriculum(schedule=schedule, per_batch=settings.sigma_per_batch, seed=settings.seed)
         layers = [keras_cv_layer(name, settings.seed) for name in settings.augment if name.startswith(PREFIX)]
         self._stages = [
             *([self._numpy_stage(batches.changed)] if batches.changes else []),

@@ -9,7 +9,7 @@ def pictures(count: int, side: int) -> np.ndarray:
     coarse = np.random.default_rng(0).integers(256, size=(count, side // 4, side // 4, 3), dtype=np.uint8)
     images = np.empty((count, side, side, 3), np.uint8)
     for image, blotches in zip(images, coarse, strict=True):
-        image[...] = Image.fromarray(blotches).resize((side, side))
+        image[...] = np.asarray(Image.fromarray(blotches).resize((side, side)))
     return images
 
 
