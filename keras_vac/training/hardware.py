@@ -23,7 +23,9 @@ def execution_for(settings: Settings, device: str, replicas: int, steps_per_epoc
     on_tensorflow = keras.backend.backend() == "tensorflow"
     if device == "CPU":
         # Only oneDNN, which XLA bypasses, has fast CPU convolutions and makes use of bfloat16 instructions.
-        precision = "mixed_bfloat16" if on_tensorflow and _cpu_has_bfloat16() else "float32"
+        # Those speed up matrix products alone, and quick_vit's are too small to repay the slower rest.
+        gains = on_tensorflow and _cpu_has_bfloat16() and settings.model != "quick_vit"
+        precision = "mixed_bfloat16" if gains else "float32"
         xla, steps = not on_tensorflow, 1
     else:
         capability = _compute_capability()

@@ -22,6 +22,7 @@ def settings(**choices):
 def test_a_cpu_gets_bfloat16_only_with_the_instructions_for_it(monkeypatch, has_bfloat16, precision):
     monkeypatch.setattr(hardware, "_cpu_has_bfloat16", lambda: has_bfloat16)
     assert execution_for(settings(), "CPU", 1, 391) == Execution(precision, False, 1)
+    assert execution_for(settings(model="quick_vit"), "CPU", 1, 391).precision == "float32"
 
 
 @pytest.mark.parametrize(("capability", "precision"), [(9, "mixed_bfloat16"), (7.5, "mixed_float16"), (6, "float32")])
