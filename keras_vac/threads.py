@@ -12,10 +12,14 @@ Result = TypeVar("Result")
 _MOST_THREADS = 8
 
 
+def thread_count() -> int:
+    """OpenCV's count respects a container's limit, and `cv2.setNumThreads`."""
+    return min(max(cv2.getNumThreads(), 1), _MOST_THREADS)
+
+
 def in_order(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
     """Each job's result. No more than one job for each core runs ahead, which bounds the memory."""
-    # OpenCV's count respects a container's limit, and `cv2.setNumThreads`.
-    threads = min(max(cv2.getNumThreads(), 1), _MOST_THREADS)
+    threads = thread_count()
     with ThreadPoolExecutor(threads) as pool:
         ahead: deque[Future[Result]] = deque()
         for job in jobs:

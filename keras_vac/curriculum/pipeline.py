@@ -12,6 +12,7 @@ from keras_vac.curriculum.passes import BATCH_FIRST, known_length
 from keras_vac.errors import InputError
 from keras_vac.images.blur import blur_each
 from keras_vac.images.elements import check_dataset, find_images, holds_batches
+from keras_vac.threads import thread_count
 
 _NEW_PASS = -1
 
@@ -50,7 +51,8 @@ class BlurMap:
     def dataset(self) -> tf.data.Dataset:
         # Draws are made in order, by `scan`, whose state is the pass's number. Only the blur runs in parallel.
         drawn = self.source.scan(np.int64(_NEW_PASS), self._draw_op)
-        return drawn.map(self._blur_op, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+        # AUTOTUNE often leaves a Python function on one thread.
+        return drawn.map(self._blur_op, num_parallel_calls=thread_count(), deterministic=True)
 
     @tf.autograph.experimental.do_not_convert
     def _draw_op(self, pass_number: tf.Tensor, element: Any) -> tuple[tf.Tensor, tuple[Any, tf.Tensor]]:

@@ -13,10 +13,13 @@ from keras_vac.errors import InputError
 
 RADIUS_IN_SIGMAS = 3
 MAX_SIGMA = 256
+# Up to this side, taking Python's lock back after each image costs as much as blurring it.
+_SMALL_SIDE = 48
 # Matrix products overtake OpenCV's filter once the kernel is this wide.
 _BANDS_FROM_SIGMA = 6
 # Few enough that, at 224 px, BLAS starts no threads of its own beside the pipeline's.
 _BAND_ROWS = 16
+_CACHE_LINE = 64
 
 
 def check_sigmas(sigmas: ArrayLike) -> None:
@@ -27,19 +30,43 @@ def check_sigmas(sigmas: ArrayLike) -> None:
 
 def blur_each(images: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     """Blur each image of a batch by its own sigma. Those at 0 are copied and cost no arithmetic."""
-    blurred = np.empty(images.shape, images.dtype)
+    blurred = _aligned_like(images)
     rounds = images.dtype.kind in "iu"
     working_type: Any = np.float64 if images.dtype.itemsize > (2 if rounds else 4) else np.float32
-    for image, result, sigma in zip(images, blurred, sigmas.tolist(), strict=True):
+    small = max(images.shape[1:3]) <= _SMALL_SIDE
+    for sigma, where in _by_level(sigmas) if small else zip(sigmas.tolist(), range(len(images)), strict=True):
         if not sigma:
-            result[...] = image
+            blurred[where] = images[where]
             continue
-        blur = _by_bands if sigma >= _BANDS_FROM_SIGMA else _by_taps
-        pixels = result if images.dtype == working_type else np.empty(image.shape, working_type)
-        blur(image.astype(working_type, copy=False), sigma, pixels)
-        if pixels is not result:
-            result[...] = np.rint(pixels, out=pixels) if rounds else pixels
+        blur = _together if small else _by_bands if sigma >= _BANDS_FROM_SIGMA else _by_taps
+        source = images[where].astype(working_type, copy=False)
+        if images.dtype == working_type and not isinstance(where, np.ndarray):
+            blur(source, sigma, blurred[where])
+        else:
+            blur(source, sigma, pixels := np.empty(source.shape, working_type))
+            blurred[where] = np.rint(pixels, out=pixels) if rounds else pixels
     return blurred
+
+
+def _by_level(sigmas: np.ndarray) -> list[tuple[float, Any]]:
+    """Each sigma and its images. A slice, where it can be one, saves two copies."""
+    levels = np.unique(sigmas).tolist()
+    return [(sigma, np.flatnonzero(sigmas == sigma) if len(levels) > 1 else slice(None)) for sigma in levels]
+
+
+def _aligned_like(images: np.ndarray) -> np.ndarray:
+    """TensorFlow copies an array that does not start on a cache line."""
+    memory = np.empty(images.nbytes + _CACHE_LINE, np.uint8)
+    return np.ndarray(images.shape, images.dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+def _together(images: np.ndarray, sigma: float, result: np.ndarray) -> None:
+    """Down by a matrix product, and across with the batch as one tall picture."""
+    count, height, *row = images.shape
+    taps, one = _taps(sigma, images.dtype), np.ones(1, images.dtype)
+    down = cv2.sepFilter2D(np.eye(height, dtype=images.dtype), -1, one, taps, borderType=cv2.BORDER_REFLECT_101)
+    tall = (down @ images.reshape(count, height, -1)).reshape(-1, *row)
+    cv2.sepFilter2D(tall, -1, taps, one, result.reshape(tall.shape), borderType=cv2.BORDER_REFLECT_101)
 
 
 def _by_taps(image: np.ndarray, sigma: float, result: np.ndarray) -> None:
@@ -49,15 +76,14 @@ def _by_taps(image: np.ndarray, sigma: float, result: np.ndarray) -> None:
 
 def _by_bands(image: np.ndarray, sigma: float, result: np.ndarray) -> None:
     """Multiply each channel by the filter's matrix from both sides, leaving out the zeros far from its diagonal."""
-    planes = cv2.split(image)
-    halfway = np.empty_like(planes[0])
-    height, width = halfway.shape
-    for plane in planes:
-        for targets, sources, weights in _bands(sigma, height, image.dtype):
-            np.matmul(weights, plane[sources], out=halfway[targets])
-        for targets, sources, weights in _bands(sigma, width, image.dtype):
-            np.matmul(halfway[:, sources], weights.T, out=plane[:, targets])
-    cv2.merge(planes, result)
+    height, width, channels = np.atleast_3d(image).shape
+    planes, halfway = np.empty((2, channels, height, width), image.dtype)
+    cv2.split(image, list(planes))
+    for targets, sources, weights in _bands(sigma, height, image.dtype):
+        np.matmul(weights, planes[:, sources], out=halfway[:, targets])
+    for targets, sources, weights in _bands(sigma, width, image.dtype):
+        np.matmul(halfway[..., sources], weights.T.copy(), out=planes[..., targets])
+    cv2.merge(list(planes), result)
 
 
 @lru_cache(maxsize=32)

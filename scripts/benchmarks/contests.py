@@ -68,9 +68,9 @@ CONTESTS = {
         repeats=7,
     ),
     "blur-32": Contest(
-        [Entry("Blur, σ = 2, 32 px, in tf.data", partial(pipelines.curriculum_blur, 32, 200, {2: 1}), 5, amount=5)],
+        [Entry("Blur, σ = 2, 32 px, in tf.data", partial(pipelines.curriculum_blur, 32, 500, {2: 1}), 5, amount=5)],
         "Keras's `RandomGaussianBlur`",
-        partial(pipelines.keras_blur, 40),
+        partial(pipelines.keras_blur, 100),
     ),
     "blur-224": Contest(
         [Entry("Blur, σ = 8, 224 px, in tf.data", partial(pipelines.curriculum_blur, 224, 40, {8: 1}), 1)],
@@ -83,9 +83,9 @@ CONTESTS = {
         partial(pipelines.curriculum_blur, 224, 100, _ALL_BLURRED),
     ),
     "randaugment": Contest(
-        [Entry("RandAugment, 32 px", partial(pipelines.randaugment, 40), 5)],
+        [Entry("RandAugment, 32 px", partial(pipelines.randaugment, 50), 5, amount=5)],
         "Keras's `RandAugment`",
-        partial(pipelines.keras_randaugment, 40),
+        partial(pipelines.keras_randaugment, 10),
     ),
     "corruptions-32": _corruptions(32, ours=256, theirs=16, target=25),
     "corruptions-224": _corruptions(224, ours=8, theirs=1, target=10),

@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -19,42 +20,40 @@ def _batch(side: int) -> np.ndarray:
     return pictures(_BATCH_SIZES[side], side).astype(np.float32)
 
 
-def _dataset(side: int, batches: int) -> Any:
+def _dataset(side: int) -> Any:
     start_keras()
     import tensorflow as tf
 
-    return tf.data.Dataset.from_tensors(_batch(side)).repeat(batches)
+    return tf.data.Dataset.from_tensors(_batch(side)).repeat()
 
 
-def _drained(dataset: Any) -> Work:
-    return warmed_up(lambda: deque(dataset, maxlen=0))
+def _reading(dataset: Any, batches: int) -> Work:
+    """From one iterator, because closing one can wait for tf.data's tuner about as long as it has run."""
+    iterator = iter(dataset)
+    first = next(iterator)
+    assert not np.array_equal(first, _batch(first.shape[1])), "The pipeline does no work."
+    return warmed_up(lambda: deque(islice(iterator, batches), maxlen=0))
 
 
 def curriculum_blur(side: int, batches: int, mix: dict[float, float]) -> Work:
-    source = _dataset(side, batches)
+    source = _dataset(side)
     import keras
 
     curriculum = vac.BlurCurriculum(schedule=vac.Schedule.from_function(lambda epoch: mix))
     dataset = curriculum.apply(source)
-    callbacks = keras.callbacks.CallbackList([curriculum], epochs=1000, steps=batches)
+    callbacks = keras.callbacks.CallbackList([curriculum], epochs=1, steps=1000 * batches)
     callbacks.on_train_begin()
-    epochs = iter(range(1000))
-
-    def one_epoch() -> None:
-        callbacks.on_epoch_begin(epoch := next(epochs))
-        deque(dataset, maxlen=0)
-        callbacks.on_epoch_end(epoch)
-
-    return warmed_up(one_epoch)
+    callbacks.on_epoch_begin(0)
+    return _reading(dataset, batches)
 
 
 def keras_blur(batches: int) -> Work:
-    source = _dataset(32, batches)
+    source = _dataset(32)
     import keras
 
     # Its sigma cannot exceed 1. The kernel's size sets the cost, and is that of sigma 2.
     layer = keras.layers.RandomGaussianBlur(factor=(1, 1), kernel_size=13, sigma=(1, 1))
-    return _drained(source.map(layer, num_parallel_calls=-1))
+    return _reading(source.map(layer, num_parallel_calls=-1), batches)
 
 
 def opencv_blur(batches: int) -> Work:
@@ -72,12 +71,12 @@ def opencv_blur(batches: int) -> Work:
 
 
 def randaugment(batches: int) -> Work:
-    source = _dataset(32, batches)
-    return _drained(vac.augment.RandAugment().apply(source))
+    source = _dataset(32)
+    return _reading(vac.augment.RandAugment().apply(source), batches)
 
 
 def keras_randaugment(batches: int) -> Work:
-    source = _dataset(32, batches)
+    source = _dataset(32)
     import keras
 
-    return _drained(source.map(keras.layers.RandAugment(num_ops=2, factor=0.3), num_parallel_calls=-1))
+    return _reading(source.map(keras.layers.RandAugment(num_ops=2, factor=0.3), num_parallel_calls=-1), batches)

@@ -28,7 +28,7 @@ def blur(request):
     return {"array": gaussian_blur, "tensor": eager, "graph": in_graph}[request.param]
 
 
-@pytest.mark.parametrize("shape", [(32, 32, 3), (21, 50, 1), (5, 3, 3), (1, 9, 3), (12, 17)])
+@pytest.mark.parametrize("shape", [(32, 32, 3), (21, 50, 1), (5, 3, 3), (1, 9, 3), (12, 17), (70, 51, 3), (3, 60)])
 def test_matches_scipy_with_one_sigma_for_each_image(blur, shape):
     images = np.random.default_rng(0).uniform(0, 255, (len(SIGMAS), *shape)).astype(np.float32)
     blurred = blur(images, SIGMAS)
@@ -37,7 +37,15 @@ def test_matches_scipy_with_one_sigma_for_each_image(blur, shape):
     np.testing.assert_allclose(blurred, expected, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("shape", [(20, 30, 3), (20, 30)])
+@pytest.mark.parametrize("shape", [(31, 33, 3), (20, 20), (50, 60, 3)])
+def test_an_image_gets_the_same_bits_in_any_batch(shape):
+    images = np.random.default_rng(3).uniform(0, 255, (6, *shape)).astype(np.float32)[:, :, ::-1]
+    for sigmas in ([2] * 6, [2, 8, 0, 2, 8, 1]):
+        alone = [gaussian_blur(image, sigma) for image, sigma in zip(images, sigmas, strict=True)]
+        np.testing.assert_array_equal(gaussian_blur(images, sigmas), alone)
+
+
+@pytest.mark.parametrize("shape", [(20, 30, 3), (20, 30), (50, 60, 3)])
 def test_one_uint8_image_is_rounded(blur, shape):
     image = np.random.default_rng(1).integers(0, 256, shape, np.uint8)
     blurred = blur(image, 2)
