@@ -89,3 +89,9 @@ def read_lines(source: Path) -> list[str]:
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read {source}: {first_line(error)}. Give a text file saved as UTF-8.") from error
     return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+def read_class_names(source: Path) -> list[str]:
+    if not (names := read_lines(source)):
+        raise InputError(f"{source} names no class. Write one name on each line.")
+    return names

@@ -1,6 +1,7 @@
 """`keras-vac COMMAND`: parse the command's flags, run it, and turn bad input into one line."""
 
 import inspect
+import io
 import signal
 import sys
 import warnings
@@ -31,6 +32,8 @@ _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 def main(arguments: list[str] | None = None) -> NoReturn:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     warnings.filterwarnings("ignore", "Image size")  # Pillow's notice of a picture that we refuse in our own words.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot spell every class or file name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         sys.exit(_run(name, rest))

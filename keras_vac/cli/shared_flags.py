@@ -8,7 +8,7 @@ from absl import flags
 
 from keras_vac.classifier import PIXEL_RANGE, Classifier
 from keras_vac.errors import InputError, check_name
-from keras_vac.files import read_lines
+from keras_vac.files import read_class_names
 from keras_vac.runs import RunFolder
 from keras_vac.serving.layout import DESCRIPTION, newest_version
 
@@ -84,4 +84,4 @@ def _preprocess(name: str | None) -> Callable[[Any], Any] | None:
 def _class_names(text: str | None) -> list[str] | None:
     if text is None:
         return None
-    return [name.strip() for name in text.split(",")] if "," in text else read_lines(Path(text).expanduser())
+    return [name.strip() for name in text.split(",")] if "," in text else read_class_names(Path(text).expanduser())

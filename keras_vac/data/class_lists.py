@@ -9,7 +9,7 @@ import numpy as np
 from keras_vac.classifier import checked_class_names
 from keras_vac.data.split import Split
 from keras_vac.errors import InputError
-from keras_vac.files import read_lines
+from keras_vac.files import read_class_names
 
 # Every tenth of ImageNet's 1,000 classes, in the order of their WordNet ids, starting with the first.
 _IMAGENET_100 = Path(__file__).with_name("imagenet100.txt")
@@ -20,7 +20,7 @@ def class_list(classes: str | None) -> tuple[str, ...] | None:
     if classes in (None, "all"):
         return None
     return checked_class_names(
-        read_lines(_IMAGENET_100 if classes == "imagenet100" else Path(str(classes)).expanduser())
+        read_class_names(_IMAGENET_100 if classes == "imagenet100" else Path(str(classes)).expanduser())
     )
 
 

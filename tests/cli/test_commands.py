@@ -122,3 +122,16 @@ def test_the_demo_trains_both_and_reports(tmp_path, command):
     assert all(model["kind"] == "saved_model" for model in models.values())
     assert (tmp_path / "report.html").exists()
     assert command("demo", f"--output={tmp_path}", "--limit=20")[1].count("already trained") == 2
+
+
+def test_a_name_that_the_output_cannot_spell_is_escaped(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    arguments = [sys.executable, "-m", "keras_vac", "reproduce", "ablations", "--dry_run", "--data=猫.npz"]
+    assert rb"--data=\u732b.npz" in subprocess.run(arguments, capture_output=True, check=True).stdout
+
+
+def test_an_empty_list_of_classes_is_refused(npz, command, tmp_path):
+    (tmp_path / "classes.txt").touch()
+    result = command("train", f"--data={npz}", f"--classes={tmp_path / 'classes.txt'}", f"--output={tmp_path / 'run'}")
+    assert result[0] == 2
+    assert "names no class" in result[2]
