@@ -16,8 +16,15 @@ from typing import Any
 from benchmarks.table import as_markdown
 
 from keras_vac import report
+from keras_vac.experiments.plan import plan
+from keras_vac.experiments.summary import summarise, with_spread
+from keras_vac.experiments.tables import TABLES as PAPERS_TABLES
 
 ROOT = Path(__file__).resolve().parent.parent
+RESULTS = ROOT / "results"
+# A study is a folder of results/, or several runs read together.
+JOINED = {"curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"]}
+SEEDS = (0, 1, 2)
 PLOTS = {
     "curriculum": ["headline", "corruptions"],
     "vit": ["contrast", "brightness", "ecpe"],
@@ -26,8 +33,12 @@ PLOTS = {
 _TABLE = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
+def _results(study: str) -> dict[str, Any]:
+    return report.read_results([RESULTS / folder for folder in JOINED.get(study, [study])])
+
+
 def _models(study: str, only: Iterable[str] = ()) -> dict[str, Any]:
-    models = report.read_results(ROOT / "results" / study)["models"]
+    models = _results(study)["models"]
     return {name: models[name] for name in only or models}
 
 
@@ -71,11 +82,28 @@ def ecpe(study: str) -> str:
     return _grid(["Relative ECPE at contrast", *(f"×{factor:g}" for factor in factors)], rows)
 
 
+def paper(name: str, *rows: str) -> str:
+    """Rows of a table of `keras-vac reproduce`, over the seeds that have results."""
+    table = PAPERS_TABLES[name]
+    jobs = plan(table, {"recipe": "quick", "data": "cifar10.npz"}, SEEDS, rows, RESULTS)
+    summary = summarise(name, table, [job for job in jobs if job.evaluation.exists()])
+    published = [m for m in table.measures if summary["rows"][0]["figures"][m]["published"] is not None]
+    cells = {
+        f"`{row['name']}`": [
+            str(len(row["seeds"])),
+            *(with_spread(figure) for figure in row["figures"].values()),
+            *(f"{row['figures'][measure]['published']:.2f}" for measure in published),
+        ]
+        for row in summary["rows"]
+    }
+    return _grid(["Row", "Seeds", *(f"{m}, %" for m in table.measures), *(f"{m}, published" for m in published)], cells)
+
+
 def speed() -> str:
-    return as_markdown(json.loads((ROOT / "results" / "speed.json").read_text())["contests"])
+    return as_markdown(json.loads((RESULTS / "speed.json").read_text())["contests"])
 
 
-TABLES: dict[str, Callable[..., str]] = {"robustness": robustness, "sweep": sweep, "ecpe": ecpe, "speed": speed}
+TABLES: dict[str, Callable[..., str]] = {table.__name__: table for table in (robustness, sweep, ecpe, paper, speed)}
 
 
 def pages() -> list[Path]:
@@ -95,7 +123,7 @@ def main() -> None:
         page.write_text(with_fresh_tables(page.read_text("utf-8")), "utf-8")
     for study, names in PLOTS.items():
         with tempfile.TemporaryDirectory() as folder:
-            report.save_plots(report.read_results(ROOT / "results" / study), folder)
+            report.save_plots(_results(study), folder)
             for name in names:
                 shutil.copy(Path(folder, f"{name}.png"), ROOT / "docs" / "images" / f"{study}_{name}.png")
 

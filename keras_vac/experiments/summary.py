@@ -51,7 +51,7 @@ def as_markdown(summary: dict[str, Any]) -> str:
     lines = [["Row", *measures, *(f"{measure}, published" for measure in was_published)]]
     for row in rows:
         published = (row["figures"][measure]["published"] for measure in was_published)
-        ours = map(_with_spread, row["figures"].values())
+        ours = map(with_spread, row["figures"].values())
         lines.append([row["name"], *ours, *("-" if value is None else f"{value:.2f}" for value in published)])
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
@@ -72,7 +72,7 @@ def as_markdown(summary: dict[str, Any]) -> str:
     return "\n".join([f"## {summary['title']}", "", *grid, "", " ".join(notes), ""])
 
 
-def _with_spread(figure: dict[str, Any]) -> str:
+def with_spread(figure: dict[str, Any]) -> str:
     if figure["mean"] is None:
         return "-"
     return f"{figure['mean']:.2f}" + ("" if figure["spread"] is None else f" ± {figure['spread']:.2f}")
