@@ -1,5 +1,6 @@
 """Starting TensorFlow for a command: quietly, and with its fast CPU kernels."""
 
+import logging
 import os
 import platform
 import tempfile
@@ -22,3 +23,4 @@ def start_keras() -> None:
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS's notices.

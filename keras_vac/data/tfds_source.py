@@ -1,7 +1,11 @@
 """Data sets of TensorFlow Datasets."""
 
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -12,6 +16,8 @@ from keras_vac.data.spool import Spool
 from keras_vac.errors import InputError, first_line, suggestion
 from keras_vac.images.decode import decode
 from keras_vac.progress import progress
+
+_PATIENCE_SECONDS = 30
 
 
 def read_tfds(
@@ -80,6 +86,7 @@ def prepared(name: str, data_dir: str | None) -> Any:
         ) from error
     try:
         if not builder.is_prepared():
+            _check_network(builder)
             builder.download_and_prepare()
     except Exception as error:  # Each data set's own code runs here, and fails in its own way.
         raise InputError(
@@ -87,6 +94,14 @@ def prepared(name: str, data_dir: str | None) -> Any:
             "prepared copy, or use --data=sample, which needs none."
         ) from error
     return builder
+
+
+def _check_network(builder: Any) -> None:
+    """With no network TFDS retries for minutes, and prints every try. So ask its host once first."""
+    downloaded = any(Path(builder.data_dir_root, "downloads", builder.name).glob("*"))
+    if builder.url_infos and not (downloaded or builder.MANUAL_DOWNLOAD_INSTRUCTIONS):
+        with suppress(HTTPError):  # Any answer shows that the host can be reached.
+            urlopen(Request(next(iter(builder.url_infos)), method="HEAD"), timeout=_PATIENCE_SECONDS).close()
 
 
 def _key_of(kind: type, builder: Any, usual: str) -> str:

@@ -1,4 +1,5 @@
 import json
+import socket
 
 import numpy as np
 import pytest
@@ -96,6 +97,8 @@ def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkey
     for name in BENCHMARK:
         np.save(folder / f"{name}.npy", random.integers(0, 256, (20, 32, 32, 3), np.uint8))
     monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", lambda self, url: tmp_path)
+    (downloads := tmp_path / "tfds" / "downloads" / "cifar10_corrupted").mkdir(parents=True)
+    (downloads / "CIFAR-10-C.tar").touch()
 
     def errors(source):
         clean = np.zeros((4, 32, 32, 3), np.uint8), labels
@@ -118,3 +121,12 @@ def test_the_recipes_name_real_data_sets(recipe, classes, tmp_path):
 )
 def test_refusals(name, message, tmp_path, refusal):
     assert message in refusal("train", f"--data={name}", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}")
+
+
+def test_an_unreachable_host_is_refused_before_tfds_starts_retrying(tmp_path, refusal, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        monkeypatch.setattr(VacColours, "url_infos", {f"http://127.0.0.1:{deaf.getsockname()[1]}/photos.tar": None})
+        line = refusal("train", "--data=vac_colours", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}")
+    assert "could not download 'vac_colours'" in line and "refused" in line
