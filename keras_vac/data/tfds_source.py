@@ -98,7 +98,7 @@ def prepared(name: str, data_dir: str | None) -> Any:
 
 def _check_network(builder: Any) -> None:
     """With no network TFDS retries for minutes, and prints every try. So ask its host once first."""
-    downloaded = any(Path(builder.data_dir_root, "downloads", builder.name).glob("*"))
+    downloaded = any(map(Path.is_file, Path(builder.data_dir_root, "downloads", builder.name).glob("*")))
     if builder.url_infos and not (downloaded or builder.MANUAL_DOWNLOAD_INSTRUCTIONS):
         with suppress(HTTPError):  # Any answer shows that the host can be reached.
             urlopen(Request(next(iter(builder.url_infos)), method="HEAD"), timeout=_PATIENCE_SECONDS).close()
