@@ -10,7 +10,6 @@ from keras_vac.augment.operations import OPERATIONS
 from keras_vac.augment.policies import POLICIES
 from keras_vac.corruptions import table_for
 from keras_vac.errors import InputError, check_name, check_whole
-from keras_vac.images.framing import as_pillow
 
 RANDAUGMENT_OPERATIONS = tuple(name for name in OPERATIONS if name != "invert")
 _RANDAUGMENT_TOP, _AUTOAUGMENT_TOP = 30, 9
@@ -52,7 +51,6 @@ class AutoAugment(PixelAugmentation):
 
 
 def _run(image: np.ndarray, steps: Iterable[tuple[str, float]], random: np.random.Generator) -> np.ndarray:
-    picture = as_pillow(image)
     for name, strength in steps:
-        picture = OPERATIONS[name](picture, strength if random.random() < 0.5 else -strength)
-    return np.asarray(picture).reshape(image.shape)
+        image = OPERATIONS[name](image, strength if random.random() < 0.5 else -strength)
+    return image

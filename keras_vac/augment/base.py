@@ -1,7 +1,9 @@
 """What all augmentations share: a function of a batch and a random generator, and its use in tf.data."""
 
+import threading
 import zlib
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,6 +14,10 @@ from keras_vac.errors import InputError, check_whole
 
 if TYPE_CHECKING:
     import tensorflow as tf
+
+# Pillow lets go of Python's lock in every call. On small images, two threads that trade it are slower than one.
+_SMALL_SIDE = 64
+_ONE_THREAD_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,8 @@ class PixelAugmentation(Augmentation):
         if images.shape[-1] not in (1, 3):
             raise InputError(f"{type(self).__name__} takes grey or RGB images, channels last, not {images.shape}.")
         if images.dtype == np.uint8:
-            return np.stack([self.change(image, random) for image in images]), labels
+            with _ONE_THREAD_AT_A_TIME if max(images.shape[1:3]) <= _SMALL_SIDE else nullcontext():
+                return np.stack([self.change(image, random) for image in images]), labels
         black, white = self.value_range
         scale = 255 / (white - black)
         if (

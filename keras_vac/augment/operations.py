@@ -1,40 +1,82 @@
 """The operations of RandAugment and AutoAugment, at torchvision's magnitudes.
 
-Each takes a Pillow image and a strength from -1 to 1. Geometry takes the nearest pixel and fills with black.
+Each takes an (H, W, 1 or 3) uint8 image and a strength from -1 to 1. Geometry takes the nearest pixel and fills with
+black. The tone curves give the pixels of Pillow's `ImageOps`, which spends far longer building its tables in Python.
 """
 
 import math
 from collections.abc import Callable
 from typing import Any
 
-from PIL import Image, ImageEnhance, ImageOps
+import cv2
+import numpy as np
+from PIL import Image, ImageEnhance
 
-Operation = Callable[[Image.Image, float], Image.Image]
+from keras_vac.images.framing import as_pillow
+
+Operation = Callable[[np.ndarray, float], np.ndarray]
 _MOST_SHEAR, _MOST_SHIFT, _MOST_DEGREES, _MOST_ENHANCEMENT = 0.3, 150 / 331, 30, 0.9
+_LEVELS = np.arange(256, dtype=np.uint8)
 
 
-def _warp(image: Image.Image, *matrix: float) -> Image.Image:
-    return image.transform(image.size, Image.Transform.AFFINE, matrix, Image.Resampling.NEAREST)
+def _by_pillow(change: Callable[[Image.Image, float], Image.Image]) -> Operation:
+    return lambda image, strength: np.asarray(change(as_pillow(image), strength)).reshape(image.shape)
+
+
+def _warp(image: np.ndarray, *matrix: float) -> np.ndarray:
+    picture = as_pillow(image)
+    warped = picture.transform(picture.size, Image.Transform.AFFINE, matrix, Image.Resampling.NEAREST)
+    return np.asarray(warped).reshape(image.shape)
+
+
+def _shift(side: int, strength: float) -> int:
+    return -int(_MOST_SHIFT * side * strength)
 
 
 def _enhancer(kind: Any) -> Operation:
-    return lambda image, strength: kind(image).enhance(1 + _MOST_ENHANCEMENT * strength)
+    return _by_pillow(lambda picture, strength: kind(picture).enhance(1 + _MOST_ENHANCEMENT * strength))
+
+
+def _solarize(image: np.ndarray, strength: float) -> np.ndarray:
+    threshold = math.ceil(round(255 * (1 - abs(strength)), 6))
+    return cv2.LUT(image, np.concatenate([_LEVELS[:threshold], ~_LEVELS[threshold:]])).reshape(image.shape)
+
+
+def _each_channel(curve_for: Callable[[np.ndarray], np.ndarray]) -> Operation:
+    def operation(image: np.ndarray, strength: float) -> np.ndarray:
+        return cv2.merge([cv2.LUT(plane, curve_for(plane)) for plane in cv2.split(image)]).reshape(image.shape)
+
+    return operation
+
+
+def _stretching(plane: np.ndarray) -> np.ndarray:
+    darkest, lightest, *_ = cv2.minMaxLoc(plane)
+    if darkest == lightest:
+        return _LEVELS
+    scale = 255 / (lightest - darkest)
+    return (_LEVELS * scale - darkest * scale).astype(int).astype(np.uint8)  # Levels that wrap round do not occur.
+
+
+def _equalising(plane: np.ndarray) -> np.ndarray:
+    counts = np.bincount(plane.ravel(), minlength=256)
+    step = (plane.size - counts[plane.max()]) // 255
+    return np.minimum((counts.cumsum() - counts + step // 2) // step, 255).astype(np.uint8) if step else _LEVELS
 
 
 OPERATIONS: dict[str, Operation] = {
     "identity": lambda image, strength: image,
     "shear_x": lambda image, strength: _warp(image, 1, _MOST_SHEAR * strength, 0, 0, 1, 0),
     "shear_y": lambda image, strength: _warp(image, 1, 0, 0, _MOST_SHEAR * strength, 1, 0),
-    "translate_x": lambda image, strength: _warp(image, 1, 0, -int(_MOST_SHIFT * image.width * strength), 0, 1, 0),
-    "translate_y": lambda image, strength: _warp(image, 1, 0, 0, 0, 1, -int(_MOST_SHIFT * image.height * strength)),
-    "rotate": lambda image, strength: image.rotate(_MOST_DEGREES * strength),
+    "translate_x": lambda image, strength: _warp(image, 1, 0, _shift(image.shape[1], strength), 0, 1, 0),
+    "translate_y": lambda image, strength: _warp(image, 1, 0, 0, 0, 1, _shift(image.shape[0], strength)),
+    "rotate": _by_pillow(lambda picture, strength: picture.rotate(_MOST_DEGREES * strength)),
     "brightness": _enhancer(ImageEnhance.Brightness),
     "color": _enhancer(ImageEnhance.Color),
     "contrast": _enhancer(ImageEnhance.Contrast),
     "sharpness": _enhancer(ImageEnhance.Sharpness),
-    "posterize": lambda image, strength: ImageOps.posterize(image, 8 - round(4 * abs(strength))),
-    "solarize": lambda image, strength: ImageOps.solarize(image, math.ceil(round(255 * (1 - abs(strength)), 6))),
-    "autocontrast": lambda image, strength: ImageOps.autocontrast(image),
-    "equalize": lambda image, strength: ImageOps.equalize(image),
-    "invert": lambda image, strength: ImageOps.invert(image),
+    "posterize": lambda image, strength: image & (256 - 2 ** round(4 * abs(strength))),
+    "solarize": _solarize,
+    "autocontrast": _each_channel(_stretching),
+    "equalize": _each_channel(_equalising),
+    "invert": lambda image, strength: ~image,
 }

@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from functools import partial
 
 from benchmarks import pipelines, scoring, training
+from benchmarks.pipelines import curriculum_blur
 from benchmarks.referee import Side, Work, warmed_up
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`target` is the least speed, or with `as_time` the most time, as a multiple of the peer's.
+    """`target` is the least speed, or with `as_time` the most time, as a multiple of the peer's. An entry with
+    none shows what bounds the one before it.
 
     `amount` is its work in the peer's units, where an equal share would be over too soon to time.
     """
 
     work: str
     side: Side
-    target: float
+    target: float | None
     as_time: bool = False
     amount: float = 1
 
@@ -28,7 +30,7 @@ class Contest:
     entries: list[Entry]
     peer: str
     peer_side: Side
-    repeats: int = 5
+    repeats: int = 11
     one_core: bool = False
 
     @property
@@ -52,35 +54,45 @@ def _corruptions(side: int, ours: int, theirs: int, target: float) -> Contest:
 # The last segment of the paper's schedule for 224 px, and the same blurs with no sharp image among them.
 _REPLAYED: dict[float, float] = {8: 0.01, 4: 0.03, 2: 0.05, 1: 0.11}
 _LAST_SEGMENT, _ALL_BLURRED = _REPLAYED | {0: 0.8}, {sigma: share / 0.2 for sigma, share in _REPLAYED.items()}
+_NO_BLUR = "↳ the same map, blurring nothing"
 
 CONTESTS = {
     "curriculum": Contest(
         [
             Entry(
                 "`quick_cnn` training with the curriculum",
-                partial(training.quick_cnn_epoch, 30, True),
+                partial(training.quick_cnn_epoch, 10, True),
                 1.02,
                 as_time=True,
-            )
+            ),
+            Entry(
+                "↳ its map alone", partial(curriculum_blur, 32, 100, training.mean_mix()), None, as_time=True, amount=10
+            ),
         ],
         "the same without it",
-        partial(training.quick_cnn_epoch, 30, False),
-        repeats=7,
+        partial(training.quick_cnn_epoch, 10, False),
+        repeats=41,
     ),
     "blur-32": Contest(
-        [Entry("Blur, σ = 2, 32 px, in tf.data", partial(pipelines.curriculum_blur, 32, 500, {2: 1}), 5, amount=5)],
+        [
+            Entry("Blur, σ = 2, 32 px, in tf.data", partial(curriculum_blur, 32, 500, {2: 1}), 5, amount=5),
+            Entry(_NO_BLUR, partial(curriculum_blur, 32, 500, {0: 1}), None, amount=5),
+        ],
         "Keras's `RandomGaussianBlur`",
         partial(pipelines.keras_blur, 100),
     ),
     "blur-224": Contest(
-        [Entry("Blur, σ = 8, 224 px, in tf.data", partial(pipelines.curriculum_blur, 224, 40, {8: 1}), 1)],
+        [Entry("Blur, σ = 8, 224 px, in tf.data", partial(curriculum_blur, 224, 40, {8: 1}), 1)],
         "OpenCV's `GaussianBlur` on every core",
         partial(pipelines.opencv_blur, 40),
     ),
     "last-segment": Contest(
-        [Entry("The last segment, 224 px", partial(pipelines.curriculum_blur, 224, 100, _LAST_SEGMENT), 4)],
+        [
+            Entry("The last segment, 224 px", partial(curriculum_blur, 224, 100, _LAST_SEGMENT), 4),
+            Entry(_NO_BLUR, partial(curriculum_blur, 224, 100, {0: 1}), None),
+        ],
         "blurring every image, at the same levels",
-        partial(pipelines.curriculum_blur, 224, 100, _ALL_BLURRED),
+        partial(curriculum_blur, 224, 100, _ALL_BLURRED),
     ),
     "randaugment": Contest(
         [Entry("RandAugment, 32 px", partial(pipelines.randaugment, 50), 5, amount=5)],
@@ -120,6 +132,7 @@ CONTESTS = {
         [Entry("`preact_resnet18` training step, float32", training.resnet_step, 1)],
         "the same network in PyTorch",
         training.torch_resnet_step,
+        repeats=5,
     ),
     "startup": Contest(
         [
@@ -128,5 +141,6 @@ CONTESTS = {
         ],
         "`import tensorflow`",
         partial(_python, "-c", "import tensorflow"),
+        repeats=5,
     ),
 }

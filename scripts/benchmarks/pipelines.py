@@ -27,11 +27,11 @@ def _dataset(side: int) -> Any:
     return tf.data.Dataset.from_tensors(_batch(side)).repeat()
 
 
-def _reading(dataset: Any, batches: int) -> Work:
+def _reading(dataset: Any, batches: int, changes: bool = True) -> Work:
     """From one iterator, because closing one can wait for tf.data's tuner about as long as it has run."""
     iterator = iter(dataset)
     first = next(iterator)
-    assert not np.array_equal(first, _batch(first.shape[1])), "The pipeline does no work."
+    assert np.array_equal(first, _batch(first.shape[1])) != changes, "The pipeline does not do the work named."
     return warmed_up(lambda: deque(islice(iterator, batches), maxlen=0))
 
 
@@ -44,7 +44,7 @@ def curriculum_blur(side: int, batches: int, mix: dict[float, float]) -> Work:
     callbacks = keras.callbacks.CallbackList([curriculum], epochs=1, steps=1000 * batches)
     callbacks.on_train_begin()
     callbacks.on_epoch_begin(0)
-    return _reading(dataset, batches)
+    return _reading(dataset, batches, changes=any(mix))
 
 
 def keras_blur(batches: int) -> Work:

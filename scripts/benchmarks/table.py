@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from statistics import median
 from typing import Any
 
-from benchmarks.contests import CONTESTS
+from benchmarks.contests import CONTESTS, Entry
 
 
 def as_markdown(timings: Mapping[str, Any]) -> str:
@@ -19,10 +19,19 @@ def as_markdown(timings: Mapping[str, Any]) -> str:
             ]
             ratios = times if entry.as_time else [1 / time for time in times]
             ratio = median(ratios)
-            met = ratio <= entry.target if entry.as_time else ratio >= entry.target
-            lines.append(
-                f"| {entry.work} | {contest.peer} | {ratio:.3g}× the {'time' if entry.as_time else 'speed'} "
-                f"({min(ratios):.3g}–{max(ratios):.3g}) | {'≤' if entry.as_time else '≥'} {entry.target:g} "
-                f"| {'yes' if met else 'no'} | {side['peak_mb']:,} / {peer['peak_mb']:,} |"
-            )
+            cells = [
+                entry.work,
+                contest.peer,
+                f"{ratio:.3g}× the {'time' if entry.as_time else 'speed'} ({min(ratios):.3g}–{max(ratios):.3g})",
+                *_verdict(entry, ratio),
+                f"{side['peak_mb']:,} / {peer['peak_mb']:,}",
+            ]
+            lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+def _verdict(entry: Entry, ratio: float) -> tuple[str, str]:
+    if entry.target is None:
+        return "", ""
+    met = ratio <= entry.target if entry.as_time else ratio >= entry.target
+    return f"{'≤' if entry.as_time else '≥'} {entry.target:g}", "yes" if met else "no"

@@ -1,5 +1,7 @@
 """Training with and without the curriculum, and a training step beside PyTorch's."""
 
+import threading
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from benchmarks.referee import Work, warmed_up
 from keras_vac.cli.startup import start_keras
 
 _BATCH_SIZE, _RATE, _MOMENTUM, _DECAY = 128, 0.01, 0.9, 5e-4
+_EPOCHS = 200
 
 
 def _compiled(name: str) -> Any:
@@ -24,16 +27,38 @@ def _compiled(name: str) -> Any:
     return model
 
 
+def mean_mix() -> dict[float, float]:
+    """Each sigma's share of all the images of the paper's CIFAR-10 run."""
+    mixes = list(map(vac.Schedule.vac(_EPOCHS, 2).probabilities, range(_EPOCHS)))
+    return {sigma: fmean(mix.get(sigma, 0) for mix in mixes) for sigma in mixes[-1]}
+
+
 def quick_cnn_epoch(steps: int, with_curriculum: bool) -> Work:
-    """One epoch that passes through the whole schedule, in the shares of a long run."""
+    """The next epoch of one long `fit`, at the schedule's mean mix of blurs.
+
+    A `fit` for each turn would time its ending instead, where tf.data can wait seconds for its own tuner.
+    """
     model = _compiled("quick_cnn")
+    import keras
     import tensorflow as tf
 
+    turn = threading.Barrier(2)
+
+    def take_turn(*_: object) -> None:
+        turn.wait()
+        turn.wait()
+
     batch = pictures(_BATCH_SIZE, 32).astype(np.float32), labels(_BATCH_SIZE)
-    dataset = tf.data.Dataset.from_tensors(batch).repeat(steps)
-    callbacks = [vac.BlurCurriculum(sigma_max=2)] if with_curriculum else []
-    dataset = (callbacks[0].apply(dataset) if callbacks else dataset).prefetch(2)
-    return warmed_up(lambda: model.fit(dataset, callbacks=callbacks, shuffle=False, verbose=0))
+    dataset = tf.data.Dataset.from_tensors(batch).repeat()
+    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=take_turn)]
+    if with_curriculum:
+        mix = mean_mix()
+        callbacks.append(vac.BlurCurriculum(schedule=vac.Schedule.from_function(lambda epoch: mix)))
+        dataset = callbacks[-1].apply(dataset)
+    options = {"epochs": _EPOCHS, "steps_per_epoch": steps, "callbacks": callbacks, "shuffle": False, "verbose": 0}
+    threading.Thread(target=model.fit, args=[dataset.prefetch(2)], kwargs=options, daemon=True).start()
+    turn.wait()
+    return warmed_up(take_turn)
 
 
 def resnet_step() -> Work:

@@ -10,6 +10,7 @@ from scipy import stats
 
 import keras_vac as vac
 from keras_vac.augment import AutoAugment, ColorJitter, CutMix, MixUp, RandAugment
+from keras_vac.augment.operations import OPERATIONS
 from keras_vac.augment.policies import POLICIES
 
 PIXELS = np.random.default_rng(0).integers(30, 220, (32, 40, 3), np.uint8)
@@ -60,6 +61,24 @@ def test_randaugment_gives_each_image_one_of_the_14_operations_evenly_in_either_
     drawn = [known[image.tobytes()] for image in images]
     assert set(drawn) == set(known.values())
     assert stats.chisquare(list(Counter(name for name, _ in drawn).values())).pvalue > 0.001
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_tone_curves_are_pillows_at_every_range_of_levels(channels):
+    random = np.random.default_rng(0)
+    for _ in range(200):
+        darkest, bits, threshold = (int(random.integers(*limits)) for limits in [(256,), (4, 9), (256,)])
+        lightest = min(darkest + random.choice([0, 1, 5, 60, 255]), 255)
+        image = random.integers(darkest, lightest + 1, (*random.integers(2, 50, 2), channels), np.uint8)
+        picture = Image.fromarray(image.squeeze())
+        for name, strength, expected in [
+            ("autocontrast", 0, ImageOps.autocontrast(picture)),
+            ("equalize", 0, ImageOps.equalize(picture)),
+            ("invert", 0, ImageOps.invert(picture)),
+            ("posterize", (8 - bits) / 4, ImageOps.posterize(picture, bits)),
+            ("solarize", threshold / 255 - 1, ImageOps.solarize(picture, threshold)),
+        ]:
+            np.testing.assert_array_equal(OPERATIONS[name](image, strength), np.atleast_3d(expected), name, strict=True)
 
 
 def test_randaugment_chains_two_by_default():
