@@ -1,10 +1,13 @@
 """Score pretrained ImageNet models under changed contrast, on Imagenette's validation photographs.
 
-python scripts/pretrained_contrast.py IMAGENETTE_FOLDER OUTPUT_FOLDER
+python scripts/pretrained_contrast.py IMAGENETTE_FOLDER OUTPUT_FOLDER [MODEL...]
+
+A model is a key of `MODELS`. `ViT-B+pre` and `ViT-B+dual` insert that norm, and do not fine-tune it.
 """
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import keras_vac as vac
 
@@ -19,14 +22,19 @@ CLASS_NUMBERS = (0, 217, 482, 491, 497, 566, 569, 571, 574, 701)
 IMAGES = 200
 
 
-def main(photos: Path, output: Path) -> None:
+def _pretrained(name: str) -> Any:
+    network, _, patch_norm = name.partition("+")
+    return vac.models.load_pretrained(MODELS[network], patch_norm=patch_norm or None)
+
+
+def main(photos: Path, output: Path, wanted: list[str]) -> None:
     folders = dict(zip(CLASS_NUMBERS, sorted(path.name for path in (photos / "val").iterdir()), strict=True))
     names = [folders.get(number, f"class {number}") for number in range(1000)]
-    models = {name: vac.Classifier(vac.models.load_pretrained(hub), class_names=names) for name, hub in MODELS.items()}
+    models = {name: vac.Classifier(_pretrained(name), class_names=names) for name in wanted or MODELS}
     results = vac.evaluate(models, photos, ["contrast", "ecpe"], limit=IMAGES)
     print(results)
     results.save(output)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:])) if len(sys.argv) == 3 else sys.exit(__doc__)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]) if len(sys.argv) >= 3 else sys.exit(__doc__)

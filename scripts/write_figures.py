@@ -19,6 +19,7 @@ from keras_vac import report
 from keras_vac.experiments.plan import plan
 from keras_vac.experiments.summary import summarise, with_spread
 from keras_vac.experiments.tables import TABLES as PAPERS_TABLES
+from keras_vac.report.measures import gap, measure_name, scores
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "results"
@@ -72,6 +73,17 @@ def sweep(study: str, suite: str, *only: str) -> str:
     return _grid([f"Error, %, at {suite}", *(f"×{factor:g}" for factor in factors), "Mean rise"], rows)
 
 
+def gaps(study: str, suite: str, baseline: str) -> str:
+    """Each model's error less the baseline's, with the interval from pairing the images."""
+    models = _models(study)
+    by_suite = {name: scores(models, name) for name in ("clean", suite)}
+    rows = {}
+    for name in (name for name in models if name != baseline):
+        found = [gap(scored[name], scored[baseline]) for scored in by_suite.values()]
+        rows[f"`{name}`"] = [f"{one.points:+.1f} ({one.interval[0]:+.1f} to {one.interval[1]:+.1f})" for one in found]
+    return _grid([f"Points above `{baseline}`", *(f"in {measure_name(name)}" for name in by_suite)], rows)
+
+
 def ecpe(study: str) -> str:
     blocks = {name: model["ecpe"] for name, model in _models(study).items() if "ecpe" in model}
     rows = {
@@ -103,7 +115,9 @@ def speed() -> str:
     return as_markdown(json.loads((RESULTS / "speed.json").read_text())["contests"])
 
 
-TABLES: dict[str, Callable[..., str]] = {table.__name__: table for table in (robustness, sweep, ecpe, paper, speed)}
+TABLES: dict[str, Callable[..., str]] = {
+    table.__name__: table for table in (robustness, sweep, gaps, ecpe, paper, speed)
+}
 
 
 def pages() -> list[Path]:
