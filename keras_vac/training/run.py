@@ -76,7 +76,8 @@ def train(
 
         save = writer.save if cluster.is_chief else lambda checkpoint: None
         smoothing = SmoothingCurriculum() if settings.method == "cbs" else None
-        board = keras.callbacks.TensorBoard(writer.run.logs) if tensorboard and cluster.is_chief else None
+        with_board = tensorboard and cluster.is_chief
+        board = keras.callbacks.TensorBoard(writer.run.logs, write_graph=False) if with_board else None
         with Monitor(checkpoint, save, model, feed.curriculum, settings) as monitor:
             options = {
                 "callbacks": [callback for callback in (feed.curriculum, smoothing, board, monitor) if callback],
