@@ -6,7 +6,7 @@ import numpy as np
 from keras import ops
 
 from keras_vac.errors import InputError, first_line
-from keras_vac.evaluation.gradients import compiled, gradient, require_tensorflow
+from keras_vac.evaluation.gradients import compiled, gradient, require_gradients
 from keras_vac.evaluation.predictor import Predictor
 from keras_vac.scores import as_logits
 
@@ -19,7 +19,7 @@ class Attacker:
     """Images are float32 batches at the model's size. They and epsilon are in 0-255 units."""
 
     def __init__(self, predictor: Predictor) -> None:
-        require_tensorflow("An attack")
+        require_gradients("An attack")
         self._predictor = predictor
         self._slope = compiled(lambda images, labels: gradient(lambda moved: self._loss(moved, labels), images))
         try:
@@ -31,7 +31,7 @@ class Attacker:
         except (TypeError, ValueError, AttributeError, LookupError, NotImplementedError) as error:
             raise InputError(
                 f"No gradient can be taken through the model: {first_line(error)}. "
-                "Give a Keras model, a SavedModel with float input, or a function of TensorFlow operations."
+                "Give a Keras model, a SavedModel with float input, or a function of Keras operations."
             ) from error
 
     def fgsm(self, images: np.ndarray, labels: np.ndarray, epsilon: float) -> np.ndarray:
@@ -59,7 +59,7 @@ class Attacker:
         return moved
 
     def _ascent(self, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return np.sign(np.nan_to_num(self._slope(images, labels.astype(np.int32)).numpy()))
+        return np.sign(np.nan_to_num(ops.convert_to_numpy(self._slope(images, labels.astype(np.int32)))))
 
     def _loss(self, images: Any, labels: Any) -> Any:
         """The log-odds against the label. Its gradient points as cross-entropy's does, but never rounds to zero."""

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from keras_vac.data.arrays import class_numbers, from_arrays
 from keras_vac.errors import InputError
-from keras_vac.evaluation.gradients import inner_gradient, require_tensorflow
+from keras_vac.evaluation.gradients import inner_gradient, require_gradients
 from keras_vac.evaluation.predictor import Predictor
 from keras_vac.layers import EncoderBlock, SwinBlock
 from keras_vac.models.anatomy import all_layers, patch_embedding
@@ -46,7 +46,7 @@ def grad_cam(model: Any, images: ArrayLike, classes: ArrayLike | None = None) ->
 
 
 def open_for_grad_cam(model: Any) -> OpenModel:
-    require_tensorflow("Grad-CAM")
+    require_gradients("Grad-CAM", ("tensorflow",))
     opened = open_model(model, prefer_keras=True)
     if opened.kind != "keras":
         raise InputError("Grad-CAM looks inside the model, so it needs the Keras one: a run folder or a .keras file.")

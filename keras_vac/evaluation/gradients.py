@@ -7,14 +7,21 @@ import keras
 
 from keras_vac.errors import InputError
 
+_BACKENDS = {"tensorflow": "TensorFlow", "jax": "JAX"}
 
-def require_tensorflow(needed_by: str) -> None:
-    if keras.backend.backend() != "tensorflow":
-        raise InputError(f"{needed_by} takes its gradients with TensorFlow. Run it with KERAS_BACKEND unset.")
+
+def require_gradients(needed_by: str, backends: tuple[str, ...] = tuple(_BACKENDS)) -> None:
+    if keras.backend.backend() not in backends:
+        names = " or ".join(_BACKENDS[backend] for backend in backends)
+        raise InputError(f"{needed_by} takes its gradients with {names}. Run it with KERAS_BACKEND unset.")
 
 
 def gradient(function: Callable[[Any], Any], images: Any) -> Any:
     """The gradient of the sum of `function(images)` for the images."""
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.grad(lambda images: function(images).sum())(images)
     return inner_gradient(lambda images: (function(images), images), images)[1]
 
 
@@ -33,6 +40,10 @@ def inner_gradient(function: Callable[[Any], tuple[Any, Any]], images: Any) -> t
 
 
 def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    if keras.backend.backend() == "jax":
+        import jax
+
+        return jax.jit(function)
     import tensorflow as tf
 
     return tf.function(function, reduce_retracing=True, autograph=False)

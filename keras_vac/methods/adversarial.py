@@ -1,5 +1,7 @@
 """One-step ℓ2 adversarial training, in the setting of Kireev et al. (2022)."""
 
+from contextlib import AbstractContextManager, nullcontext
+from itertools import chain
 from typing import Any
 
 import keras
@@ -7,7 +9,7 @@ from keras import ops
 
 from keras_vac.classifier import PIXEL_RANGE
 from keras_vac.errors import InputError
-from keras_vac.evaluation.gradients import gradient, require_tensorflow
+from keras_vac.evaluation.gradients import gradient, require_gradients
 
 
 class AdversarialTraining(keras.Model):
@@ -24,7 +26,7 @@ class AdversarialTraining(keras.Model):
     def __init__(
         self, model: keras.Model, epsilon: float = 25.5, value_range: tuple[float, float] = PIXEL_RANGE
     ) -> None:
-        require_tensorflow("Adversarial training")
+        require_gradients("Adversarial training")
         if not epsilon > 0:
             raise InputError(f"epsilon must be above 0, not {epsilon!r}.")
         super().__init__(name=model.name)
@@ -34,9 +36,18 @@ class AdversarialTraining(keras.Model):
     def call(self, images: Any, training: bool = False) -> Any:
         return self.model(images, training=training)
 
-    def train_step(self, data: Any) -> Any:
-        images, labels, *weights = data
-        return super().train_step((self.perturbed(images, labels), labels, *weights))
+    def train_step(self, *arguments: Any) -> Any:
+        *state, (images, labels, *weights) = arguments
+        with self._reading(*state):
+            images = self.perturbed(images, labels)
+        return super().train_step(*state, (images, labels, *weights))
+
+    def _reading(self, state: Any = None) -> AbstractContextManager[Any]:
+        """JAX passes a step the values of the variables, which do not hold them while `fit` runs."""
+        if state is None:
+            return nullcontext()
+        groups = self.trainable_variables, self.non_trainable_variables, self.optimizer.variables, self.metrics_variables
+        return keras.StatelessScope(list(zip(chain(*groups), chain(*state), strict=True)))
 
     def perturbed(self, images: Any, labels: Any) -> Any:
         def loss(images: Any) -> Any:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import keras
 
-from keras_vac.evaluation.gradients import require_tensorflow
+from keras_vac.evaluation.gradients import require_gradients
 from keras_vac.methods import AdversarialTraining, SuperLoss, at_resolution, freeze_features
 from keras_vac.training.hardware import Execution
 from keras_vac.training.optimizers import make_optimizer
@@ -56,7 +56,7 @@ class Compiler:
 
 def phases(model: keras.Model, settings: Settings, compiled: Compiler) -> list[Phase]:
     if "adversarial" in settings.augment:
-        require_tensorflow("Adversarial training")  # Now, before the run's folder is touched.
+        require_gradients("Adversarial training")  # Now, before the run's folder is touched.
     if settings.method != "fixres":
         return [Phase(settings.epochs, lambda: compiled(model, settings))]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
+from scipy.special import softmax
 
 import keras_vac as vac
 from keras_vac.augment.shift_and_flip import ShiftAndFlip
@@ -62,10 +63,35 @@ def test_the_device_draws_every_shift_and_flip():
     assert {window.tobytes() for window in drawn} == {window.astype(np.float32).tobytes() for window in windows}
 
 
+def linear_model():
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(2, use_bias=False)])
+
+
+def test_an_attack_on_a_linear_model_moves_each_pixel_against_its_weight():
+    model, images = linear_model(), np.full((1, 4, 4, 3), 100.0)
+    (kernel,) = model.get_weights()
+    expected = images + 3 * np.sign(kernel[:, 1] - kernel[:, 0]).reshape(images.shape)
+    np.testing.assert_allclose(vac.attacks.fgsm(model, images, [0], 3), expected)
+    np.testing.assert_allclose(vac.attacks.pgd(model, images, [0], 3), expected)
+
+
+def test_adversarial_training_takes_the_steps_of_the_closed_form():
+    model, images = linear_model(), np.full((1, 4, 4, 3), 0.5)
+    (kernel,) = model.get_weights()
+    trainer = vac.methods.AdversarialTraining(model, value_range=(0, 1))
+    trainer.compile(keras.optimizers.SGD(0.1), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    trainer.fit(images, np.zeros(1, int), epochs=3, verbose=0)
+    for _ in range(3):
+        slope = kernel[:, 1] - kernel[:, 0]
+        moved = images.ravel() + 0.1 * slope / np.linalg.norm(slope)
+        kernel = kernel - 0.1 * np.outer(moved, softmax(moved @ kernel) - [1, 0])
+    np.testing.assert_allclose(model.get_weights()[0], kernel, atol=1e-5)
+
+
 def test_what_needs_tensorflow_is_refused_before_training(trained_run, npz, refusal, tmp_path):
     output = f"--output={tmp_path / 'out'}"
     assert "needs tensorflow" in refusal("export", trained_run, output)
     assert "needs tensorflow_datasets" in refusal("train", "--data=cifar10", output)
-    assert "TensorFlow" in refusal("train", f"--data={npz}", "--augment=adversarial", output)
     assert "TensorFlow" in refusal("train", f"--data={npz}", "--tensorboard", output)
     assert not (tmp_path / "out").exists()
