@@ -76,8 +76,12 @@ class Batches:
         return self._framed(validation, np.arange(number * size, min((number + 1) * size, len(validation))))
 
     def _framed(self, split: Split, indices: np.ndarray) -> Batch:
-        pictures = map(split.picture, indices.tolist())
-        return np.stack(list(map(self.settings.framing, pictures))), self._one_hot(split.labels[indices])
+        framing, pictures = self.settings.framing, split.pictures
+        if isinstance(pictures, np.ndarray) and pictures.shape[1:] == (*framing.size, framing.channels):
+            images = pictures[split.rows[indices]]  # A loop over the images would take longer than a GPU's step.
+        else:
+            images = np.stack([framing(split.picture(index)) for index in indices.tolist()])
+        return images, self._one_hot(split.labels[indices])
 
     def _one_hot(self, labels: np.ndarray) -> np.ndarray:
         return (labels[:, None] == np.arange(self.class_count)).astype(np.float32)

@@ -38,10 +38,11 @@ class Monitor(keras.callbacks.Callback, ExitStack):
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._label = f"Epoch {epoch + 1}/{self._settings.epochs}"
         self._advance = self.enter_context(progress(self._label, self.params["steps"]))
+        self._steps_in_a_call = self.model.steps_per_execution
         self._began = time.monotonic()
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        self._advance(1)
+        self._advance(self._steps_in_a_call)
         if not math.isfinite(logs["loss"]):
             self._diverged()
 
