@@ -46,7 +46,12 @@ class AdversarialTraining(keras.Model):
         """JAX passes a step the values of the variables, which do not hold them while `fit` runs."""
         if state is None:
             return nullcontext()
-        groups = self.trainable_variables, self.non_trainable_variables, self.optimizer.variables, self.metrics_variables
+        groups = (
+            self.trainable_variables,
+            self.non_trainable_variables,
+            self.optimizer.variables,
+            self.metrics_variables,
+        )
         return keras.StatelessScope(list(zip(chain(*groups), chain(*state), strict=True)))
 
     def perturbed(self, images: Any, labels: Any) -> Any:
