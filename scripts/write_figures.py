@@ -24,12 +24,16 @@ from keras_vac.report.measures import gap, measure_name, scores
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "results"
 # A study is a folder of results/, or several runs read together.
-JOINED = {"curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"]}
+JOINED = {
+    "curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"],
+    "finetuned-vit": [f"finetuned-vit/{norm}" for norm in ("none", "pre", "dual")],
+}
 SEEDS = (0, 1, 2)
 PLOTS = {
     "curriculum": ["headline", "corruptions"],
     "vit": ["contrast", "brightness", "ecpe"],
     "pretrained": ["contrast"],
+    "finetuned-vit": ["contrast"],
 }
 _TABLE = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
