@@ -63,7 +63,7 @@ class Schedule:
     def named(
         name: str, epochs: int, sigma_max: float = 2, deficit: float | None = None, *, cumulative: bool = False
     ) -> "Schedule":
-        """ "vac", or an ablation of it: "linear", "inverse", "continuous", "steep", "constant-100" or "constant-20"."""
+        """One of vac, linear, inverse, continuous, steep, constant-100, constant-20 and unordered."""
         from keras_vac.curriculum.ablations import named_schedule  # It builds on this class.
 
         return named_schedule(name, epochs, sigma_max, deficit, cumulative)

@@ -116,6 +116,7 @@ TABLES = {
             _ablation("steep", 20.21, 23.52),
             _ablation("constant-100", 67.67, 68.16),
             _ablation("constant-20", 6.18, 18.02),
+            _ablation("unordered"),  # Ours: it differs from vac in the order alone.
         ],
     ),
     "deficit": Table(

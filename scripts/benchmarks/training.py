@@ -1,7 +1,6 @@
 """Training with and without the curriculum, and a training step beside PyTorch's."""
 
 import threading
-from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -29,8 +28,7 @@ def _compiled(name: str) -> Any:
 
 def mean_mix() -> dict[float, float]:
     """Each sigma's share of all the images of the paper's CIFAR-10 run."""
-    mixes = list(map(vac.Schedule.vac(_EPOCHS, 2).probabilities, range(_EPOCHS)))
-    return {sigma: fmean(mix.get(sigma, 0) for mix in mixes) for sigma in mixes[-1]}
+    return vac.Schedule.named("unordered", _EPOCHS).probabilities(0)
 
 
 def quick_cnn_epoch(steps: int, with_curriculum: bool) -> Work:

@@ -60,6 +60,16 @@ def test_the_published_ablations():
         assert Schedule.named("constant-20", 200).probabilities(epoch) == {2: 0.2, 0: 0.8}
 
 
+@pytest.mark.parametrize(
+    ("epochs", "options"), [(15, {}), (3, {}), (200, {"sigma_max": 8, "deficit": 0.3, "cumulative": True})]
+)
+def test_unordered_holds_the_blurs_of_a_whole_curriculum_in_every_epoch(epochs, options):
+    ordered, unordered = (Schedule.named(name, epochs, **options) for name in ("vac", "unordered"))
+    mixes = [ordered.probabilities((tenth + 0.5) / 10) for tenth in range(10 * epochs)]
+    overall = {sigma: sum(mix.get(sigma, 0) for mix in mixes) / len(mixes) for sigma in mixes[-1]}
+    assert unordered.probabilities(0) == unordered.probabilities(epochs - 1) == pytest.approx(overall)
+
+
 @pytest.mark.parametrize("name", ["linear", "continuous", "steep"])
 def test_ablations_scale_with_the_run(name):
     for epoch in range(200):
