@@ -26,7 +26,7 @@ RESULTS = ROOT / "results"
 # A study is a folder of results/, or several runs read together.
 JOINED = {
     "curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"],
-    "finetuned-vit": [f"finetuned-vit/{norm}" for norm in ("none", "pre", "dual")],
+    "finetuned-vit": [f"finetuned-vit/{run}" for run in ("none", "none-0.001", "pre", "dual")],
 }
 SEEDS = (0, 1, 2)
 PLOTS = {
