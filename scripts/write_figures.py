@@ -98,6 +98,10 @@ def ecpe(study: str) -> str:
     return _grid(["Relative ECPE at contrast", *(f"×{factor:g}" for factor in factors)], rows)
 
 
+def _as_published(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
 def paper(name: str, *rows: str) -> str:
     """Rows of a table of `keras-vac reproduce`, over the seeds that have results."""
     table = PAPERS_TABLES[name]
@@ -108,7 +112,7 @@ def paper(name: str, *rows: str) -> str:
         f"`{row['name']}`": [
             str(len(row["seeds"])),
             *(with_spread(figure) for figure in row["figures"].values()),
-            *(f"{row['figures'][measure]['published']:.2f}" for measure in published),
+            *(_as_published(row["figures"][measure]["published"]) for measure in published),
         ]
         for row in summary["rows"]
     }
