@@ -98,15 +98,20 @@ def ecpe(study: str) -> str:
     return _grid(["Relative ECPE at contrast", *(f"×{factor:g}" for factor in factors)], rows)
 
 
+def _was_scored(evaluation: Path, suites: Iterable[str]) -> bool:
+    models = report.read_results(evaluation)["models"].values() if evaluation.exists() else ()
+    return any(set(suites) <= set(model) for model in models)
+
+
 def _as_published(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
 def paper(name: str, *rows: str) -> str:
-    """Rows of a table of `keras-vac reproduce`, over the seeds that have results."""
+    """Rows of a table of `keras-vac reproduce`, over the seeds that were scored on its suites."""
     table = PAPERS_TABLES[name]
     jobs = plan(table, {"recipe": "quick", "data": "cifar10.npz"}, SEEDS, rows, RESULTS)
-    summary = summarise(name, table, [job for job in jobs if job.evaluation.exists()])
+    summary = summarise(name, table, [job for job in jobs if _was_scored(job.evaluation, table.suites)])
     published = [m for m in table.measures if summary["rows"][0]["figures"][m]["published"] is not None]
     cells = {
         f"`{row['name']}`": [
