@@ -40,12 +40,7 @@ class Classifier:
     crop_fraction: float | None = None
 
     def __post_init__(self) -> None:
-        ends = np.asarray(self.value_range)
-        if ends.shape != (2,) or ends.dtype.kind not in "iuf" or not -np.inf < ends[0] < ends[1] < np.inf:
-            raise InputError(
-                f"value_range must be (black, white), such as (0, 1) or (-1, 1), not {self.value_range!r}."
-            )
-        object.__setattr__(self, "value_range", tuple(ends.tolist()))
+        object.__setattr__(self, "value_range", checked_value_range(self.value_range))
         if self.preprocess is not None and not callable(self.preprocess):
             raise InputError(f"preprocess must be a function of a batch of images, not {self.preprocess!r}.")
         check_name("resize mode", self.resize, RESIZE_MODES)
@@ -71,6 +66,14 @@ class Classifier:
             black, white = self.value_range
             images = images * ((white - black) / 255) + black
         return self.preprocess(images) if self.preprocess else images
+
+
+def checked_value_range(value_range: Sequence[float]) -> tuple[float, float]:
+    ends = np.asarray(value_range)
+    if ends.shape != (2,) or ends.dtype.kind not in "iuf" or not -np.inf < ends[0] < ends[1] < np.inf:
+        raise InputError(f"value_range must be (black, white), such as (0, 1) or (-1, 1), not {value_range!r}.")
+    black, white = ends.tolist()
+    return black, white
 
 
 def checked_class_names(names: Sequence[Any]) -> tuple[str, ...]:

@@ -1,29 +1,37 @@
 """Random crops."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from keras_vac.images.framing import Framing, resize, with_channels
 
-CROPS = ("shift", "resized", "none")
-_PAD_SHARE = 1 / 8  # 4 px at 32 px
+CROPS = ("shift", "nudge", "resized", "none")
+# The reach of each crop that moves the image, as a share of its side, and what fills the border.
+_MOVES: dict[str, tuple[float, Literal["constant", "reflect"]]] = {
+    "shift": (1 / 8, "constant"),
+    "nudge": (1 / 16, "reflect"),
+}
 _ASPECTS = (3 / 4, 4 / 3)
 _ATTEMPTS = 10
 
 
-def shift_margin(height: int, width: int) -> int:
-    return round(_PAD_SHARE * min(height, width))
+def border(crop: str, height: int, width: int) -> tuple[int, Literal["constant", "reflect"]]:
+    """How far an image may move, and the mode of padding."""
+    share, mode = _MOVES.get(crop, (0, "constant"))
+    return round(share * min(height, width)), mode
 
 
-def shifted(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A crop of the same size from the image padded with zeros."""
-    height, width, channels = image.shape
-    pad = shift_margin(height, width)
-    padded = np.zeros((height + 2 * pad, width + 2 * pad, channels), image.dtype)
-    padded[pad : pad + height, pad : pad + width] = image
-    top, left = random.integers(2 * pad + 1, size=2)
-    return padded[top : top + height, left : left + width]
+def shifted(images: np.ndarray, crop: str, random: np.random.Generator) -> np.ndarray:
+    """For each image of a batch, a window of the same size from within its border."""
+    count, height, width, _ = images.shape
+    margin, mode = border(crop, height, width)
+    if not margin:
+        return images
+    padded = np.pad(images, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode)
+    corners = random.integers(2 * margin + 1, size=(count, 2)).tolist()
+    return np.stack([padded[n, top : top + height, left : left + width] for n, (top, left) in enumerate(corners)])
 
 
 def resized_crop(image: np.ndarray, framing: Framing, min_area: float, random: np.random.Generator) -> np.ndarray:

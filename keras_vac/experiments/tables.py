@@ -1,4 +1,4 @@
-"""The papers' tables: each row's settings, and the figures that were published for it."""
+"""The papers' tables and our own: each row's settings, and the figures that were published for it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -68,6 +68,10 @@ def _sigma(sigma_max: int, *published: float) -> Row:
     return Row(f"sigma-{sigma_max}", {**VAC, "sigma_max": sigma_max}, published, "imagenet100")
 
 
+def _of_recipe(name: str, recipe: str, **changes: Any) -> Row:
+    return Row(name, {"recipe": recipe, **VAC, **changes})
+
+
 _BASELINES = [Row("vanilla", VANILLA, (5.43, 24.60, 54.31)), Row("vac", VAC, (6.63, 17.58, 50.37))]
 
 TABLES = {
@@ -131,6 +135,21 @@ TABLES = {
         [
             *(Row(f"vit-{norm}", {**VANILLA, "patch_norm": norm}, recipe="cars") for norm in ("none", "pre", "dual")),
             Row("cnn", VANILLA, recipe="cars"),
+        ],
+    ),
+    "ingredients": Table(
+        "The robust recipe, whole and with one ingredient left out",
+        _ROBUSTNESS,
+        [
+            _of_recipe("vanilla", "quick", **VANILLA),
+            _of_recipe("vanilla-longer", "quick", **VANILLA, epochs=20),
+            _of_recipe("vac", "quick"),
+            _of_recipe("robust", "robust"),
+            _of_recipe("no-equalizer", "robust", equalize=False),
+            _of_recipe("no-detail-swap", "robust", augment=()),
+            _of_recipe("no-curriculum", "robust", **VANILLA),
+            _of_recipe("no-nudge", "robust", crop="shift"),
+            _of_recipe("no-muon", "robust", optimizer="nesterov", learning_rate=0.2, weight_decay=5e-4),
         ],
     ),
 }

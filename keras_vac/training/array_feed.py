@@ -42,7 +42,7 @@ class ArrayFeed:
             model = self.curriculum.wrap(model)
         if self._crops_on_host:
             return model
-        return behind(ShiftAndFlip(settings.crop == "shift", settings.flip, settings.seed), model)
+        return behind(ShiftAndFlip(settings.crop, settings.flip, settings.seed), model)
 
     def training(self, first_epoch: int) -> Iterator[Batch]:
         if isinstance(self.curriculum, HostBlur):

@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from keras_vac.augment import AutoAugment, ColorJitter, CutMix, MixUp, RandAugment
+from keras_vac.augment import AutoAugment, ColorJitter, CutMix, DetailSwap, MixUp, RandAugment
 from keras_vac.augment.base import Augmentation
 from keras_vac.augment.crops import resized_crop, shifted
 from keras_vac.data.split import Split
@@ -12,7 +12,7 @@ from keras_vac.errors import InputError
 from keras_vac.training.settings import Settings
 
 _SHUFFLE, _CROP, _AUGMENT = range(3)
-_ON_PIXELS = {"randaugment": RandAugment(), "autoaugment": AutoAugment()}
+_ON_PIXELS = {"randaugment": RandAugment(), "autoaugment": AutoAugment(), "detail_swap": DetailSwap()}
 _MIXING = {"cutmix": CutMix(), "mixup": MixUp()}
 Batch = tuple[np.ndarray, np.ndarray]
 
@@ -47,12 +47,11 @@ class Batches:
     def cropped(self, step: int) -> Batch:
         settings, framing = self.settings, self.settings.framing
         indices, random = self.indices(step), self._random(_CROP, step)
-        images = np.empty((len(indices), *framing.size, framing.channels), np.uint8)
-        for place, picture in enumerate(map(self._split.picture, indices.tolist())):
-            if settings.crop == "resized":
-                images[place] = resized_crop(picture, framing, settings.min_crop_area, random)
-            else:
-                images[place] = shifted(framing(picture), random) if settings.crop == "shift" else framing(picture)
+        if settings.crop == "resized":
+            pictures = map(self._split.picture, indices.tolist())
+            images = np.stack([resized_crop(picture, framing, settings.min_crop_area, random) for picture in pictures])
+        else:
+            images = shifted(self._framed(self._split, indices)[0], settings.crop, random)
         if settings.flip:
             flipped = random.random(len(images)) < 0.5
             images[flipped] = images[flipped, :, ::-1]

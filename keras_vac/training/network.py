@@ -7,6 +7,7 @@ import numpy as np
 
 from keras_vac import models
 from keras_vac.errors import InputError
+from keras_vac.layers import Equalizer
 from keras_vac.methods import with_smoothing
 from keras_vac.models.anatomy import all_layers
 from keras_vac.training.inputs import Inputs
@@ -22,6 +23,7 @@ def make_model(settings: Settings, inputs: Inputs, precision: str) -> keras.Mode
     keras.config.set_dtype_policy(precision)
     try:
         model = _network(settings, inputs)
+        model = _with_equalizer(model) if settings.equalize else model
         return with_smoothing(model) if settings.method == "cbs" else model
     finally:
         keras.config.set_dtype_policy(before)
@@ -42,6 +44,16 @@ def _network(settings: Settings, inputs: Inputs) -> keras.Model:
         sample = inputs.train.limited(_CALIBRATION_IMAGES, settings.seed)
         options["images"] = np.stack([settings.framing(sample.picture(index)) for index in range(len(sample))])
     return models.load_pretrained(settings.model, **options)
+
+
+def _with_equalizer(model: keras.Model) -> keras.Model:
+    """In the same graph and not around it, so that the model's layers are found where they were."""
+    first, equalizer = model.get_layer("normalise"), Equalizer(name="equalizer")
+
+    def call(layer: Any, inputs: Any, *arguments: Any, **options: Any) -> Any:
+        return layer(equalizer(inputs) if layer is first else inputs, *arguments, **options)
+
+    return keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=call)
 
 
 def for_inference(model: keras.Model, weights: list[np.ndarray]) -> keras.Model:

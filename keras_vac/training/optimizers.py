@@ -6,6 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from keras_vac.methods import Muon
 from keras_vac.training.settings import Settings
 
 _MOMENTUM = 0.9
@@ -55,6 +56,8 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
 
 def make_optimizer(settings: Settings, steps_per_epoch: int, model: keras.Model) -> keras.optimizers.Optimizer:
     rate = LearningRate(settings, steps_per_epoch)
+    if settings.optimizer == "muon":
+        return Muon(rate, settings.weight_decay)
     if settings.optimizer != "adamw":
         return TorchSGD(rate, _MOMENTUM, settings.optimizer == "nesterov", settings.weight_decay)
     optimizer = keras.optimizers.AdamW(rate, weight_decay=settings.weight_decay, epsilon=1e-8)

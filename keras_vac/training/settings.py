@@ -13,13 +13,13 @@ from keras_vac.images.framing import Framing, Size
 CHOICES = {
     "curriculum": (*NAMES, "none"),
     "method": ("none", "cbs", "superloss", "fixres"),
-    "optimizer": ("sgd", "nesterov", "adamw"),
+    "optimizer": ("sgd", "nesterov", "adamw", "muon"),
     "crop": CROPS,
     "keep": ("last", "best"),
     "patch_norm": ("none", "pre", "dual"),
     "precision": ("float32", "mixed_bfloat16", "mixed_float16"),
 }
-AUGMENTATIONS = ("mixup", "cutmix", "randaugment", "autoaugment", "adversarial")
+AUGMENTATIONS = ("mixup", "cutmix", "randaugment", "autoaugment", "detail_swap", "adversarial")
 MAX_IMAGE_SIZE = 2048
 _COUNTS = ("epochs", "batch_size", "patch_size", "limit")
 _SEEDS = ("seed", "split_seed")
@@ -42,6 +42,7 @@ class Settings:
     cumulative_replay: bool = False
     sigma_per_batch: bool = False
     method: str = "none"
+    equalize: bool = False
     augment: tuple[str, ...] = ()
     epochs: int
     batch_size: int

@@ -8,6 +8,7 @@ from functools import partial
 from benchmarks import pipelines, scoring, training
 from benchmarks.pipelines import curriculum_blur
 from benchmarks.referee import Side, Work, warmed_up
+from keras_vac.training.recipes import RECIPES
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,20 @@ CONTESTS = {
         ],
         "the same without it",
         partial(training.quick_cnn_epoch, 10, False),
+        repeats=41,
+    ),
+    "robust": Contest(
+        [
+            Entry(
+                "Training with the `robust` recipe",
+                partial(training.recipe_epoch, 10, recipe="robust"),
+                1.3,
+                as_time=True,
+                amount=RECIPES["quick"]["epochs"] / RECIPES["robust"]["epochs"],
+            )
+        ],
+        "`quick` with no curriculum",
+        partial(training.recipe_epoch, 10, recipe="quick", curriculum="none"),
         repeats=41,
     ),
     "blur-32": Contest(

@@ -1,4 +1,4 @@
-"""Training with and without the curriculum, and a training step beside PyTorch's."""
+"""What the curriculum and the robust recipe add to training, and a training step beside PyTorch's."""
 
 import threading
 from typing import Any
@@ -9,6 +9,7 @@ import keras_vac as vac
 from benchmarks.pictures import labels, pictures
 from benchmarks.referee import Work, warmed_up
 from keras_vac.cli.startup import start_keras
+from keras_vac.training.recipes import settle
 
 _BATCH_SIZE, _RATE, _MOMENTUM, _DECAY = 128, 0.01, 0.9, 5e-4
 _EPOCHS = 200
@@ -32,13 +33,41 @@ def mean_mix() -> dict[float, float]:
 
 
 def quick_cnn_epoch(steps: int, with_curriculum: bool) -> Work:
-    """The next epoch of one long `fit`, at the schedule's mean mix of blurs.
-
-    A `fit` for each turn would time its ending instead, where tf.data can wait seconds for its own tuner.
-    """
+    """At the schedule's mean mix of blurs."""
     model = _compiled("quick_cnn")
-    import keras
     import tensorflow as tf
+
+    batch = pictures(_BATCH_SIZE, 32).astype(np.float32), labels(_BATCH_SIZE)
+    dataset, curriculum = tf.data.Dataset.from_tensors(batch).repeat(), None
+    if with_curriculum:
+        mix = mean_mix()
+        curriculum = vac.BlurCurriculum(schedule=vac.Schedule.from_function(lambda epoch: mix))
+        dataset = curriculum.apply(dataset)
+    return _next_epoch(model, dataset.prefetch(2), steps, curriculum)
+
+
+def recipe_epoch(steps: int, **choices: Any) -> Work:
+    """With the network, pipeline and precision that `keras-vac train` would use. The first epochs blur every image."""
+    start_keras()
+    from keras_vac.data.arrays import from_arrays
+    from keras_vac.training.batches import Batches
+    from keras_vac.training.dataset_feed import DatasetFeed
+    from keras_vac.training.hardware import execution_for
+    from keras_vac.training.inputs import Inputs
+    from keras_vac.training.network import make_model
+    from keras_vac.training.phases import Compiler
+
+    settings = settle({"data": "pictures", "epochs": _EPOCHS, **choices}, (32, 32))
+    split = from_arrays(pictures(steps * _BATCH_SIZE, 32), labels(steps * _BATCH_SIZE))
+    feed, execution = DatasetFeed(Batches(split, 10, settings)), execution_for(settings, "CPU", 1, steps)
+    model = make_model(settings, Inputs(split, None, split, 10, [], ""), execution.precision)
+    compiled = Compiler(steps, execution, feed.prepared)(model, settings)
+    return _next_epoch(compiled, feed.training(0), steps, feed.curriculum)
+
+
+def _next_epoch(model: Any, dataset: Any, steps: int, curriculum: Any) -> Work:
+    """Of one long `fit`. A `fit` for each turn would time its ending, where tf.data can wait seconds for its tuner."""
+    import keras
 
     turn = threading.Barrier(2)
 
@@ -46,15 +75,9 @@ def quick_cnn_epoch(steps: int, with_curriculum: bool) -> Work:
         turn.wait()
         turn.wait()
 
-    batch = pictures(_BATCH_SIZE, 32).astype(np.float32), labels(_BATCH_SIZE)
-    dataset = tf.data.Dataset.from_tensors(batch).repeat()
-    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=take_turn)]
-    if with_curriculum:
-        mix = mean_mix()
-        callbacks.append(vac.BlurCurriculum(schedule=vac.Schedule.from_function(lambda epoch: mix)))
-        dataset = callbacks[-1].apply(dataset)
+    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=take_turn), *([curriculum] if curriculum else [])]
     options = {"epochs": _EPOCHS, "steps_per_epoch": steps, "callbacks": callbacks, "shuffle": False, "verbose": 0}
-    threading.Thread(target=model.fit, args=[dataset.prefetch(2)], kwargs=options, daemon=True).start()
+    threading.Thread(target=model.fit, args=[dataset], kwargs=options, daemon=True).start()
     turn.wait()
     return warmed_up(take_turn)
 

@@ -12,6 +12,7 @@ from keras_vac import layers
 
 IMAGES = np.random.default_rng(0).normal(size=(3, 20, 28, 1)).astype("float32")
 ARGUMENTS = {
+    layers.Equalizer: {"value_range": [-3, 3]},
     layers.PatchEmbedding: {"width": 6, "patch_size": 2, "patch_norm": "dual", "class_token": False, "epsilon": 0.1},
     layers.EncoderBlock: {"heads": 3, "mlp_width": 5, "dropout": 0.25, "epsilon": 0.2},
     layers.StandardisedConv2D: {"filters": 4, "kernel_size": [3, 3], "strides": [2, 2], "padding": "same"},
@@ -30,11 +31,11 @@ print(json.dumps({"outputs": outputs, "configs": {layer.name: layer.get_config()
 
 
 def every_layer(dtype="float32"):
-    embedding, *others = (kind(**arguments, name=kind.__name__, dtype=dtype) for kind, arguments in ARGUMENTS.items())
-    encoder, *on_maps = others
+    made = [kind(**arguments, name=kind.__name__, dtype=dtype) for kind, arguments in ARGUMENTS.items()]
+    up_to_tokens, on_maps = made[:3], made[3:]
     pool = keras.layers.GlobalAveragePooling2D(dtype="float32")
     to_map = keras.layers.Reshape((10, 14, 6), dtype=dtype)
-    model = keras.Sequential([keras.Input(IMAGES.shape[1:]), embedding, encoder, to_map, *on_maps, pool])
+    model = keras.Sequential([keras.Input(IMAGES.shape[1:]), *up_to_tokens, to_map, *on_maps, pool])
     random = np.random.default_rng(1)
     model.set_weights([random.normal(0, 0.5, weight.shape) for weight in model.weights])
     return model

@@ -80,6 +80,7 @@ def assert_shared_out(fed):
 
 
 def test_two_devices(flags, tmp_path):
+    flags += ["--optimizer=muon", "--learning_rate=0.02"]  # The workers below have SGD.
     ((output, status),) = finish(start(2, tmp_path / "notes", *flags, f"--output={tmp_path / 'run'}"))
     assert status == 0, output
     notes = np.load(tmp_path / "notes.npz")

@@ -1,6 +1,9 @@
+import itertools
+
 import keras
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from keras_vac.augment.crops import resized_crop, shifted
 from keras_vac.data.split import Split
@@ -78,11 +81,15 @@ def test_workers_share_out_each_epoch_in_a_new_order(count, workers):
     assert np.concatenate(epochs[0]).tolist() != np.concatenate(epochs[1]).tolist()
 
 
-def test_shifts_reach_four_pixels_each_way_at_32():
-    image, random = np.zeros((32, 32, 1), np.uint8), np.random.default_rng(0)
-    image[16, 16] = 1
-    places = {tuple(np.argwhere(shifted(image, random))[0, :2]) for _ in range(1500)}
-    assert places == {(row, column) for row in range(12, 21) for column in range(12, 21)}
+@pytest.mark.parametrize(
+    ("crop", "reach", "mode"), [("shift", 4, "constant"), ("nudge", 2, "mirror"), ("none", 0, "wrap")]
+)
+def test_a_crop_draws_every_move_within_its_reach(crop, reach, mode):
+    random = np.random.default_rng(0)
+    image = random.integers(256, size=(32, 36, 1), dtype=np.uint8)
+    moves = itertools.product(range(-reach, reach + 1), repeat=2)
+    expected = {ndimage.shift(image, (*move, 0), order=0, mode=mode).tobytes() for move in moves}
+    assert {window.tobytes() for window in shifted(np.repeat(image[None], 1500, axis=0), crop, random)} == expected
 
 
 def test_resized_crops_span_their_range_of_areas():

@@ -37,7 +37,11 @@ def test_a_run_is_trained_and_scored(trained_run, npz, command, tmp_path):
     assert all(model["corruptions"]["cells"] == 75 for model in scored)
 
 
-@pytest.mark.parametrize("flags", [["--keep=best"], ["--augment=randaugment,mixup"]], ids=["on device", "on host"])
+@pytest.mark.parametrize(
+    "flags",
+    [["--keep=best"], ["--recipe=robust", "--augment=randaugment,detail_swap,mixup"]],
+    ids=["on device", "on host"],
+)
 def test_a_stopped_run_resumes_to_the_same_weights(flags, npz, command, tmp_path, monkeypatch):
     train = ["train", f"--data={npz}", "--epochs=3", "--batch_size=43", "--limit=96", *flags]
     assert "keras-vac export" in command(*train, f"--output={tmp_path / 'whole'}")[1]
@@ -55,11 +59,12 @@ def test_a_stopped_run_resumes_to_the_same_weights(flags, npz, command, tmp_path
         np.testing.assert_array_equal(cut, whole)
 
 
-def test_the_device_draws_every_shift_and_flip():
-    image = np.arange(1.0, 8 * 12 + 1).reshape(8, 12, 1)
-    padded = np.pad(image, ((1, 1), (1, 1), (0, 0)))
-    windows = [padded[top : top + 8, left : left + 12][:, ::way] for top, left in np.ndindex(3, 3) for way in (1, -1)]
-    drawn = np.asarray(ShiftAndFlip(True, True, seed=0)(np.repeat(image[None], 400, axis=0), training=True))
+@pytest.mark.parametrize(("crop", "mode"), [("shift", "constant"), ("nudge", "reflect")])
+def test_the_device_draws_every_shift_and_flip(crop, mode):
+    image = np.arange(1.0, 10 * 12 + 1).reshape(10, 12, 1)
+    padded = np.pad(image, ((1, 1), (1, 1), (0, 0)), mode)
+    windows = [padded[top : top + 10, left : left + 12][:, ::way] for top, left in np.ndindex(3, 3) for way in (1, -1)]
+    drawn = np.asarray(ShiftAndFlip(crop, True, seed=0)(np.repeat(image[None], 400, axis=0), training=True))
     assert {window.tobytes() for window in drawn} == {window.astype(np.float32).tobytes() for window in windows}
 
 
