@@ -40,7 +40,8 @@ def main(task: str = "", *arguments: str) -> None:
         environment.run("ruff", "check", ".")
         environment.run("ruff", "format", "--check", ".")
         environment.run("mypy")
-        environment.run("pytest", *arguments)
+        # Each worker holds its own TensorFlow, and the tests of a file share what it trained.
+        environment.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments)
     elif task == "check-keras-cv":  # KerasCV needs an older Keras, and so an environment of its own.
         Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"]).run("pytest", "tests/keras_cv", *arguments)
     elif task == "check-jax":  # With no TensorFlow installed.

@@ -9,14 +9,15 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from benchmarks.table import as_markdown
 
 from keras_vac import report
-from keras_vac.experiments.plan import plan
+from keras_vac.experiments.plan import Job, plan
 from keras_vac.experiments.summary import summarise, with_spread
 from keras_vac.experiments.tables import TABLES as PAPERS_TABLES
 from keras_vac.report.measures import gap, measure_name, scores
@@ -26,6 +27,7 @@ RESULTS = ROOT / "results"
 # A study is a folder of results/, or several runs read together.
 JOINED = {
     "curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"],
+    "robust": ["runs/vanilla/seed0/evaluation", "runs/robust/seed0/evaluation"],
     "finetuned-vit": [f"finetuned-vit/{run}" for run in ("none", "none-0.001", "pre", "dual")],
 }
 SEEDS = (0, 1, 2)
@@ -34,6 +36,15 @@ PLOTS = {
     "vit": ["contrast", "brightness", "ecpe"],
     "pretrained": ["contrast"],
     "finetuned-vit": ["contrast"],
+}
+_NOISES, _BLURS = (
+    ("gaussian_noise", "shot_noise", "impulse_noise"),
+    ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),
+)
+RESEMBLES = {
+    "curriculum": (*_BLURS, "pixelate"),
+    "swap": (*_NOISES, *_BLURS, "pixelate", "jpeg_compression"),
+    "equalizer": (*_NOISES, *_BLURS, "fog", "contrast"),
 }
 _TABLE = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -107,11 +118,36 @@ def _as_published(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
+def _scored_jobs(name: str, rows: Sequence[str]) -> list[Job]:
+    table = PAPERS_TABLES[name]
+    recipe = {} if "recipe" in table.rows[0].choices else {"recipe": "quick"}
+    jobs = plan(table, {**recipe, "data": "cifar10.npz"}, SEEDS, rows, RESULTS)
+    return [job for job in jobs if _was_scored(job.evaluation, table.suites)]
+
+
+def by_corruption(*rows: str) -> str:
+    """Mean errors over severities and seeds, and the ingredients of the robust recipe that each corruption is like."""
+    errors: dict[str, list[dict[str, list[float]]]] = {row: [] for row in rows}
+    for job in _scored_jobs("ingredients", rows):
+        errors[job.row.name] += [
+            one["corruptions"]["errors"] for one in report.read_results(job.evaluation)["models"].values()
+        ]
+
+    def means(*corruptions: str) -> list[str]:
+        return [f"{fmean(fmean(seed[name]) for seed in errors[row] for name in corruptions):.1f}" for row in rows]
+
+    names = list(errors[rows[0]][0])
+    resembled = {name: ", ".join(part for part, like in RESEMBLES.items() if name in like) for name in names}
+    cells = {f"`{name}`": [*means(name), resembled[name]] for name in names}
+    cells["**mCE**"] = [*means(*names), ""]
+    cells["**mCE without the resembled**"] = [*means(*(name for name in names if not resembled[name])), ""]
+    return _grid(["Error, %", *(f"`{row}`" for row in rows), "Resembles"], cells)
+
+
 def paper(name: str, *rows: str) -> str:
     """Rows of a table of `keras-vac reproduce`, over the seeds that were scored on its suites."""
     table = PAPERS_TABLES[name]
-    jobs = plan(table, {"recipe": "quick", "data": "cifar10.npz"}, SEEDS, rows, RESULTS)
-    summary = summarise(name, table, [job for job in jobs if _was_scored(job.evaluation, table.suites)])
+    summary = summarise(name, table, _scored_jobs(name, rows))
     published = [m for m in table.measures if summary["rows"][0]["figures"][m]["published"] is not None]
     cells = {
         f"`{row['name']}`": [
@@ -129,7 +165,7 @@ def speed() -> str:
 
 
 TABLES: dict[str, Callable[..., str]] = {
-    table.__name__: table for table in (robustness, sweep, gaps, ecpe, paper, speed)
+    table.__name__: table for table in (robustness, sweep, gaps, ecpe, by_corruption, paper, speed)
 }
 
 

@@ -32,10 +32,11 @@ def dry_run(command, *arguments):
 @pytest.mark.parametrize("recipe", [None, *RECIPES])
 def test_every_table_lists_distinct_valid_commands_under_any_recipe(recipe, command):
     for name, table in TABLES.items():
-        if name == "strategies" and recipe and is_transformer(RECIPES[recipe]["model"]):
+        if recipe and (name == "ingredients" or (name == "strategies" and is_transformer(RECIPES[recipe]["model"]))):
             assert command("reproduce", name, f"--recipe={recipe}", "--data=d", "--dry_run")[0] == 2
             continue
-        settings = dry_run(command, name, "--seeds=0,1", *([f"--recipe={recipe}", "--data=d"] if recipe else []))
+        data = ["--data=d"] if name == "ingredients" else []
+        settings = dry_run(command, name, "--seeds=0,1", *([f"--recipe={recipe}", "--data=d"] if recipe else data))
         rows = {"cifar10": 10, "imagenet100": 4}.get(recipe, 14) if name == "architectures" else len(table.rows)
         assert len(set(settings)) == len(settings) == 2 * rows
         if name == "prelayernorm":
