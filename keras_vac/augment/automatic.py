@@ -8,7 +8,7 @@ import numpy as np
 from keras_vac.augment.base import PixelAugmentation
 from keras_vac.augment.operations import OPERATIONS
 from keras_vac.augment.policies import POLICIES
-from keras_vac.corruptions import table_for
+from keras_vac.corruptions.strengths import table_for
 from keras_vac.errors import InputError, check_name, check_whole
 
 RANDAUGMENT_OPERATIONS = tuple(name for name in OPERATIONS if name != "invert")

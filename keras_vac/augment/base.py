@@ -32,7 +32,7 @@ class Augmentation:
         """Augment batches of images, `(x, y)`, `(x, y, weight)` or dicts. Every pass over the result draws anew."""
         import tensorflow as tf
 
-        from keras_vac.images.elements import check_dataset, find_images
+        from keras_vac.curriculum.elements import check_dataset, find_images
 
         check_dataset(dataset)
         check_whole("seed", seed, minimum=0)

@@ -65,7 +65,7 @@ def _run(name: str, arguments: list[str]) -> int | None:
     if name == "--version":
         print(f"keras-vac {keras_vac.__version__}")
     elif name in _HELP:
-        listing = "\n".join(f"  {command:<9} {summary}" for command, summary in COMMANDS.items())
+        listing = "\n".join(f"  {command:<9}  {summary}" for command, summary in COMMANDS.items())
         print(f"Usage: keras-vac COMMAND [FLAGS]\n\n{listing}\n\nkeras-vac COMMAND --help lists a command's flags.")
     else:
         check_name("command", name, COMMANDS)

@@ -31,8 +31,9 @@ def help_text(values: flags.FlagValues) -> str:
         )
         rows[f"--[no]{flag.name}" if flag.boolean else f"--{flag.name}"] = flag.help + default
     rows["--flagfile"] = "Read more flags from a file, one a line."
+    column = max(map(len, rows)) + 4
     return "\n".join(
-        textwrap.fill(text, 110, initial_indent=f"  {name:<22}", subsequent_indent=" " * 24)
+        textwrap.fill(text, 110, initial_indent=f"  {name}".ljust(column), subsequent_indent=" " * column)
         for name, text in rows.items()
     )
 

@@ -21,7 +21,7 @@ def define_setting_flags(values: flags.FlagValues) -> None:
         (flags.DEFINE_integer, "patch_size", "The side of a ViT's patches."),
         (flags.DEFINE_string, "patch_norm", "For a ViT: none, pre (PreLayerNorm) or dual."),
         (flags.DEFINE_string, "curriculum", f"One of {', '.join(CHOICES['curriculum'])}."),
-        (flags.DEFINE_float, "sigma_max", "The first blur, a power of two. Default: 2 to 64 px, 4 to 128, else 8."),
+        (flags.DEFINE_float, "sigma_max", "The first blur, a power of two. Default: 2; 4 above 64 px; 8 above 128."),
         (flags.DEFINE_float, "deficit", "The share of the run that has no sharp image. Default: 0.2."),
         (flags.DEFINE_bool, "cumulative_replay", "Weigh replay by cumulative epochs, as the authors' code does."),
         (flags.DEFINE_bool, "sigma_per_batch", "Draw one sigma for a whole batch, as the authors' code does."),

@@ -2,6 +2,6 @@
 
 from keras_vac.corruptions.digital import jpeg_round_trip
 from keras_vac.corruptions.generate import corrupt, corrupt_severities
-from keras_vac.corruptions.strengths import BENCHMARK, GROUPS, VALIDATION, table_for
+from keras_vac.corruptions.strengths import BENCHMARK, GROUPS, VALIDATION
 
-__all__ = ["BENCHMARK", "GROUPS", "VALIDATION", "corrupt", "corrupt_severities", "jpeg_round_trip", "table_for"]
+__all__ = ["BENCHMARK", "GROUPS", "VALIDATION", "corrupt", "corrupt_severities", "jpeg_round_trip"]

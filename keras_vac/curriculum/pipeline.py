@@ -8,10 +8,10 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vac.curriculum.draws import Cursor
+from keras_vac.curriculum.elements import check_dataset, find_images, holds_batches
 from keras_vac.curriculum.passes import BATCH_FIRST, known_length
 from keras_vac.errors import InputError
 from keras_vac.images.blur import blur_each
-from keras_vac.images.elements import check_dataset, find_images, holds_batches
 from keras_vac.threads import thread_count
 
 _NEW_PASS = -1

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from keras_vac.corruptions import corrupt_severities, table_for
+from keras_vac.corruptions import corrupt_severities
+from keras_vac.corruptions.strengths import table_for
 from keras_vac.data.folder import ImageFiles
 from keras_vac.errors import InputError
 from keras_vac.files import replacing

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from keras_vac.corruptions import BENCHMARK, corrupt_severities, jpeg_round_trip, table_for
+from keras_vac.corruptions import BENCHMARK, corrupt_severities, jpeg_round_trip
+from keras_vac.corruptions.strengths import table_for
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.data.published import SEVERITIES
 from keras_vac.errors import InputError, check_name

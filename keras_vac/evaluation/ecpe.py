@@ -10,11 +10,6 @@ from keras_vac.models.anatomy import all_layers, patch_embedding
 from keras_vac.models.probe import image_batch, run_until, to_numpy
 
 
-def check_has_position_embedding(model: keras.Model) -> None:
-    """Raise the InputError that `ecpe` would raise for a model with no position embedding."""
-    patch_embedding(model, "ECPE")
-
-
 def ecpe(model: keras.Model, images: ArrayLike, batch_size: int = 64) -> np.ndarray:
     """How much a ViT's first block can see of position: one value for each image. The paper reports their sum.
 

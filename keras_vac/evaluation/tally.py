@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from keras_vac.corruptions import BENCHMARK, GROUPS, table_for
+from keras_vac.corruptions import BENCHMARK, GROUPS
+from keras_vac.corruptions.strengths import table_for
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.evaluation.cells import CLEAN, SEVERITIES, Cell
 from keras_vac.evaluation.classes import Classes

@@ -3,13 +3,12 @@
 from keras_vac.curriculum import blur_layer  # noqa: F401  For checkpoints of a wrapped model.
 from keras_vac.layers.encoder_block import EncoderBlock
 from keras_vac.layers.equalizer import Equalizer
-from keras_vac.layers.patch_embedding import PATCH_NORMS, PatchEmbedding
+from keras_vac.layers.patch_embedding import PatchEmbedding
 from keras_vac.layers.smoothing import Smoothing
 from keras_vac.layers.standardised_conv import StandardisedConv2D
 from keras_vac.layers.swin import PatchMerging, SwinBlock
 
 __all__ = [
-    "PATCH_NORMS",
     "EncoderBlock",
     "Equalizer",
     "PatchEmbedding",

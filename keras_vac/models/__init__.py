@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 from keras_vac.models.catalog import build, names
 
 if TYPE_CHECKING:
-    from keras_vac.models.anatomy import family as family
     from keras_vac.models.patch_norm import insert_patch_norm
     from keras_vac.models.pretrained.load import load_pretrained
 
 __all__ = ["build", "insert_patch_norm", "load_pretrained", "names"]
 
-_HOMES = {"family": "anatomy", "insert_patch_norm": "patch_norm", "load_pretrained": "pretrained.load"}
+_HOMES = {"insert_patch_norm": "patch_norm", "load_pretrained": "pretrained.load"}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_vac.errors import InputError, check_name
-from keras_vac.layers import PATCH_NORMS, PatchEmbedding
+from keras_vac.layers.patch_embedding import PATCH_NORMS, PatchEmbedding
 from keras_vac.models.anatomy import patch_embedding
 from keras_vac.models.probe import image_batch, run_until, to_numpy
 

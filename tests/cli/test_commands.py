@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,13 @@ print(sorted({{"keras", "tensorflow"}} & set(sys.modules)))
     output = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True).stdout
     assert all(f"Usage: keras-vac {name}" in output for name in COMMANDS)
     assert output.endswith("[]\n")
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_sets_each_flag_apart_from_its_text(name, command):
+    rows = [line for line in command(name, "--help")[1].splitlines() if line.startswith("  --")]
+    assert rows
+    assert [row for row in rows if not re.match(r"  --(\[no\])?[a-z_]+  +\S", row)] == []
 
 
 def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from keras_vac import InputError, corrupt
-from keras_vac.corruptions import BENCHMARK, GROUPS, VALIDATION, corrupt_severities, table_for
+from keras_vac.corruptions import BENCHMARK, GROUPS, VALIDATION, corrupt_severities
+from keras_vac.corruptions.strengths import table_for
 
 NAMES = BENCHMARK + VALIDATION
 NOISES = (*GROUPS["noise"], "speckle_noise")

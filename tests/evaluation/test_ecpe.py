@@ -4,7 +4,6 @@ import pytest
 from keras.ops import convert_to_numpy
 
 import keras_vac as vac
-from keras_vac.evaluation.ecpe import check_has_position_embedding
 from keras_vac.layers import EncoderBlock, PatchEmbedding
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 8, 12, 3), "uint8")
@@ -80,9 +79,6 @@ def test_finds_the_embedding_in_nested_and_subclassed_models():
 
 def test_bad_input_is_refused():
     cnn = keras.Sequential([keras.Input((8, 12, 3)), keras.layers.Conv2D(2, 1), keras.layers.LayerNormalization()])
-    check_has_position_embedding(small_vit())
-    with pytest.raises(vac.InputError, match="needs a position embedding"):
-        check_has_position_embedding(cnn)
     with pytest.raises(vac.InputError, match="needs a position embedding"):
         vac.ecpe(cnn, IMAGES)
     with pytest.raises(vac.InputError, match="needs a Keras model"):

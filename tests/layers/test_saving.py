@@ -3,12 +3,13 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 
-from keras_vac import layers
+from keras_vac import layers, load_model
 
 IMAGES = np.random.default_rng(0).normal(size=(3, 20, 28, 1)).astype("float32")
 ARGUMENTS = {
@@ -47,7 +48,7 @@ def model():
 
 
 def test_a_fresh_process_reloads_every_argument(model, tmp_path):
-    assert {kind.__name__ for kind in ARGUMENTS} == set(layers.__all__) - {"PATCH_NORMS"}
+    assert {kind.__name__ for kind in ARGUMENTS} == set(layers.__all__)
     model.save(tmp_path / "model.keras")
     np.save(tmp_path / "images.npy", IMAGES)
     printed = subprocess.run([sys.executable, "-c", RELOAD, tmp_path], capture_output=True, text=True, check=True)
@@ -55,6 +56,13 @@ def test_a_fresh_process_reloads_every_argument(model, tmp_path):
     np.testing.assert_allclose(reloaded["outputs"], model(IMAGES), atol=1e-5)
     for kind, arguments in ARGUMENTS.items():
         assert reloaded["configs"][kind.__name__].items() >= arguments.items()
+
+
+def test_a_file_of_the_first_release_gives_what_it_gave():
+    stored = Path(__file__).parent / "stored"
+    with np.load(stored / "0.1.npz") as recorded:
+        outputs = load_model(stored / "0.1.keras")(recorded["images"])
+        np.testing.assert_allclose(outputs, recorded["outputs"], atol=1e-4)
 
 
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="exports with TensorFlow")

@@ -9,6 +9,7 @@ from keras.ops import convert_to_numpy
 
 from keras_vac import InputError, models
 from keras_vac.layers import EncoderBlock
+from keras_vac.models.anatomy import family
 
 IMAGENET_PARAMETERS = {
     "resnet18": 11_689_512,
@@ -62,7 +63,7 @@ def test_parameter_count_is_the_published_one(name, without_weights):
     count = sum(math.prod(weight.shape) for weight in model.trainable_weights)
     assert count == (IMAGENET_PARAMETERS | CIFAR_PARAMETERS)[name]
     assert (model.name, model.output_shape) == (name, (None, classes))
-    assert models.family(model) == ("transformer" if name.startswith(("swin", "deit")) or "vit" in name else "cnn")
+    assert family(model) == ("transformer" if name.startswith(("swin", "deit")) or "vit" in name else "cnn")
     assert not any(isinstance(layer, keras.layers.Lambda) for layer in model.layers)
 
 
@@ -125,10 +126,10 @@ def test_family_looks_inside_nested_models_and_layers():
     def holding(layer):
         return keras.Sequential([keras.layers.Dense(2), keras.Sequential([Wrapper(layer)])])
 
-    assert models.family(holding(keras.layers.MultiHeadAttention(1, 2))) == "transformer"
-    assert models.family(holding(EncoderBlock(1, 2))) == "transformer"
-    assert models.family(holding(keras.layers.SeparableConv2D(1, 1))) == "cnn"
-    assert models.family(holding(keras.layers.Dense(1))) is None
+    assert family(holding(keras.layers.MultiHeadAttention(1, 2))) == "transformer"
+    assert family(holding(EncoderBlock(1, 2))) == "transformer"
+    assert family(holding(keras.layers.SeparableConv2D(1, 1))) == "cnn"
+    assert family(holding(keras.layers.Dense(1))) is None
 
 
 @pytest.mark.parametrize(

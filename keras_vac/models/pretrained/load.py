@@ -8,7 +8,7 @@ import keras
 from numpy.typing import ArrayLike
 
 from keras_vac.errors import InputError, check_name, check_whole, first_line
-from keras_vac.layers import PATCH_NORMS
+from keras_vac.layers.patch_embedding import PATCH_NORMS
 from keras_vac.models.catalog import ImageSize, assemble, height_and_width, no_position_embedding
 from keras_vac.models.patch_norm import insert_patch_norm
 from keras_vac.models.pretrained import timm_layout, transformers_layout
