@@ -66,8 +66,10 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         )
     }
     results = evaluate(classifiers(values, arguments), values.data, suites, **options)
-    print(results, flush=True)
-    results.save(output)
+    try:
+        results.save(output)
+    finally:  # Neither a full disk nor a closed pipe may lose the figures.
+        print(results, flush=True)
     print(f"Report: {output / 'report.html'}")
 
     failures = [

@@ -2,6 +2,7 @@
 
 import inspect
 import io
+import os
 import signal
 import sys
 import warnings
@@ -25,7 +26,7 @@ COMMANDS = {
     "reproduce": "Run a table of the papers, and print it beside the published figures.",
     "report": "Rebuild the report from one or several results.json.",
 }
-BAD_INPUT, INTERRUPTED = 2, 130
+BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 
@@ -36,7 +37,12 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        sys.exit(_run(name, rest))
+        status = _run(name, rest)
+        sys.stdout.flush()
+        sys.exit(status)
+    except BrokenPipeError:  # The reader has seen enough, as `head` does. Python would flush once more on leaving.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(PIPE_CLOSED)
     except InputError as error:
         _stop(f"error: {error}", BAD_INPUT)
     except OSError as error:

@@ -1,6 +1,6 @@
-"""Usage: keras-vac report RESULTS... --output=DIR
+"""Usage: keras-vac report RESULTS... [--output=DIR] [--plots=png]
 
-Rebuild the report from one or several results.json, or folders that hold one.
+Rebuild the report from one or several results.json, or folders that hold one. One alone is rebuilt in place.
 """
 
 from pathlib import Path
@@ -21,10 +21,10 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> None:
     sources = [Path(path).expanduser() for path in arguments]
     results = report.read_results(sources)
-    homes = [(path if path.is_dir() else path.parent).resolve() for path in sources]
+    homes = [path if path.is_dir() else path.parent for path in sources]
     output = homes[0] if len(homes) == 1 and not values.output else required_path(values, "output")
     page = output if output.suffix == ".html" else output / "report.html"
-    if page != output and len(homes) > 1 and output.resolve() in homes:
+    if page != output and len(homes) > 1 and output.resolve() in map(Path.resolve, homes):
         raise InputError(f"The joined results would replace those in {output}. Choose another --output.")
 
     if values.plots:

@@ -1,4 +1,4 @@
-"""Usage: keras-vac reproduce TABLE --output=DIR [--recipe=NAME] [--data=DATA] [--seeds=0,1,2] [--dry_run] [FLAGS]
+"""Usage: keras-vac reproduce TABLE [--output=DIR] [--recipe=NAME] [--data=DATA] [--seeds=0,1,2] [--dry_run] [FLAGS]
 
 Train and score every row of a paper's table, and print the figures beside the published ones. TABLE is architectures,
 strategies, augmentations, ablations, deficit, sigma, prelayernorm, or ingredients (of the robust recipe). Finished rows

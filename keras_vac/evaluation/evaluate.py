@@ -111,7 +111,7 @@ def evaluate(
             entry["serving"] = serving_block(predictor, tally, files)
         if run := predictor.opened.run:
             entry["training"] = _training_block(run)
-        entry["hints"] = _chance_hints(tally) + ([no_ecpe[name]] if name in no_ecpe else [])
+        entry["hints"] = _chance_hints(tally, run) + ([no_ecpe[name]] if name in no_ecpe else [])
     return Results({"format": FORMAT, "versions": versions(), "models": entries})
 
 
@@ -122,17 +122,21 @@ def _by_framing(predictors: Mapping[str, Predictor]) -> list[dict[str, Predictor
     return list(groups.values())
 
 
-def _chance_hints(tally: Tally) -> list[str]:
+def _chance_hints(tally: Tally, run: RunFolder | None) -> list[str]:
     targets = tally.classes.targets
     accuracy = float(np.mean(tally.clean_predictions == targets))
     chance = 1 / max(len(np.unique(targets)), 2)
     margin = max(2 * math.sqrt(chance * (1 - chance) / len(targets)), 0.05)
     if accuracy > min(chance + margin, (1 + chance) / 2):
         return []
-    return [
-        f"Clean accuracy is {accuracy:.1%}, near chance ({chance:.1%}) or below it. Check the range of pixels that the "
-        "model expects (value_range, preprocess) and its class order (class_names)."
-    ]
+    cure = (
+        "Look in its history.csv: it may need more epochs, more images or another learning rate. "
+        "If it learned there, check that these images and labels are like those that it trained on."
+        if run  # A run records its own range and classes.
+        else "Check the range of pixels that the model expects (value_range, preprocess) and its class order "
+        "(class_names)."
+    )
+    return [f"Clean accuracy is {accuracy:.1%}, near chance ({chance:.1%}) or below it. {cure}"]
 
 
 def _training_block(run: RunFolder) -> dict[str, Any]:

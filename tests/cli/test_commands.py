@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -34,6 +35,16 @@ def test_help_sets_each_flag_apart_from_its_text(name, command):
     rows = [line for line in command(name, "--help")[1].splitlines() if line.startswith("  --")]
     assert rows
     assert [row for row in rows if not re.match(r"  --(\[no\])?[a-z_]+  +\S", row)] == []
+
+
+def test_a_closed_pipe_is_no_error_and_loses_no_results(trained_run, npz, tmp_path):
+    reader, writer = os.pipe()
+    os.close(reader)
+    for arguments in (["--help"], ["evaluate", trained_run, f"--data={npz}", "--suites=clean", f"--output={tmp_path}"]):
+        done = subprocess.run([sys.executable, "-m", "keras_vac", *arguments], stdout=writer, stderr=subprocess.PIPE)
+        assert (done.returncode, b"pipe" in done.stderr) == (141, False)
+    os.close(writer)
+    assert json.loads((tmp_path / "results.json").read_text())["models"]["colours"]["clean"]["images"] == 30
 
 
 def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):

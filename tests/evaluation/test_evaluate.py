@@ -155,6 +155,13 @@ def test_results_print_and_save(tmp_path):
     assert "class order" in results.to_dict()["models"]["other"]["hints"][0]
 
 
+def test_a_run_at_chance_is_not_blamed_on_settings_that_it_records(trained_run, pictures):
+    images, labels = pictures(30)
+    (model,) = vac.evaluate(trained_run, (images, (labels + 1) % 3), ["clean"]).to_dict()["models"].values()
+    (hint,) = model["hints"]
+    assert "history.csv" in hint and "value_range" not in hint
+
+
 def test_paths_are_named_by_what_tells_them_apart():
     paths = ["runs/vac/saved_model", "a/seed0", "b/seed0", "x/net.keras", "runs/vit/model.keras"]
     assert list(by_name(paths)) == ["vac", "a/seed0", "b/seed0", "net", "vit"]
