@@ -1,0 +1,70 @@
+"""Tables of models that were scored on the same images."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from figures import RESULTS, grid
+from keras_vac import report
+from keras_vac.report.measures import gap, measure_name, scores
+
+# A study is a folder of results/, or several runs read together.
+JOINED = {
+    "curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"],
+    "robust": ["runs/vanilla/seed0/evaluation", "runs/robust/seed0/evaluation"],
+    "finetuned-vit": [f"finetuned-vit/{run}" for run in ("none", "none-0.001", "pre", "dual")],
+}
+
+
+def results_of(study: str) -> dict[str, Any]:
+    return report.read_results([RESULTS / folder for folder in JOINED.get(study, [study])])
+
+
+def _models(study: str, only: Iterable[str] = ()) -> dict[str, Any]:
+    models = results_of(study)["models"]
+    return {name: models[name] for name in only or models}
+
+
+def _with_interval(value: float, interval: list[float]) -> str:
+    return f"{value:.1f} ({interval[0]:.1f}–{interval[1]:.1f})"
+
+
+def robustness(study: str, *only: str) -> str:
+    rows = {}
+    for name, model in _models(study, only).items():
+        clean, corruptions = model["clean"], model["corruptions"]
+        rows[f"`{name}`"] = [
+            _with_interval(clean["error"], clean["interval"]),
+            _with_interval(corruptions["mce"], corruptions["interval"]),
+            _with_interval(corruptions["non_blur_mce"], corruptions["non_blur_interval"]),
+        ]
+    return grid(["Model", "Clean error, %", "mCE, %", "mCE without the blurs, %"], rows)
+
+
+def sweep(study: str, suite: str, *only: str) -> str:
+    blocks = {name: model[suite] for name, model in _models(study, only).items()}
+    rows = {
+        f"`{name}`": [f"{value:.1f}" for value in (*block["errors"], block["rise"])] for name, block in blocks.items()
+    }
+    factors = next(iter(blocks.values()))["factors"]
+    return grid([f"Error, %, at {suite}", *(f"×{factor:g}" for factor in factors), "Mean rise"], rows)
+
+
+def gaps(study: str, suite: str, baseline: str) -> str:
+    """Each model's error less the baseline's, with the interval from pairing the images."""
+    models = _models(study)
+    by_suite = {name: scores(models, name) for name in ("clean", suite)}
+    rows = {}
+    for name in (name for name in models if name != baseline):
+        found = [gap(scored[name], scored[baseline]) for scored in by_suite.values()]
+        rows[f"`{name}`"] = [f"{one.points:+.1f} ({one.interval[0]:+.1f} to {one.interval[1]:+.1f})" for one in found]
+    return grid([f"Points above `{baseline}`", *(f"in {measure_name(name)}" for name in by_suite)], rows)
+
+
+def ecpe(study: str) -> str:
+    blocks = {name: model["ecpe"] for name, model in _models(study).items() if "ecpe" in model}
+    rows = {
+        f"`{name}`": [f"{value / block['values'][block['factors'].index(1)]:.2f}" for value in block["values"]]
+        for name, block in blocks.items()
+    }
+    factors = next(iter(blocks.values()))["factors"]
+    return grid(["Relative ECPE at contrast", *(f"×{factor:g}" for factor in factors)], rows)
