@@ -6,30 +6,70 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import filelock
 
 from keras_vac.errors import InputError, first_line
 
 PathLike = str | os.PathLike[str]
-SCRATCH_PREFIX = ".partial-"
+_SCRATCH_PREFIX, _SCRATCH_LOCK, _DISPLACED = ".partial-", ".keras-vac.lock", ".displaced"
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """Yield a path at which to write a file or a folder. It takes `target`'s place only if the block succeeds."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=target.parent) as scratch:
-        draft = Path(scratch, target.name)
+    with replacing_all(target) as (draft,):
         yield draft
-        for file in filter(Path.is_file, [draft, *draft.rglob("*")]):
-            with file.open("rb+") as stream:
-                os.fsync(stream.fileno())
-        if draft.is_dir() and target.is_dir():  # A rename cannot replace a folder that holds files.
-            target.replace(draft.with_name(f"{target.name}.old"))
-        draft.replace(target)
+
+
+@contextmanager
+def replacing_all(*targets: Path) -> Iterator[list[Path]]:
+    """`replacing` for several neighbours, of which none is touched until all are written."""
+    home = targets[0].parent
+    home.mkdir(parents=True, exist_ok=True)
+    sweep(home, *(target.name for target in targets))
+    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=home))
+    try:
+        with filelock.FileLock(scratch / _SCRATCH_LOCK):
+            drafts = [scratch / target.name for target in targets]
+            yield drafts
+            for file in (file for draft in drafts for file in (draft, *draft.rglob("*")) if file.is_file()):
+                with file.open("rb+") as stream:
+                    os.fsync(stream.fileno())
+            for draft, target in zip(drafts, targets, strict=True):
+                if draft.is_dir() and target.is_dir():  # A rename cannot replace a folder that holds files.
+                    target.replace(scratch / f"{target.name}{_DISPLACED}")
+                draft.replace(target)
+    finally:
+        _clear(scratch)
+
+
+def sweep(folder: Path, *drafts: str) -> None:
+    """Clear what a killed `replacing` left in `folder`. An older release's scratch is known by the draft in it."""
+    for scratch in folder.glob(f"{_SCRATCH_PREFIX}{'?' * 8}/"):
+        with suppress(OSError):  # A held lock raises one, too.
+            names = {entry.name for entry in scratch.iterdir()}
+            if _SCRATCH_LOCK in names or (names and names <= {*drafts}):
+                filelock.FileLock(scratch / _SCRATCH_LOCK).acquire(timeout=0).lock.release()
+                _clear(scratch)
+
+
+def _clear(scratch: Path) -> None:
+    for displaced in scratch.glob(f"*{_DISPLACED}"):
+        if not (home := scratch.with_name(displaced.stem)).exists():  # Stopped between the two renames.
+            displaced.replace(home)
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def check_replaceable(target: Path, is_ours: Callable[[bytes], bool]) -> None:
+    """Refuse to write over a file, unless its content shows that an earlier command wrote it."""
+    check_writable(target.parent)
+    if target.exists() and not (target.is_file() and (not target.stat().st_size or is_ours(target.read_bytes()))):
+        raise InputError(f"{target} exists, and keras-vac did not write it. Move it away, or choose another --output.")
 
 
 def remove(path: Path) -> None:
@@ -50,12 +90,22 @@ def check_writable(folder: Path) -> None:
 
 
 def write_text(target: Path, text: str) -> None:
-    with replacing(target) as draft:
-        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+    write_texts({target: text})
+
+
+def write_texts(texts: Mapping[Path, str]) -> None:
+    """Files of one folder that belong together."""
+    with replacing_all(*texts) as drafts:
+        for draft, text in zip(drafts, texts.values(), strict=True):
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def json_text(content: dict[str, Any]) -> str:
+    return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
 def write_json(target: Path, content: dict[str, Any]) -> None:
-    write_text(target, json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+    write_text(target, json_text(content))
 
 
 def read_json(source: Path, newest_format: int) -> dict[str, Any]:

@@ -20,7 +20,7 @@ class RunFolder:
         """The run that `path` is, or whose own model it is."""
         path = path.resolve()
         for run in map(cls, (path, *path.parents[:2])):
-            if path in (run.path, run.keras_file, run.saved_model, run.saved_model / "1") and run._is_ours():
+            if path in (run.path, run.keras_file, run.saved_model, run.export) and run._is_ours():
                 return run
         return None
 
@@ -38,7 +38,6 @@ class RunFolder:
 
     @property
     def seen_files(self) -> Path:
-        """Digests of the image files that training used, one a line."""
         return self.path / "seen_files.txt"
 
     @property
@@ -54,13 +53,34 @@ class RunFolder:
         return self.path / "saved_model"
 
     @property
+    def export(self) -> Path:
+        """The run's own version. Any other is the user's."""
+        return self.saved_model / "1"
+
+    @property
     def logs(self) -> Path:
         return self.path / "logs"
 
     @property
+    def log_list(self) -> Path:
+        """The files in `logs` that this run wrote."""
+        return self.path / ".logs.txt"
+
+    @property
+    def successor(self) -> "RunFolder":
+        """Where `--overwrite` trains."""
+        return RunFolder(self.path / ".keras-vac-next")
+
+    @property
+    def arriving(self) -> "RunFolder":
+        """The successor, once it is whole and until it has moved in."""
+        return RunFolder(self.path / ".keras-vac-whole")
+
+    @property
     def finished(self) -> bool:
         """The checkpoint is removed last, once the model and its export are whole."""
-        return (self.keras_file.exists() or self.saved_model.exists()) and not self.checkpoint_file.exists()
+        has_model = self.keras_file.exists() or self.export.exists()
+        return has_model and not self.checkpoint_file.exists() and not self.arriving.config_file.exists()
 
     def config(self) -> dict[str, Any]:
         return read_json(self.config_file, FORMAT)

@@ -22,6 +22,21 @@ def the_scores(outputs: Any) -> Any:
     return outputs
 
 
+def check_finite(values: np.ndarray, source: object) -> None:
+    if not np.isfinite(values).all():
+        fault = "NaN" if np.isnan(values).any() else "infinite values"
+        raise InputError(f"{source or 'The model'} gives {fault}. Check its weights and its value_range.")
+
+
+def check_repeats(scores: np.ndarray, again: np.ndarray, source: object) -> None:
+    """The tolerance is for a GPU, whose sums may run in another order each time."""
+    if (np.abs(scores - again) > 1e-3 * np.abs(np.nan_to_num(scores)).max()).any():
+        raise InputError(
+            f"{source or 'The model'} gives other answers each time: dropout or a layer such as RandomFlip is live in "
+            "it, as Keras's model.export() can leave them. Give the .keras file, or call them with training=False."
+        )
+
+
 def kind_of(scores: np.ndarray, activation: str | None = None) -> str:
     """ "logits", "probabilities" or "sigmoid", from (N, units) scores and the last layer's activation, if known."""
     if scores.ndim != 2:

@@ -2,6 +2,7 @@ import os
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from keras_vac.cli.main import main
 from keras_vac.cli.startup import start_keras
@@ -29,6 +30,19 @@ def no_cache():
 @pytest.fixture(scope="session")
 def pictures():
     return coloured_pictures
+
+
+@pytest.fixture(scope="session")
+def photos():
+    """Fill a folder with a subfolder of noisy PNGs for each class."""
+
+    def write(root, names=COLOURS, count=5, seed=0):
+        for index, image in enumerate(coloured_pictures(count * len(names), seed=seed)[0]):
+            (folder := root / list(names)[index % len(names)]).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / f"{seed}-{index}.png")
+        return root
+
+    return write
 
 
 @pytest.fixture(scope="session")

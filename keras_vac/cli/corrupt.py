@@ -10,10 +10,10 @@ from absl import flags
 from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import define_skip_flag
 from keras_vac.corruptions import BENCHMARK, VALIDATION
-from keras_vac.data.corrupted_copies import write_copies, write_sheet
+from keras_vac.data.corrupted_copies import is_sheet_file, write_copies, write_sheet
 from keras_vac.data.folder import gather_files
 from keras_vac.errors import InputError, check_name
-from keras_vac.files import check_writable
+from keras_vac.files import check_replaceable, check_writable
 from keras_vac.training.settings import check_setting
 
 _SEVERITIES = list("12345")
@@ -61,7 +61,9 @@ def _check_output(source: Path, output: Path, is_sheet: bool, overwrite: bool) -
     check_writable(output.parent if is_sheet else output)
     if output.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{output} is among the source images. Choose an --output outside {source}.")
-    if is_sheet and output.exists() and not (overwrite and output.is_file()):
+    if is_sheet:
+        check_replaceable(output, is_sheet_file)
+    if is_sheet and output.exists() and not overwrite:
         raise InputError(f"{output} exists. Choose another --output, or replace it with --overwrite.")
     if not is_sheet and output.exists() and any(output.iterdir()):
         raise InputError(f"{output} is not empty. Name a new folder, so that copies of two kinds never mix.")

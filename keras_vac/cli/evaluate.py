@@ -16,9 +16,10 @@ from keras_vac.cli.shared_flags import (
     define_data_flags,
 )
 from keras_vac.cli.startup import start_keras
+from keras_vac.data.folder import check_apart
 from keras_vac.errors import InputError
 from keras_vac.evaluation.cells import DEFAULT_SUITES, SUITES, checked_suites
-from keras_vac.files import check_writable
+from keras_vac.report import check_report_folder
 
 PAST_A_LIMIT = 1
 # Each gate's flag, and the suite and figure that it reads.
@@ -35,6 +36,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_float("max_error", None, "Fail if a model's clean error is above this percentage.", flag_values=values)
     flags.DEFINE_float("max_mce", None, "Fail if a model's mCE is above this percentage.", flag_values=values)
     flags.DEFINE_string("classes", None, "Keep only these: imagenet100, or a text file. Default: the run's.", values)
+    flags.DEFINE_bool("score_seen", False, "Also score images that a run trained on.", values)
     define_corruptions_from_flag(values)
     define_classifier_flags(values)
 
@@ -48,7 +50,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             raise InputError(f"--{gate} is a percentage from 0 to 100, not {limit:g}.")
         if _GATES[gate][0] not in suites:
             raise InputError(f"--{gate} needs the {_GATES[gate][0]} suite. Add it to --suites.")
-    check_writable(output)
+    check_report_folder(output)
+    check_apart(output, values.data, may_hold=True)
     start_keras()
     from keras_vac.evaluation.evaluate import evaluate
 
@@ -63,6 +66,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
             "corruptions_from",
             "data_dir",
             "skip_bad_files",
+            "score_seen",
         )
     }
     results = evaluate(classifiers(values, arguments), values.data, suites, **options)

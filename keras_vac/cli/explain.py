@@ -9,8 +9,9 @@ from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_data_flags
 from keras_vac.cli.startup import start_keras
 from keras_vac.corruptions import BENCHMARK, VALIDATION
+from keras_vac.data.folder import check_apart
 from keras_vac.errors import InputError, check_name, check_whole
-from keras_vac.files import check_writable
+from keras_vac.files import check_replaceable
 
 _ROWS, _MOST_ROWS = 6, 50
 
@@ -30,7 +31,10 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     output = required_path(values, "output")
     if output.suffix.lower() not in (".png", ".jpg", ".svg", ".pdf"):
         output /= "grad_cam.png"
-    check_writable(output.parent)
+    from keras_vac.report.canvas import is_our_figure  # Matplotlib takes a second to import.
+
+    check_replaceable(output, is_our_figure)
+    check_apart(output.parent, values.data, may_hold=True)
     if values.corruption:
         check_name("corruption", values.corruption, (*BENCHMARK, *VALIDATION))
     elif values["severity"].present:
@@ -38,7 +42,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     check_whole("seed", values.seed, minimum=0)
     if not 1 <= values.limit <= _MOST_ROWS:
         raise InputError(f"--limit is the number of rows, from 1 to {_MOST_ROWS}, not {values.limit}.")
-    start_keras()
+    start_keras(in_batches=False)
     from keras_vac.evaluation.explain import explain
 
     names = "corruption", "severity", "limit", "seed", "data_dir", "skip_bad_files"

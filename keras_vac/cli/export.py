@@ -22,7 +22,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     if len(arguments) != 1:
         raise InputError("Give one model to export, and its destination as --output=DIR.")
     output = required_path(values, "output")
-    start_keras()
+    start_keras(in_batches=False)
     from keras_vac.serving.export import export
 
     (classifier,) = classifiers(values, arguments)

@@ -63,6 +63,12 @@ def main(arguments: list[str] | None = None) -> NoReturn:
             else ""
         )
         _stop(f"stopped.{resumes}", INTERRUPTED)
+    except Exception as error:
+        if not _is_out_of_memory(error):
+            raise
+        _stop(
+            "error: out of memory. Lower --batch_size or --image_size, or close what else uses the device.", BAD_INPUT
+        )
     finally:
         signal.signal(signal.SIGTERM, before)
 
@@ -82,6 +88,12 @@ def _run(name: str, arguments: list[str]) -> int | None:
             return command.run(values, parse(values, arguments))
         print(f"{inspect.getdoc(command)}\n\n{help_text(values)}")
     return None
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    """By name, so that neither TensorFlow nor JAX need be imported."""
+    by_backend = type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error)
+    return by_backend or isinstance(error, MemoryError)
 
 
 def _stop(message: str, status: int) -> NoReturn:

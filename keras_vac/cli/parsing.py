@@ -64,6 +64,7 @@ def _expanded(arguments: Iterable[str], open_files: tuple[Path, ...] = ()) -> It
 
 
 def _as_a_shell_passes_it(line: str) -> str:
-    """People also write `--name value`, and quote paths that have spaces."""
+    """People also write `--name value`, quote paths that have spaces, and end a line with a comment."""
+    line = re.sub(r"""((?<=[=\s])(["']).*?\2)|\s+#.*""", lambda match: match[1] or "", line)
     match = re.fullmatch(r"""(--?\w+)(?:\s*=\s*|\s+)(["']?)(.*)\2""", line)
     return f"{match[1]}={match[3]}" if match else line

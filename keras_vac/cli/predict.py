@@ -3,6 +3,7 @@
 Classify image files. Prints CSV: file, class, probability.
 """
 
+import codecs
 from pathlib import Path
 
 from absl import flags
@@ -11,7 +12,9 @@ from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, def
 from keras_vac.cli.startup import start_keras
 from keras_vac.data.folder import gather_files
 from keras_vac.errors import InputError
-from keras_vac.files import check_writable, csv_text, write_text
+from keras_vac.files import check_replaceable, csv_text, write_text
+
+_FEW = 16
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -27,15 +30,16 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         raise InputError("No image is named. Give the model, then image files or folders.")
     output = Path(values.output).expanduser() if values.output else None
     if output:
-        check_writable(output.parent)
-        if output.is_dir() or (output.exists() and output.suffix.lower() != ".csv"):
-            raise InputError(f"{output} exists and is no CSV file. Give an --output such as predictions.csv.")
-    start_keras()
+        check_replaceable(
+            output, lambda content: content.removeprefix(codecs.BOM_UTF8).startswith(b"file,class,probability")
+        )
+    files = gather_files(sources, values.skip_bad_files)
+    start_keras(in_batches=len(files) >= _FEW)
     from keras_vac.evaluation.predictions import predict_files
     from keras_vac.serving.opening import open_model
 
     opened = open_model(classifiers(values, arguments[:1])[0])
-    rows = predict_files(opened, gather_files(sources, values.skip_bad_files))
+    rows = predict_files(opened, files)
     table = csv_text([("file", "class", "probability"), *rows])
     if output:
         write_text(output, table)

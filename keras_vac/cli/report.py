@@ -10,7 +10,8 @@ from absl import flags
 from keras_vac import report
 from keras_vac.cli.parsing import required_path
 from keras_vac.errors import InputError
-from keras_vac.files import write_text
+from keras_vac.files import check_replaceable, write_text
+from keras_vac.report.storage import is_report
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -26,6 +27,12 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     page = output if output.suffix == ".html" else output / "report.html"
     if page != output and len(homes) > 1 and output.resolve() in map(Path.resolve, homes):
         raise InputError(f"The joined results would replace those in {output}. Choose another --output.")
+    neighbour = output / "results.json"
+    if page != output and output.resolve() == homes[0].resolve() and neighbour.exists():
+        report.check_report_folder(output)
+        if report.read_results(neighbour) != results:
+            raise InputError(f"{sources[0]} would replace the other results in {neighbour}. Choose another --output.")
+    check_replaceable(page, is_report) if page == output else report.check_report_folder(output)
 
     if values.plots:
         report.save_plots(results, page.parent, values.plots)

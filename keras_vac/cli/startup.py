@@ -7,10 +7,14 @@ import tempfile
 from importlib import import_module
 
 
-def start_keras() -> None:
+def start_keras(in_batches: bool = True) -> None:
+    """`in_batches` says that the work comes many images at a time."""
+    # Without these, each backend claims most of a GPU's memory at once.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        # TensorFlow turns oneDNN on only for recent processors. Convolutions gain from it on older ones too.
+    if in_batches and platform.machine().lower() in ("x86_64", "amd64"):
+        # TensorFlow turns oneDNN on only for recent processors. On older ones batches gain too, and few images lose.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if os.environ["TF_CPP_MIN_LOG_LEVEL"] != "3":
         return

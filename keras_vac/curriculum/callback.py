@@ -66,6 +66,7 @@ class BlurCurriculum(keras.callbacks.Callback):
         self._maps: weakref.WeakSet[BlurMap] = weakref.WeakSet()
         self._run: Passes | LayerSteering | None = None
         self._has_run = False
+        self._length = self._earlier_length = 0
 
     def apply(self, dataset: "tf.data.Dataset", image_key: str | None = None) -> "tf.data.Dataset":
         """Return `dataset` with its images blurred as the schedule says. Structure, shapes and dtypes stay.
@@ -107,6 +108,7 @@ class BlurCurriculum(keras.callbacks.Callback):
             raise InputError("The curriculum needs the run's length. Use CallbackList(..., epochs=N, steps=N).")
         if self.schedule is None or self._sigma_max:
             self.schedule = Schedule.vac(max(epochs, 1), self._sigma_max or 2)
+        self._earlier_length, self._length = self._length, epochs
         for epoch in range(epochs):  # A faulty schedule function should fail now, not hours in.
             self.schedule.probabilities(epoch)
 
@@ -126,6 +128,13 @@ class BlurCurriculum(keras.callbacks.Callback):
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._running().begin_epoch(epoch)
+        is_a_piece = self._length != self._earlier_length if self._earlier_length else self._length == epoch + 1
+        if self._sigma_max and epoch and not self.mixes and is_a_piece:
+            warnings.warn(
+                f"The curriculum takes this fit's epochs={self._length} for the length of the whole run. If you train "
+                "in pieces, the blurred start is lost: give BlurCurriculum(schedule=Schedule.vac(total_epochs)).",
+                stacklevel=2,
+            )
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         if isinstance(self._run, Passes):

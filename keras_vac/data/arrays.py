@@ -89,9 +89,20 @@ def class_numbers(labels: np.ndarray, name: str, class_names: tuple[str, ...] | 
     return labels.astype(np.int64)
 
 
+def _holds_arrays(archive: Path) -> bool:
+    with zipfile.ZipFile(archive) as opened:
+        return any(name.endswith(".npy") for name in opened.namelist())
+
+
 def read_npz(path: Path, wanted: Collection[str]) -> dict[str, Split]:
     """The wanted splits of a file with x_train, y_train, x_test, y_test, and perhaps x_val, y_val and class_names."""
-    if not zipfile.is_zipfile(path):
+    is_archive = zipfile.is_zipfile(path)
+    if path.suffix.lower() != ".npz" and not (is_archive and _holds_arrays(path)):
+        raise InputError(
+            f"{path} is in an unsupported format{f' ({path.suffix})' if path.suffix else ''}. Give a folder with a "
+            "subfolder of images for each class, or an .npz file."
+        )
+    if not is_archive:
         raise InputError(f"{path} is not a whole .npz file. Save one with numpy.savez, or give a folder of images.")
     with np.load(path, allow_pickle=False) as archive:
 

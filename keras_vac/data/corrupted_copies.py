@@ -1,6 +1,8 @@
 """Corrupted pictures to look at or to keep: copies of files, and a contact sheet."""
 
+import io
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -71,6 +73,13 @@ def write_sheet(
             sheet.paste(Image.fromarray(tile).resize((_TILE, _TILE), smoothing), (_LABEL_WIDTH + step * column, top))
     with replacing(output) as draft:
         sheet.save(draft)
+
+
+def is_sheet_file(content: bytes) -> bool:
+    """A sheet is known by its grid."""
+    with suppress(OSError), Image.open(io.BytesIO(content)) as image:
+        return (image.width - _LABEL_WIDTH) % (_TILE + _GAP) == (image.height - _HEADING_HEIGHT) % (_TILE + _GAP) == 0
+    return False
 
 
 def _five_severities(picture: np.ndarray, name: str, seed: int, index: int) -> list[np.ndarray]:

@@ -1,18 +1,16 @@
 """Folders of image files, one subfolder for each class."""
 
-import hashlib
 import os
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import compress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from keras_vac.classifier import checked_class_names
-from keras_vac.data.split import Split
+from keras_vac.data.split import Split, digest, pixel_digest
 from keras_vac.errors import InputError, suggestion
 from keras_vac.images.decode import decode
 from keras_vac.progress import console, progress
@@ -33,6 +31,8 @@ class ImageFiles:
     """Pictures that are decoded each time they are asked for, so that memory does not grow with their number."""
 
     paths: Sequence[Path]
+    known_bytes: dict[Path, str] = field(default_factory=dict)
+    known_pixels: dict[Path, str] = field(default_factory=dict)
 
     def __getitem__(self, index: int) -> np.ndarray:
         try:
@@ -40,25 +40,46 @@ class ImageFiles:
         except InputError as error:
             raise InputError(f"Cannot read {self.paths[index]}: {error}. Mend or remove it.") from error
 
+    def digests(self, rows: list[int]) -> list[str]:
+        unknown = [self.paths[row] for row in rows if self.paths[row] not in self.known_bytes]
+        with progress("Reading files", len(unknown)) as advance:
+            for path in unknown:
+                try:
+                    self.known_bytes[path] = digest(path.read_bytes())
+                except OSError:  # It is named when the files are checked.
+                    self.known_bytes[path] = digest(os.fsencode(path))
+                advance(1)
+        return [self.known_bytes[self.paths[row]] for row in rows]
+
+    def pixel_digests(self, rows: list[int]) -> list[str]:
+        return [self.known_pixels.get(self.paths[row]) or pixel_digest(self[row]) for row in rows]
+
 
 def files_of(split: Split) -> list[Path] | None:
     return [split.pictures.paths[row] for row in split.rows] if isinstance(split.pictures, ImageFiles) else None
 
 
-def digest(path: Path) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:24]
+def image_files(folder: Path, elsewhere: Collection[Path] = (), above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Every file at any depth that ought to be a picture, in order of name.
 
-
-def image_files(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Every file at any depth that ought to be a picture, in order of name."""
-    if folder.resolve() in above:  # A link back up the tree.
-        return
+    No link is followed back up the tree, or to where it would reach one of the folders `elsewhere`.
+    """
+    above = (*above, folder.resolve())
     for entry in _entries(folder):
-        if entry.is_dir():
-            yield from image_files(entry, (*above, folder.resolve()))
-        elif is_picture_name(entry.name):
-            yield entry
+        if not entry.is_dir():
+            yield from [entry] if is_picture_name(entry.name) else []
+        elif not entry.is_symlink() or not _strays(entry, elsewhere, above):
+            yield from image_files(entry, elsewhere, above)
+
+
+def _strays(link: Path, elsewhere: Collection[Path], above: Collection[Path]) -> bool:
+    target = link.resolve()
+    strays = any(one.is_relative_to(target) for one in (*above, *elsewhere)) or any(
+        map(target.is_relative_to, elsewhere)
+    )
+    if strays:
+        console.print(f"Not following {link}, which leads back up or to another class.")
+    return strays
 
 
 def gather_files(paths: Sequence[Path], skip_bad_files: bool) -> list[Path]:
@@ -68,13 +89,37 @@ def gather_files(paths: Sequence[Path], skip_bad_files: bool) -> list[Path]:
     files = [file for path in paths for file in (image_files(path) if path.is_dir() else [path])]
     if not files:
         raise InputError(f"There are no images in {', '.join(map(str, paths))}. Give image files, or folders of them.")
-    return list(compress(files, readable(files, skip_bad_files)))
+    good = readable(files, skip_bad_files)
+    return [file for file in files if file in good]
 
 
 def read_folder(root: Path, wanted: Collection[str]) -> dict[str, Split]:
     """The wanted splits that `root` has, or the one split "all" if its subfolders are the classes."""
+    homes, unused = _homes(root)
+    if unused:
+        console.print(f"Left out of {root}, as they are no split with class folders: {', '.join(unused)}")
+    reference = homes.get("train") or homes.get("all") or homes["test"]
+    classes = [(name, folder.resolve()) for home in homes.values() for name, folder in class_folders(home).items()]
+    return {split: _read_split(home, reference, classes) for split, home in homes.items() if split in (*wanted, "all")}
+
+
+def check_apart(output: Path, data: str, may_hold: bool = False) -> None:
+    """Refuse an output folder that would be taken for a class or for its pictures, or that holds the data."""
+    root, place = Path(data).expanduser(), output.resolve()
+    if not data or not root.is_dir():
+        return
+    for home in _homes(root)[0].values():
+        for folder in map(Path.resolve, (home, *class_folders(home).values())):
+            inside = place.is_relative_to(folder) and not any(map(_is_litter, place.relative_to(folder).parts))
+            if (inside and place != home.resolve()) or (folder.is_relative_to(place) and not may_hold):
+                raise InputError(f"{output} is, holds or lies among the classes of {data}. Choose an --output apart.")
+
+
+def _homes(root: Path) -> tuple[dict[str, Path], list[str]]:
+    """The folder of each split's classes, and the names of the subfolders that are no split."""
     subfolders = [entry for entry in _entries(root) if entry.is_dir()]
     homes: dict[str, Path] = {}
+    unused = []
     for folder in subfolders:
         split = _SPLIT_FOLDERS.get(folder.name.lower())
         if split and homes.setdefault(split, folder) != folder:
@@ -85,26 +130,21 @@ def read_folder(root: Path, wanted: Collection[str]) -> dict[str, Split]:
     else:
         if "test" in homes and len(homes) > 1 and not class_folders(homes["test"]):  # A competition's, unlabelled.
             del homes["test"]
-        if unused := [folder.name for folder in subfolders if folder not in homes.values()]:
-            console.print(f"Left out of {root}, as they are no split with class folders: {', '.join(unused)}")
+        unused = [folder.name for folder in subfolders if folder not in homes.values()]
     if len(homes) == 1:
         homes = {"all": next(iter(homes.values()))}
     elif "test" not in homes:
         homes["test"] = homes.pop("validation")
-
-    reference = homes.get("train") or homes.get("all") or homes["test"]
-    class_names = tuple(class_folders(reference))
-    return {
-        split: _read_split(home, class_names, reference) for split, home in homes.items() if split in (*wanted, "all")
-    }
+    return homes, unused
 
 
-def readable(paths: Sequence[Path], skip_bad_files: bool) -> np.ndarray:
-    """Decode every file once, and return a mask of the good ones. Bad ones are named, and refused unless skipped."""
+def readable(paths: Sequence[Path], skip_bad_files: bool) -> dict[Path, str]:
+    """Decode every file once, for a digest of each good one's pixels. Bad ones are named, and refused or skipped."""
+    good = {}
 
     def fault(path: Path) -> str | None:
         try:
-            decode(path)
+            good[path] = pixel_digest(decode(path))
         except InputError as error:
             return f"{path} ({error})"
         return None
@@ -121,11 +161,11 @@ def readable(paths: Sequence[Path], skip_bad_files: bool) -> np.ndarray:
             cure = "Mend or remove them" + ("." if skip_bad_files else ", or pass --skip_bad_files.")
             raise InputError(f"Cannot read {count}: {'; '.join(bad[:_NAMED_IN_FULL])}{more}. {cure}")
         console.print("\n  ".join([f"Skipping {count}:", *bad]))
-    return np.array([text is None for text in faults])
+    return good
 
 
-def _read_split(home: Path, class_names: tuple[str, ...], reference: Path) -> Split:
-    folders = class_folders(home)
+def _read_split(home: Path, reference: Path, classes: list[tuple[str, Path]]) -> Split:
+    folders, class_names = class_folders(home), tuple(class_folders(reference))
     if not folders:
         raise InputError(f"{home} has no class folders. Put each class's images in a subfolder named after it.")
     paths: list[Path] = []
@@ -136,7 +176,7 @@ def _read_split(home: Path, class_names: tuple[str, ...], reference: Path) -> Sp
                 f"The class {name!r} in {home} is not in {reference}.{suggestion(name, class_names)} "
                 "Rename its folder, or add it there."
             )
-        files = list(image_files(folder))
+        files = list(image_files(folder, [place for other, place in classes if other != name]))
         if not files:
             raise InputError(f"The class folder {folder} is empty. Add images to it, or remove it.")
         paths += files
@@ -149,7 +189,9 @@ def _read_split(home: Path, class_names: tuple[str, ...], reference: Path) -> Sp
 
 
 def class_folders(home: Path) -> dict[str, Path]:
-    folders = [entry for entry in _entries(home) if entry.is_dir()]
+    folders = [
+        entry for entry in _entries(home) if entry.is_dir() and not home.resolve().is_relative_to(entry.resolve())
+    ]
     return dict(zip(checked_class_names([os.fsencode(folder.name) for folder in folders]), folders, strict=True))
 
 

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -48,19 +50,22 @@ def _read(data: str, wanted: Collection[str], data_dir: str | None, classes: Seq
     )
 
 
-def with_test_split(splits: dict[str, Split], seed: int) -> dict[str, Split]:
+def with_test_split(splits: dict[str, Split], seed: int, copies_together: bool = True) -> dict[str, Split]:
     if "all" not in splits:
         return splits
-    return dict(zip(("train", "test"), splits["all"].divided([TEST_SHARE], seed), strict=True))
+    return dict(zip(("train", "test"), splits["all"].divided([TEST_SHARE], seed, copies_together), strict=True))
 
 
-def resplit(splits: dict[str, Split], seed: int) -> dict[str, Split]:
+def resplit(splits: dict[str, Split], seed: int, copies_together: bool = True) -> dict[str, Split]:
     """Pool every split, and divide each class 70:15:15."""
+    return dict(zip(SPLITS, pooled(splits).divided(RESPLIT_SHARES, seed, copies_together), strict=True))
+
+
+def pooled(splits: dict[str, Split]) -> Split:
     parts = [splits[name] for name in (*SPLITS, "all") if name in splits]
     files = [path for part in parts for path in files_of(part) or ()]
     labels = np.concatenate([part.labels for part in parts])
-    pool = Split.of(ImageFiles(files) if files else _Chain(parts), labels, parts[0].class_names)
-    return dict(zip(SPLITS, pool.divided(RESPLIT_SHARES, seed), strict=True))
+    return Split.of(ImageFiles(files) if files else _Chain(parts), labels, parts[0].class_names)
 
 
 def without_bad_files(splits: dict[str, Split], skip_bad_files: bool) -> dict[str, Split]:
@@ -68,8 +73,10 @@ def without_bad_files(splits: dict[str, Split], skip_bad_files: bool) -> dict[st
     files = [path for split in splits.values() for path in files_of(split) or ()]
     if not files:
         return splits
-    masks = np.split(readable(files, skip_bad_files), np.cumsum([len(split) for split in splits.values()]))
-    kept = {name: split.take(np.flatnonzero(mask)) for (name, split), mask in zip(splits.items(), masks, strict=False)}
+    good, kept = readable(files, skip_bad_files), {}
+    for name, split in splits.items():
+        cast(ImageFiles, split.pictures).known_pixels.update(good)
+        kept[name] = split.take(np.flatnonzero([path in good for path in files_of(split) or ()]))
     if empty := [name for name, split in kept.items() if not len(split)]:
         raise InputError(f"No {empty[0]} image is readable. Mend the files named above.")
     return kept
@@ -85,6 +92,15 @@ class _Chain:
                 return part.picture(index)
             index -= len(part)
         raise IndexError(index)
+
+    @cached_property
+    def _digests(self) -> list[str]:
+        return [digest for part in self.parts for digest in part.digests()]
+
+    def digests(self, rows: list[int]) -> list[str]:
+        return [self._digests[row] for row in rows]
+
+    pixel_digests = digests
 
 
 def _padded(split: Split) -> Split:

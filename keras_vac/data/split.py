@@ -1,5 +1,6 @@
 """Labelled pictures with random access, and seeded ways to divide them."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
@@ -10,8 +11,20 @@ from keras_vac.errors import InputError
 from keras_vac.images.framing import Size
 
 
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:24]
+
+
+def pixel_digest(picture: np.ndarray) -> str:
+    """The same for a grey picture and for its copy in RGB."""
+    return digest(np.broadcast_to(picture, (*picture.shape[:2], 3)).tobytes())
+
+
 class Pictures(Protocol):
-    """Anything indexable that gives (H, W, 1 or 3) uint8 pictures: an array, or files decoded on demand."""
+    """Anything indexable that gives (H, W, 1 or 3) uint8 pictures: an array, or files decoded on demand.
+
+    A source of encoded pictures may offer `digests(rows)` of their bytes, and `pixel_digests(rows)` that it has kept.
+    """
 
     def __getitem__(self, index: int, /) -> np.ndarray: ...
 
@@ -41,6 +54,17 @@ class Split:
     def take(self, indices: np.ndarray) -> "Split":
         return replace(self, rows=self.rows[indices], labels=self.labels[indices])
 
+    def digests(self) -> list[str]:
+        """One for each picture, and the same for exact copies."""
+        if hasattr(self.pictures, "digests"):
+            return self.pictures.digests(self.rows.tolist())
+        return self.pixel_digests()
+
+    def pixel_digests(self) -> list[str]:
+        if hasattr(self.pictures, "pixel_digests"):
+            return self.pictures.pixel_digests(self.rows.tolist())
+        return [pixel_digest(self.picture(index)) for index in range(len(self))]
+
     def typical_shape(self) -> tuple[Size, int]:
         """The median height and width of a few pictures, and their number of channels."""
         shapes = [self.picture(index).shape for index in range(0, len(self), -(-len(self) // 15))]
@@ -55,8 +79,17 @@ class Split:
         turn = np.lexsort((random.random(len(self)), self._places_in_class(random)))
         return self.take(np.sort(turn[:limit]))
 
-    def divided(self, shares: Sequence[float], seed: int) -> list["Split"]:
+    def divided(self, shares: Sequence[float], seed: int, copies_together: bool = True) -> list["Split"]:
         """The rest, then one part for each share of every class. A class that can afford it is in every part."""
+        originals = np.arange(len(self))
+        if copies_together:
+            _, firsts, groups = np.unique(self.digests(), return_index=True, return_inverse=True)
+            originals = firsts[groups]
+        distinct = np.unique(originals)
+        parts = self.take(distinct)._parts(shares, seed)
+        return [self.take(np.flatnonzero(np.isin(originals, distinct[part]))) for part in parts]
+
+    def _parts(self, shares: Sequence[float], seed: int) -> list[np.ndarray]:
         places = self._places_in_class(np.random.default_rng(seed))
         class_sizes = np.bincount(self.labels)[self.labels]
         taken = np.zeros(len(self), int)
@@ -66,8 +99,10 @@ class Split:
             parts.append(np.flatnonzero((places >= taken) & (places < end)))
             taken = end
         if not all(map(len, parts)):
-            raise InputError(f"{len(self)} images are too few to hold some out. Give at least 3 of each class.")
-        return [self.take(indices) for indices in (np.flatnonzero(places >= taken), *parts)]
+            raise InputError(
+                f"{len(self)} different images are too few to hold some out. Give at least 3 of each class."
+            )
+        return [np.flatnonzero(places >= taken), *parts]
 
     def _places_in_class(self, random: np.random.Generator) -> np.ndarray:
         """Each picture's place in a shuffle of its own class."""

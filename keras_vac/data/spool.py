@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from keras_vac.data.split import digest
+
 
 class Spool:
     """Records in a temporary file, which `unpack` turns into pictures. Memory holds only their offsets."""
@@ -23,7 +25,18 @@ class Spool:
         self._offsets.append(self._offsets[-1] + self._file.write(record))
 
     def __getitem__(self, index: int) -> np.ndarray:
+        return self.unpack(self._record(index))
+
+    def _record(self, index: int) -> bytes:
         with self._lock:
             self._file.seek(self._offsets[index])
-            record = self._file.read(self._offsets[index + 1] - self._offsets[index])
-        return self.unpack(record)
+            return self._file.read(self._offsets[index + 1] - self._offsets[index])
+
+
+class EncodedSpool(Spool):
+    """Known by its files' bytes alone, since decoding all of a large data set would take as long as an epoch."""
+
+    def digests(self, rows: list[int]) -> list[str]:
+        return [digest(self._record(row)) for row in rows]
+
+    pixel_digests = digests

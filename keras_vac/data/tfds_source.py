@@ -12,12 +12,13 @@ import tensorflow_datasets as tfds
 
 from keras_vac.data.arrays import class_numbers
 from keras_vac.data.split import Split
-from keras_vac.data.spool import Spool
+from keras_vac.data.spool import EncodedSpool
 from keras_vac.errors import InputError, first_line, suggestion
 from keras_vac.images.decode import decode
 from keras_vac.progress import progress
 
 _PATIENCE_SECONDS = 30
+_AS_A_FOLDER = "If you have the images, give --data=FOLDER, with a subfolder for each class in train/ and test/."
 
 
 def read_tfds(
@@ -59,7 +60,7 @@ def read_tfds(
     splits = {}
     for split, home in homes.items():
         if split in (*wanted, "all"):
-            spool, labels = Spool(decode), []
+            spool, labels = EncodedSpool(decode), []
             total = builder.info.splits.total_num_examples if home == "all" else builder.info.splits[home].num_examples
             with progress(f"Reading {name}, {home}", total) as advance:
                 for encoded, label in rows(home):
@@ -84,22 +85,30 @@ def prepared(name: str, data_dir: str | None) -> Any:
             f"{name!r} is no file, folder or TFDS data set.{suggestion(name, known)} "
             "Give sample, a TFDS name, an .npz file or a folder of images."
         ) from error
+    if builder.name == "cars196" and not builder.is_prepared() and not _has_downloads(builder):
+        raise InputError(f"Stanford no longer serves cars196 at the address that TFDS knows. {_AS_A_FOLDER}")
     try:
         if not builder.is_prepared():
             _check_network(builder)
             builder.download_and_prepare()
+    except ImportError as error:
+        missing = getattr(error.__cause__ or error.__context__, "name", None) or error.name or first_line(error)
+        raise InputError(f"TFDS needs {missing} to prepare {name!r}. Install it with pip. {_AS_A_FOLDER}") from error
     except Exception as error:  # Each data set's own code runs here, and fails in its own way.
         raise InputError(
             f"TFDS could not download {name!r}: {first_line(error)}. Check the network, point --data_dir at a "
-            "prepared copy, or use --data=sample, which needs none."
+            f"prepared copy, or use --data=sample, which needs none. {_AS_A_FOLDER}"
         ) from error
     return builder
 
 
+def _has_downloads(builder: Any) -> bool:
+    return any(map(Path.is_file, Path(builder.data_dir_root, "downloads", builder.name).glob("*")))
+
+
 def _check_network(builder: Any) -> None:
     """With no network TFDS retries for minutes, and prints every try. So ask its host once first."""
-    downloaded = any(map(Path.is_file, Path(builder.data_dir_root, "downloads", builder.name).glob("*")))
-    if builder.url_infos and not (downloaded or builder.MANUAL_DOWNLOAD_INSTRUCTIONS):
+    if builder.url_infos and not (_has_downloads(builder) or builder.MANUAL_DOWNLOAD_INSTRUCTIONS):
         with suppress(HTTPError):  # Any answer shows that the host can be reached.
             urlopen(Request(next(iter(builder.url_infos)), method="HEAD"), timeout=_PATIENCE_SECONDS).close()
 

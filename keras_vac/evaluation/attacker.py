@@ -22,10 +22,9 @@ class Attacker:
         require_gradients("An attack")
         self._predictor = predictor
         self._slope = compiled(lambda images, labels: gradient(lambda moved: self._loss(moved, labels), images))
+        shape = 2, *predictor.framing.size, predictor.framing.channels
         try:
-            self._ascent(
-                np.zeros((1, *predictor.framing.size, predictor.framing.channels), np.float32), np.zeros(1, int)
-            )
+            self._ascent(np.random.default_rng(0).uniform(0, 255, shape).astype(np.float32), np.zeros(2, int))
         except InputError:
             raise
         except (TypeError, ValueError, AttributeError, LookupError, NotImplementedError) as error:
@@ -59,6 +58,8 @@ class Attacker:
         return moved
 
     def _ascent(self, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        if len(images) == 1:  # See `export` for why two are faster than one.
+            return self._ascent(np.repeat(images, 2, axis=0), np.repeat(labels, 2))[:1]
         return np.sign(np.nan_to_num(ops.convert_to_numpy(self._slope(images, labels.astype(np.int32)))))
 
     def _loss(self, images: Any, labels: Any) -> Any:

@@ -71,7 +71,7 @@ class CorruptionCache:
 
         Otherwise a set larger than the cache would push out each entry just before the next evaluation wants it.
         """
-        entries = {path: path.stat() for path in self._folder.glob(f"*{_SUFFIX}")}
+        entries = {path: path.stat() for path in self._folder.glob("[0-9a-f]" * 32 + _SUFFIX)}
         excess = size + sum(entry.st_size for entry in entries.values()) - self._most_bytes
         for path, entry in sorted(entries.items(), key=lambda item: item[1].st_mtime_ns):
             if excess <= 0 or entry.st_mtime_ns >= self._opened:

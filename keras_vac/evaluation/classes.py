@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from keras_vac.data.folder import files_of
 from keras_vac.data.split import Split
 from keras_vac.errors import InputError, suggestion
+from keras_vac.progress import console
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Classes:
 
 
 def match_classes(split: Split, model: str, model_names: Sequence[str] | None, outputs: int) -> Classes:
-    """By name when both sides have names. Otherwise by number, which needs both to have the same classes."""
+    """By name when both sides have names. Otherwise by number, which is a folder's name or else its place in order."""
     data_names = split.class_names
     if model_names and data_names:
         places = {name: place for place, name in enumerate(model_names)}
@@ -31,6 +33,15 @@ def match_classes(split: Split, model: str, model_names: Sequence[str] | None, o
                 )
         return Classes(np.array([places.get(name, -1) for name in data_names])[split.labels], model_names)
 
+    if data_names and files_of(split) and all(name.isdecimal() for name in data_names):
+        numbers = np.array([int(name) for name in data_names], object)
+        if len(set(numbers)) == len(numbers) and numbers.max() < outputs:
+            if len(numbers) == outputs and (numbers != np.arange(outputs)).any():
+                console.print(
+                    f"{model} has unnamed outputs, so each folder stands for the output of its number. If it "
+                    f"was trained on the folders sorted as text, give --class_names={','.join(data_names[:4])},..."
+                )
+            return Classes(numbers.astype(int)[split.labels], [str(number) for number in range(outputs)])
     if data_names and len(data_names) != outputs:
         raise InputError(
             f"{model} has {outputs} unnamed outputs and the data have {len(data_names)} classes, so they cannot be "

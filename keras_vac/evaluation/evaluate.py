@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from keras_vac.data.folder import files_of
-from keras_vac.data.sources import without_bad_files
 from keras_vac.errors import InputError, check_whole
 from keras_vac.evaluation.attack_suites import attack_block
 from keras_vac.evaluation.attacker import Attacker
@@ -15,7 +14,7 @@ from keras_vac.evaluation.cache import CorruptionCache
 from keras_vac.evaluation.cells import DEFAULT_SUITES, checked_suites
 from keras_vac.evaluation.classes import match_classes
 from keras_vac.evaluation.ecpe_suite import ecpe_block, models_to_look_inside
-from keras_vac.evaluation.held_out import images_to_score
+from keras_vac.evaluation.held_out import Selection, data_name
 from keras_vac.evaluation.naming import by_name
 from keras_vac.evaluation.predictor import Predictor, predictor_for
 from keras_vac.evaluation.published_scoring import published_blocks
@@ -45,6 +44,7 @@ def evaluate(
     batch_size: int | None = None,
     data_dir: str | None = None,
     skip_bad_files: bool = False,
+    score_seen: bool = False,
 ) -> Results:
     """Score models on the same images, clean and changed. Errors come with 95% intervals.
 
@@ -63,6 +63,7 @@ def evaluate(
         batch_size: Images in each call of a model. The default follows their size; it changes no image.
         data_dir: Where TFDS keeps its data sets.
         skip_bad_files: Leave out unreadable image files instead of refusing them.
+        score_seen: Also score images that a run trained on, which are otherwise left out.
     """
     suites = checked_suites(suites)
     check_whole("seed", seed, minimum=0)
@@ -73,9 +74,16 @@ def evaluate(
         raise InputError("corruptions_from is for the corruptions suite. Add that suite, or leave it out.")
     cache = CorruptionCache.from_environment()
     opened = {name: open_model(model) for name, model in by_name(models).items()}
-    runs = [one.run for one in opened.values() if one.run]
-    data_name, all_images = images_to_score(data, split, runs, data_dir, classes)
-    images = without_bad_files({split: all_images.limited(limit, seed)}, skip_bad_files)[split]
+    selection = Selection(
+        split=split,
+        limit=limit,
+        seed=seed,
+        classes=classes,
+        data_dir=data_dir,
+        skip_bad_files=skip_bad_files,
+        score_seen=score_seen,
+    )
+    all_images, images = selection.images(data, list(opened.values()))
 
     # Each model is tried on a few images first, so that a mismatch shows before the long work.
     predictors = {name: predictor_for(model, images, batch_size) for name, model in opened.items()}
@@ -97,7 +105,12 @@ def evaluate(
         examples, fingerprint = score(images, group, tallies, streamed, seed, cache)
         for name in group:
             entry = entries[name]
-            entry["images"] = {"data": data_name, "count": len(images), "seed": int(seed), "fingerprint": fingerprint}
+            entry["images"] = {
+                "data": data_name(data),
+                "count": len(images),
+                "seed": int(seed),
+                "fingerprint": fingerprint,
+            }
             entry |= {suite: tallies[name].block(suite) for suite in streamed}
             if "corruptions" in streamed:
                 entry["corruptions"]["examples"] = examples.of(name)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from keras_vac.corruptions import corrupt
-from keras_vac.data.sources import without_bad_files
 from keras_vac.evaluation.classes import match_classes
 from keras_vac.evaluation.grad_cam import maps_of, open_for_grad_cam
-from keras_vac.evaluation.held_out import images_to_score
+from keras_vac.evaluation.held_out import Selection
 from keras_vac.evaluation.naming import by_name
 from keras_vac.evaluation.predictor import predictor_for
 from keras_vac.report.heat_overlays import Explanation, save_explanations
@@ -29,8 +28,8 @@ def explain(
 ) -> None:
     """Draw a seeded, class-balanced sample of test images, each with every model's map for the class it predicts."""
     opened = {name: open_for_grad_cam(model) for name, model in by_name(models).items()}
-    _, images = images_to_score(data, "test", [one.run for one in opened.values() if one.run], data_dir)
-    images = without_bad_files({"test": images.limited(limit, seed)}, skip_bad_files)["test"]
+    selection = Selection(limit=limit, seed=seed, data_dir=data_dir, skip_bad_files=skip_bad_files)
+    _, images = selection.images(data, list(opened.values()))
     explanations = {}
     for name, model in opened.items():
         predictor = predictor_for(model, images)

@@ -46,4 +46,13 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.jit(function)
     import tensorflow as tf
 
-    return tf.function(function, reduce_retracing=True, autograph=False)
+    forms = [tf.function(function, reduce_retracing=True, autograph=False, jit_compile=xla) for xla in (None, True)]
+
+    def call(*arguments: Any) -> Any:
+        try:
+            return forms[0](*arguments)
+        except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
+            forms[0] = forms[1]  # On a CPU, only XLA has the gradient of a grouped convolution.
+            return forms[0](*arguments)
+
+    return call

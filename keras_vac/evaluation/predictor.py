@@ -1,7 +1,9 @@
 """Any opened model, as a function from uint8 images to logits."""
 
 import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import keras
@@ -10,7 +12,7 @@ import numpy as np
 from keras_vac.data.split import Split
 from keras_vac.errors import InputError
 from keras_vac.images.framing import Framing
-from keras_vac.scores import as_logits, kind_of, the_scores
+from keras_vac.scores import as_logits, check_finite, check_repeats, kind_of, the_scores
 from keras_vac.serving.opening import OpenModel
 
 _PIXELS_IN_A_BATCH = 2**20
@@ -27,7 +29,10 @@ class Predictor:
         self.opened, self.framing = opened, framing
         height, width = framing.size
         self.batch_size = batch_size or min(max(_PIXELS_IN_A_BATCH // (height * width), 1), _LARGEST_BATCH)
-        scores = self._scores(np.stack([framing(sample) for sample in samples]))
+        images = np.stack([framing(sample) for sample in samples])
+        scores = self._scores(images)
+        for _ in range(math.ceil(_SAMPLES / len(images) / 2)):  # A random flip may leave a few images alone.
+            check_repeats(scores, self._scores(images), opened.source)
         self.outputs = kind_of(scores, opened.last_activation)
         self.class_count: int = as_logits(scores, self.outputs).shape[1]
         opened.check_class_count(self.class_count)
@@ -38,13 +43,18 @@ class Predictor:
     def _scores(self, images: np.ndarray) -> np.ndarray:
         starts = range(0, len(images), self.batch_size)
         scores = np.concatenate([self._batch_scores(images[start : start + self.batch_size]) for start in starts])
-        if np.isnan(scores).any():
-            raise InputError(f"{self.opened.source or 'The model'} returns NaN. Check its weights and its value_range.")
+        check_finite(scores, self.opened.source)
         return scores
 
     def _batch_scores(self, images: np.ndarray) -> np.ndarray:
+        if len(images) == 1 and self.opened.kind != "function":  # See `export` for why two are faster than one.
+            return self._batch_scores(np.repeat(images, 2, axis=0))[:1]
         batch, model = self.opened.prepare(images.astype(np.float32)), self.opened.model
-        scores = model.predict_on_batch(batch) if self.opened.kind == "keras" else model(batch)
+        with _without_tf32():
+            if self.opened.preprocessor is not None:  # Its own method may apply that once more.
+                scores = keras.Model.predict_on_batch(model, batch)
+            else:
+                scores = model.predict_on_batch(batch) if self.opened.kind == "keras" else model(batch)
         scores = np.asarray(the_scores(scores), np.float32)
         if self.opened.kind == "keras":
             scores = scores[: len(images)]  # Under a tf.distribute strategy, each replica answers for the whole batch.
@@ -64,6 +74,7 @@ class Predictor:
             "source": opened.source and opened.source.as_posix(),
             "kind": opened.kind,
             "device": device,
+            "tf32": False,
             "family": opened.family,
             "input": {
                 "size": [int(side) for side in self.framing.size],
@@ -82,6 +93,19 @@ def predictor_for(opened: OpenModel, images: Split, batch_size: int | None = Non
     framing = opened.framing(*images.typical_shape())
     indices = range(0, len(images), math.ceil(len(images) / _SAMPLES))
     return Predictor(opened, framing, [framing(images.picture(index)) for index in indices], batch_size)
+
+
+@contextmanager
+def _without_tf32() -> Iterator[None]:
+    """Recent GPUs multiply with 10 bits unless told otherwise, and would score a model differently from a CPU."""
+    with ExitStack() as stack:
+        if tf := sys.modules.get("tensorflow"):
+            switch = tf.config.experimental.enable_tensor_float_32_execution
+            stack.callback(switch, tf.config.experimental.tensor_float_32_execution_enabled())
+            switch(False)
+        if keras.backend.backend() == "jax":
+            stack.enter_context(sys.modules["jax"].default_matmul_precision("float32"))
+        yield
 
 
 def _name_of(function: Any) -> str:

@@ -4,11 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from keras_vac.classifier import PIXEL_RANGE
 from keras_vac.evaluation.predictor import Predictor
 from keras_vac.evaluation.tally import Tally
-from keras_vac.images.decode import is_turned_by_exif
+from keras_vac.images.decode import decode
 from keras_vac.progress import progress
+
+_FILES_IN_A_BATCH = 32
 
 
 def serves_files(predictor: Predictor) -> bool:
@@ -21,20 +25,28 @@ def serves_files(predictor: Predictor) -> bool:
 def serving_block(predictor: Predictor, tally: Tally, files: Sequence[Path]) -> dict[str, Any]:
     names, disagreements = tally.classes.names, []
     with progress("Serving files", len(files)) as advance:
-        for path, evaluated in zip(files, tally.clean_predictions.tolist(), strict=True):
-            # One at a time, since a file that the graph cannot decode fails its whole batch.
-            logits = predictor.opened.model.logits_of_file(path.read_bytes())
-            served = None if logits is None else names[logits.argmax()]
-            if served != names[evaluated]:
-                entry = {"file": path.as_posix(), "evaluated": names[evaluated], "served": served}
-                disagreements.append({**entry, "cause": _cause(path, decoded=logits is not None)})
-            advance(1)
+        for start in range(0, len(files), _FILES_IN_A_BATCH):
+            contents = [path.read_bytes() for path in files[start : start + _FILES_IN_A_BATCH]]
+            answers = predictor.opened.model.answers_to_files(contents)
+            for index, (content, answer) in enumerate(zip(contents, answers, strict=True), start):
+                evaluated = names[tally.clean_predictions[index]]
+                served = None if isinstance(answer, str) else names[answer.argmax()]
+                if served != evaluated:
+                    cause = answer if isinstance(answer, str) else _gap(predictor, content, answer)
+                    entry = {"file": files[index].as_posix(), "evaluated": evaluated, "served": served, "cause": cause}
+                    disagreements.append(entry)
+            advance(len(contents))
     return {"files": len(files), "disagreements": disagreements}
 
 
-def _cause(path: Path, decoded: bool) -> str:
-    if not decoded:
-        return "TensorFlow cannot decode this file; send it as JPEG or PNG"
-    if is_turned_by_exif(path):
-        return "the graph ignores the EXIF rotation and sees it sideways; turn it upright before sending"
-    return "the graph's pixels differ, by rounding in a near tie or by a CMYK colour profile"
+def _gap(predictor: Predictor, content: bytes, served: np.ndarray) -> str:
+    pixels = predictor.framing(decode(content))
+    logits = predictor.logits(pixels[None])[0]
+    second, best = np.sort(logits)[-2:]
+    gap = f"The logits differ by up to {np.abs(served - logits).max():.3g}, and the best led by {best - second:.3g}."
+    decoded = predictor.opened.model.pixels_of_file(content)
+    if decoded is None:
+        return f"{gap} This export is from a release that misread rotated and some other files; export it again."
+    if decoded.shape != pixels.shape:
+        return f"{gap} The export takes another size."
+    return f"{gap} The pixels differ by up to {np.abs(decoded - pixels).max():.0f} grey levels."

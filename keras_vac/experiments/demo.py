@@ -4,7 +4,7 @@ from pathlib import Path
 
 from keras_vac.evaluation.evaluate import evaluate
 from keras_vac.evaluation.results import Results
-from keras_vac.files import check_writable
+from keras_vac.report import check_report_folder
 from keras_vac.runs import RunFolder
 from keras_vac.training.run import train
 
@@ -16,7 +16,7 @@ _TEST_IMAGES = 400
 
 def demo(output: Path, overwrite: bool = False, limit: int | None = None) -> Results:
     """Runs that an earlier demo finished in `output` are scored again, not trained again."""
-    check_writable(output)
+    check_report_folder(output)
     settings = _SETTINGS | ({"limit": limit} if limit is not None else {})
     for name, curriculum in CURRICULA.items():
         choices = settings | {"curriculum": curriculum}

@@ -13,10 +13,10 @@ from keras_vac.evaluation.evaluate import evaluate
 from keras_vac.experiments.plan import Job
 from keras_vac.experiments.summary import as_markdown, summarise
 from keras_vac.experiments.tables import TABLES
-from keras_vac.files import read_json, remove, write_json, write_text
+from keras_vac.files import check_replaceable, json_text, read_json, remove, write_json, write_texts
 from keras_vac.runs import RunFolder
 from keras_vac.training.folder import differing
-from keras_vac.training.inputs import read_inputs
+from keras_vac.training.inputs import keeps_copies_together, read_inputs
 from keras_vac.training.recipes import settle
 from keras_vac.training.run import train
 
@@ -28,6 +28,8 @@ def reproduce(
 ) -> str:
     """Train and score each job, then write `<name>.md` and `<name>.json`. Returns the Markdown."""
     table = TABLES[name]
+    check_replaceable(output / f"{name}.json", lambda content: b'"published_recipe"' in content)
+    check_replaceable(output / f"{name}.md", lambda content: content.startswith(f"## {table.title}".encode()))
     _check(jobs, train_options, scoring)
     for number, job in enumerate(jobs, 1):
         trained = RunFolder(job.folder).finished
@@ -47,19 +49,19 @@ def reproduce(
         keras.utils.clear_session()
 
     summary = summarise(name, table, jobs)
-    write_json(output / f"{name}.json", summary)
-    write_text(output / f"{name}.md", markdown := as_markdown(summary))
+    markdown = as_markdown(summary)
+    write_texts({output / f"{name}.json": json_text(summary), output / f"{name}.md": markdown})
     return markdown
 
 
 def _check(jobs: Sequence[Job], train_options: Mapping[str, Any], scoring: Mapping[str, Any]) -> None:
     """Read each data set once, and refuse now what a later row would refuse after hours."""
-    read: dict[tuple[str, str], Any] = {}
+    read: dict[tuple[str, str, bool], Any] = {}
     for job in jobs:
-        key = job.choices["data"], job.choices["recipe"]
+        key = job.choices["data"], job.choices["recipe"], keeps_copies_together(RunFolder(job.folder))
         if key not in read:
             options = train_options.get("data_dir"), bool(train_options.get("skip_bad_files"))
-            _, inputs = read_inputs(job.choices, *options)
+            _, inputs = read_inputs(job.choices, *options, key[2])
             read[key] = inputs.train.typical_shape()[0], inputs.fingerprint
             if location := scoring.get("corruptions_from"):
                 open_published(location, inputs.test, options[0])

@@ -1,17 +1,29 @@
 """From an image file to the pixels that a viewer shows."""
 
 import io
+import struct
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps, UnidentifiedImageError
+import pillow_heif
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from keras_vac.errors import InputError, first_line
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF")
+FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
 MAX_PIXELS = 300_000_000
 BACKGROUND = 255
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
+pillow_heif.register_heif_opener()
 # Pillow's own limit would refuse the pictures of a 200-megapixel phone.
 if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
@@ -23,7 +35,7 @@ def decode(source: Path | bytes) -> np.ndarray:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            return np.asarray(_as_rgb(ImageOps.exif_transpose(image)))
+            return np.asarray(_as_rgb(_upright(image)))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
@@ -32,16 +44,24 @@ def decode(source: Path | bytes) -> np.ndarray:
         raise InputError(first_line(error)) from error
 
 
-def is_turned_by_exif(path: Path) -> bool:
-    with Image.open(path, formats=FORMATS) as image:
-        return image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+def _upright(image: Image.Image) -> Image.Image:
+    """`ImageOps.exif_transpose` also writes every tag again, and fails on one of the wrong type."""
+    image.load()  # Pillow turns a TIFF as it loads, and finds the tags that follow a PNG's pixels.
+    image.info.pop("Raw profile type exif", None)  # ImageMagick's copy of old tags, which viewers ignore.
+    try:
+        turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, struct.error):  # Viewers show a picture whose tags are damaged as it is stored.
+        return image
+    return image if turn is None else image.transpose(turn)
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode in ("I", "F"):
         raise ValueError("32-bit pixels, which have no set range")
     if image.mode.startswith("I;16"):  # Pillow would clip these at 255.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+        levels = np.asarray(image)
+        shown = np.where(levels == image.info.get("transparency", -1), BACKGROUND, levels >> 8)
+        image = Image.fromarray(shown.astype(np.uint8))
     if image.mode == "CMYK" and (inks := image.info.get("icc_profile")):
         image = (
             ImageCms.profileToProfile(image, io.BytesIO(inks), ImageCms.createProfile("sRGB"), outputMode="RGB")

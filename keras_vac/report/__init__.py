@@ -5,11 +5,12 @@ from keras_vac.report.intervals import mean_interval, wilson_interval
 from keras_vac.report.page import html_report, html_table
 from keras_vac.report.schema import FORMAT
 from keras_vac.report.spreadsheet import results_csv
-from keras_vac.report.storage import read_results, save_plots, write_report
+from keras_vac.report.storage import check_report_folder, read_results, save_plots, write_report
 from keras_vac.report.text import text_table
 
 __all__ = [
     "FORMAT",
+    "check_report_folder",
     "html_report",
     "html_table",
     "mean_interval",

@@ -39,7 +39,15 @@ _STYLE: dict[Any, Any] = {
     "ytick.color": MUTED,
     "ytick.major.size": 0,
 }
-_NO_DATE: dict[str, dict[str, None]] = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+_MAKER = "keras-vac, with Matplotlib"
+_STAMPS: dict[str, dict[str, Any]] = {
+    "png": {"metadata": {"Software": _MAKER}},
+    "svg": {"metadata": {"Creator": _MAKER, "Date": None}},
+    "pdf": {"metadata": {"Creator": _MAKER, "CreationDate": None}},
+    "jpg": {"pil_kwargs": {"comment": _MAKER}},
+}
+# An older release left no stamp. Its figures are known by our ink in an SVG, and by our two resolutions in a PNG.
+_UNSTAMPED = (INK.encode(), *(b"pHYs" + round(dpi / 0.0254).to_bytes(4) for dpi in (110, 160)))
 
 
 @dataclass(frozen=True)
@@ -80,9 +88,16 @@ def standalone(plot: Plot, models: Models, format: str) -> bytes:
             handles = [Line2D([], [], color=mark.colour, marker=mark.marker, markersize=7, ls="") for mark in used]
             # Labels given outright are kept even when they start with an underscore.
             figure.legend(handles, labels, loc="outside lower center", ncols=abreast, handletextpad=0.1)
-        image = io.BytesIO()
-        figure.savefig(image, format=format, dpi=160, metadata=_NO_DATE.get(format))
+        return encoded(figure, format, dpi=160)
+
+
+def encoded(figure: Figure, format: str, dpi: int) -> bytes:
+    figure.savefig(image := io.BytesIO(), format=format, dpi=dpi, **_STAMPS[format])
     return image.getvalue()
+
+
+def is_our_figure(content: bytes) -> bool:
+    return _MAKER.encode() in content or (b"Matplotlib v" in content and any(sign in content for sign in _UNSTAMPED))
 
 
 def house_style(extra: dict[Any, Any]) -> AbstractContextManager[None]:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from keras_vac.files import replacing
-from keras_vac.report.canvas import house_style
+from keras_vac.report.canvas import encoded, house_style
 from keras_vac.report.lettering import drawable, fonts_for
 from keras_vac.report.palette import INK
 
@@ -46,7 +46,7 @@ def save_explanations(explanations: Mapping[str, Explanation], condition: str, t
                 style = {"cmap": "inferno", "vmin": 0, "vmax": 1, "alpha": 0.55, "interpolation": "bilinear"}
                 axes.imshow(one.maps[row], extent=extent, interpolation_stage="data", **style)
         with replacing(target) as draft:
-            figure.savefig(draft, dpi=110)
+            draft.write_bytes(encoded(figure, target.suffix[1:].lower(), dpi=110))
 
 
 def _tile(axes: Axes, image: np.ndarray, caption: str, ink: str) -> None:

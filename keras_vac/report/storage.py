@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from keras_vac.errors import InputError, check_name
-from keras_vac.files import PathLike, check_writable, read_json, replacing, write_json, write_text
+from keras_vac.files import PathLike, check_replaceable, json_text, read_json, replacing_all, write_json, write_texts
 from keras_vac.report.merging import merged
 from keras_vac.report.page import html_report
 from keras_vac.report.schema import FORMAT, Results, first_fault
@@ -26,25 +26,39 @@ def read_results(paths: PathLike | Iterable[PathLike]) -> Results:
     return merged(files) if len(files) > 1 else next(iter(files.values()))
 
 
+def check_report_folder(folder: Path) -> None:
+    """Refuse a folder in which `write_report` would replace somebody else's file."""
+    check_replaceable(folder / "results.json", lambda content: b'"per_image"' in content and b'"format"' in content)
+    check_replaceable(folder / "results.csv", lambda content: b"model,suite,measure," in content[:40])
+    check_replaceable(folder / "report.html", is_report)
+
+
+def is_report(content: bytes) -> bool:
+    return b'<p class="eyebrow">Robustness report</p>' in content
+
+
 def write_report(results: Results, folder: PathLike) -> None:
-    """Write `results.json`, `results.csv` and `report.html`. The JSON goes first, as it can rebuild the others."""
+    """Write `results.json`, `results.csv` and `report.html`: all of them, or none in the place of an older one."""
     folder = Path(folder)
-    check_writable(folder)
-    write_json(folder / "results.json", results)
-    write_text(folder / "results.csv", results_csv(results))
-    write_text(folder / "report.html", html_report(results))
+    check_report_folder(folder)
+    paths = [folder / name for name in ("results.json", "results.csv", "report.html")]
+    if not any(map(Path.exists, paths)):  # The figures are safe even if drawing fails, and can rebuild the rest.
+        write_json(paths[0], results)
+    write_texts(dict(zip(paths, [json_text(results), results_csv(results), html_report(results)], strict=True)))
 
 
 def save_plots(results: Results, folder: PathLike, format: str = "png") -> list[Path]:
     """Write each plot as `<folder>/<plot>.<format>`, with its own title and legend, and return the paths."""
     check_name("plot format", format, _PLOT_FORMATS)
-    check_writable(Path(folder))
     from keras_vac.report import canvas, overview, plots  # Matplotlib takes a second to import.
 
-    models, paths = results["models"], []
-    for plot in [*overview.plots(models), *plots.page_plots(models)]:
-        paths.append(Path(folder, f"{plot.name}.{format}"))
-        with replacing(paths[-1]) as draft:
+    models = results["models"]
+    drawn = [*overview.plots(models), *plots.page_plots(models)]
+    paths = [Path(folder, f"{plot.name}.{format}") for plot in drawn]
+    for path in paths:
+        check_replaceable(path, canvas.is_our_figure)
+    with replacing_all(*paths) as drafts:
+        for plot, draft in zip(drawn, drafts, strict=True):
             draft.write_bytes(canvas.standalone(plot, models, format))
     return paths
 

@@ -90,7 +90,7 @@ def _serving(models: Models) -> Iterator[RenderableType]:
     for name, serving in having(models, "serving").items():
         yield _plain(serving_summary(name, serving))
         for file in serving["disagreements"][:_MOST_DISAGREEMENTS]:
-            served = "not decoded" if file["served"] is None else f"served as {file['served']}"
+            served = "refused" if file["served"] is None else f"served as {file['served']}"
             line = f"{file['file']}: evaluated as {file['evaluated']}, {served}. {file['cause']}"
             yield Padding.indent(_plain(line), 2)
         if (more := len(serving["disagreements"]) - _MOST_DISAGREEMENTS) > 0:

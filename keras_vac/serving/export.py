@@ -1,5 +1,6 @@
 """`export`: a SavedModel for TensorFlow Serving."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
@@ -10,18 +11,22 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from keras_vac.classifier import Classifier
+from keras_vac.data.seen import Seen
 from keras_vac.errors import InputError, check_whole, first_line
-from keras_vac.files import PathLike, check_writable, replacing, write_json
+from keras_vac.files import PathLike, check_writable, replacing, write_json, write_text
 from keras_vac.images.framing import Framing
-from keras_vac.scores import as_logits, kind_of
-from keras_vac.serving.decoding import decode_batch
-from keras_vac.serving.layout import DESCRIPTION, FORMAT
+from keras_vac.scores import as_logits, check_finite, check_repeats, kind_of
+from keras_vac.serving.decoding import batch_decoder
+from keras_vac.serving.layout import DESCRIPTION, FORMAT, NO_ANSWER, SEEN, carry_over
 from keras_vac.serving.opening import OpenModel, open_model
+from keras_vac.serving.portable import TRACEABLE, check_operations, drop_xla, nodes_of
 from keras_vac.serving.precision import in_float32
 from keras_vac.versions import versions
 
 Network = Callable[[tf.Tensor], tf.Tensor]
-_PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
+_HALF = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
+_TEXTURED_PROBES = 12
 
 
 def export(
@@ -42,68 +47,101 @@ def export(
     check_whole("version", version)
     target = Path(path).expanduser() / str(version)
     check_writable(target)
-    if target.exists() and not (target / "saved_model.pb").exists():
-        raise InputError(f"{target} exists and is no SavedModel. Choose another folder.")
+    if target.exists() and not (target / DESCRIPTION).exists():
+        raise InputError(f"{target} exists, and keras-vac did not write it. Give another folder or --version.")
     if target.exists() and not overwrite:
         raise InputError(f"{target} already holds an export. Give a higher --version, or replace it with --overwrite.")
     if keras.backend.backend() != "tensorflow":
         raise InputError("Export needs Keras on TensorFlow. Save a .keras file, and export with KERAS_BACKEND unset.")
 
     opened = open_model(model, prefer_keras=True)
-    if class_names is not None:
-        opened = replace(opened, classifier=replace(opened.classifier, class_names=class_names))
+    classifier = opened.classifier if class_names is None else replace(opened.classifier, class_names=class_names)
+    return _export(replace(opened, classifier=classifier), target, opened.seen)
+
+
+def export_with(classifier: Classifier, target: Path, seen: Seen) -> Path:
+    """For a model that has just been trained on `seen`."""
+    return _export(open_model(classifier), target, seen)
+
+
+def _export(opened: OpenModel, target: Path, seen: Seen) -> Path:
     with in_float32(opened.model) if opened.kind == "keras" else nullcontext(opened.model) as network:
-        _write(replace(opened, classifier=replace(opened.classifier, model=network)), target)
+        module = _servable(replace(opened, classifier=replace(opened.classifier, model=network)))
+    signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
+    description = {"input": asdict(opened.framing()), "class_names": opened.classifier.class_names}
+    with replacing(target) as draft:
+        try:
+            tf.saved_model.save(module, str(draft), signatures)
+        except tf.errors.OpError as error:
+            reason = error.message.partition(" [Op")[0].rpartition("; ")[2].splitlines()[0]
+            raise InputError(f"Cannot write {target}: {reason}. Make room, and run the command again.") from error
+        drop_xla(draft)
+        write_json(
+            draft / DESCRIPTION, {"format": FORMAT, **description, "family": opened.family, "versions": versions()}
+        )
+        if seen:
+            write_text(draft / SEEN, seen.text())
+        carry_over(target, draft)
     return target
 
 
-def _write(opened: OpenModel, target: Path) -> None:
+def _servable(opened: OpenModel) -> tf.Module:
     framing = opened.framing()
     images_spec = tf.TensorSpec((None, *framing.size, framing.channels), tf.float32, name="images")
-    scores_of = _traced(opened.trace, images_spec)
-    probe = scores_of(tf.constant(_probes(framing))).numpy()
-    kind = kind_of(probe, opened.last_activation)
+    scores_of, probes = _traced(opened.trace, images_spec), tf.constant(_probes(framing))
+    probe = scores_of(probes).numpy()
+    # A flat picture may divide a sound model by zero. The graph refuses such a request.
+    check_finite(probe[:_TEXTURED_PROBES], opened.source)
+    for weight in (variable for variable in scores_of.variables if variable.dtype.is_floating):
+        check_finite(np.minimum(np.abs(weight.numpy()), 1), opened.source)  # A mask may hold infinities.
+    check_repeats(probe, scores_of(probes).numpy(), opened.source)
+    kind = kind_of(probe[np.isfinite(probe).reshape(len(probe), -1).all(axis=1)], opened.last_activation)
     class_count = as_logits(probe, kind).shape[1]
     opened.check_class_count(class_count)
     class_names = opened.classifier.class_names
+    convolves = any(node.op == "Conv2D" for node in nodes_of(scores_of.graph.as_graph_def()))
 
     def serve_images(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        logits = as_logits(scores_of(images), kind, keras.ops)
+        count = tf.shape(images)[0]
+        # Given one image, oneDNN on AVX2 convolves with its reference code, a hundred times slower. So it gets two.
+        batch = tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], 0) if convolves else images
+        scores = tf.debugging.check_numerics(scores_of(batch)[:count], NO_ANSWER)
+        logits = as_logits(scores, kind, keras.ops)
         names = tf.constant(class_names or [str(number) for number in range(class_count)])
         best = tf.gather(names, tf.argmax(logits, axis=1))
         return {"logits": logits, "probabilities": tf.nn.softmax(logits), "class_name": best}
 
-    def serve_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
-        return serve_images(decode_batch(image_bytes, framing))
-
     module = tf.Module()
     module.weights = list(scores_of.variables)  # Only what inference reads: no optimizer, metrics or seeds.
-    bytes_spec = tf.TensorSpec((None,), tf.string, name="image_bytes")
+    module.decode_files = decode_files = batch_decoder(framing)
     module.serve_images = tf.function(serve_images, input_signature=[images_spec], autograph=False)
-    module.serve_files = tf.function(serve_files, input_signature=[bytes_spec], autograph=False)
-    signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
-    description = {"input": asdict(framing), "class_names": class_names, "family": opened.family}
-    with replacing(target) as draft:
-        tf.saved_model.save(module, str(draft), signatures)
-        write_json(draft / DESCRIPTION, {"format": FORMAT, **description, "versions": versions()})
+    module.serve_files = tf.function(
+        lambda image_bytes: serve_images(decode_files(image_bytes)),
+        input_signature=[tf.TensorSpec((None,), tf.string, name="image_bytes")],
+        autograph=False,
+    )
+    return module
 
 
 def _traced(function: Network, spec: tf.TensorSpec) -> Any:
-    cure = "Write the model and its preprocess with Keras or TensorFlow operations, and return one tensor of scores."
     try:
         traced = tf.function(function, autograph=False).get_concrete_function(spec)
     except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
-        raise InputError(f"The model cannot be traced into a graph: {first_line(error)}. {cure}") from error
+        raise InputError(f"The model cannot be traced into a graph: {first_line(error)}. {TRACEABLE}") from error
     graph = traced.graph.as_graph_def()
-    nodes = (*graph.node, *(node for inner in graph.library.function for node in inner.node_def))
-    if any(node.op in _PYTHON_OPS for node in nodes):
-        raise InputError(f"The model calls Python, which a server cannot run. {cure}")
+    check_operations(graph)
+    if any(attribute.type in _HALF for node in nodes_of(graph) for attribute in node.attr.values()):
+        warnings.warn(
+            "Part of this model is tied to half precision, and stays so in the export. For a float32 one, "
+            "build the model under the float32 policy and load its weights.",
+            stacklevel=2,
+        )
     return traced
 
 
 def _probes(framing: Framing) -> np.ndarray:
     """Pictures unlike each other, whose scores show whether the model returns logits or probabilities."""
     shape = (*framing.size, framing.channels)
-    noise = np.random.default_rng(0).integers(0, 256, shape)
-    ramp = np.linspace(0, 255, noise.size).reshape(shape)
-    return np.array([np.zeros(shape), np.full(shape, 255), noise, ramp], np.float32)
+    noise = np.random.default_rng(0).integers(0, 256, (_TEXTURED_PROBES - 1, *shape))
+    ramp = np.linspace(0, 255, noise[0].size).reshape(shape)
+    return np.array([*noise, ramp, np.zeros(shape), np.full(shape, 255)], np.float32)

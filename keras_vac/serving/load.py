@@ -1,5 +1,8 @@
 """Running a SavedModel, ours or anyone's."""
 
+import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +11,7 @@ import tensorflow as tf
 
 from keras_vac.errors import InputError, first_line
 from keras_vac.files import read_json
-from keras_vac.serving.layout import DESCRIPTION, FORMAT
+from keras_vac.serving.layout import DESCRIPTION, FORMAT, NO_ANSWER
 
 _SIGNATURES_FIRST = ("serve_images", "serving_default", "serve")
 _OUTPUTS_FIRST = ("logits", "probabilities")
@@ -24,6 +27,7 @@ class SavedModel:
 
     def __init__(self, folder: Path) -> None:
         has_description = (folder / DESCRIPTION).exists()
+        self.folder = folder
         self.description: dict[str, Any] = read_json(folder / DESCRIPTION, FORMAT) if has_description else {}
         try:
             self.loaded = tf.saved_model.load(str(folder))
@@ -33,6 +37,12 @@ class SavedModel:
         self._output_name = _score_output(self._signature, folder)
         self.input_shape: tuple[int | None, ...] = tuple(self._input.shape)
         self.device: str | None = None
+        self._run = self.trace
+        # A fixed batch of one cannot be doubled to spare it oneDNN's slow convolution. XLA does not use oneDNN.
+        if self.input_shape[0] == 1 and None not in self.input_shape and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1":
+            with suppress(tf.errors.OpError, ValueError):
+                (compiled := tf.function(self.trace, jit_compile=True, autograph=False))(tf.zeros(self.input_shape))
+                self._run = compiled
 
     def trace(self, images: tf.Tensor) -> tf.Tensor:
         images = tf.cast(tf.round(images) if self._input.dtype.is_integer else images, self._input.dtype)
@@ -41,16 +51,29 @@ class SavedModel:
     def __call__(self, images: np.ndarray) -> np.ndarray:
         fixed = self.input_shape[0] or len(images)  # Some signatures take one batch size only.
         padded = images if fixed == len(images) else np.resize(images, (len(images) + fixed, *images.shape[1:]))
-        scores = [self.trace(tf.constant(padded[start : start + fixed])) for start in range(0, len(images), fixed)]
+        try:
+            scores = [self._run(tf.constant(padded[start : start + fixed])) for start in range(0, len(images), fixed)]
+        except tf.errors.InvalidArgumentError as error:
+            if NO_ANSWER not in error.message:
+                raise
+            return np.full((len(images), 2), np.nan)
         self.device = tf.DeviceSpec.from_string(scores[0].backing_device).device_type
         return np.concatenate(scores)[: len(images)]
 
-    def logits_of_file(self, content: bytes) -> np.ndarray | None:
-        """What `serving_default` answers for an encoded file, or None if the graph cannot decode it."""
+    def answers_to_files(self, contents: list[bytes]) -> list[np.ndarray | str]:
+        """`serving_default`'s logits for each encoded file, or its reason for refusing that file."""
         try:
-            return self.loaded.signatures["serving_default"](image_bytes=tf.constant([content]))["logits"].numpy()[0]
-        except tf.errors.InvalidArgumentError:
-            return None
+            batch = tf.constant(contents * (2 if len(contents) == 1 else 1))  # Older exports are slow on one image.
+            return list(self.loaded.signatures["serving_default"](image_bytes=batch)["logits"].numpy()[: len(contents)])
+        except tf.errors.InvalidArgumentError as error:
+            if half := len(contents) // 2:  # One bad file fails its whole batch.
+                return self.answers_to_files(contents[:half]) + self.answers_to_files(contents[half:])
+            refusal = re.search(r"assertion failed: \[(.+?)\]", error.message)
+            return [refusal[1] if refusal else "TensorFlow cannot decode this file. Send it as JPEG or PNG."]
+
+    def pixels_of_file(self, content: bytes) -> np.ndarray | None:
+        """What the network is given for an encoded file, if the export lets that be seen."""
+        return self.loaded.decode_files([content])[0].numpy() if hasattr(self.loaded, "decode_files") else None
 
 
 def _image_signature(signatures: Any, folder: Path) -> tuple[Any, str, tf.TensorSpec]:

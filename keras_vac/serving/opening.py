@@ -9,13 +9,14 @@ from typing import Any
 import keras
 
 from keras_vac.classifier import Classifier
+from keras_vac.data.seen import Seen
 from keras_vac.errors import InputError
 from keras_vac.images.framing import Framing, Size
 from keras_vac.models.anatomy import family
 from keras_vac.models.saved import load_model
 from keras_vac.runs import RunFolder
 from keras_vac.scores import the_scores
-from keras_vac.serving.layout import newest_version
+from keras_vac.serving.layout import SEEN, newest_version
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,19 @@ class OpenModel:
         return family(self.model) if self.kind == "keras" else None
 
     @property
+    def seen(self) -> Seen:
+        """The images that it learnt from, as far as its run or its export records them."""
+        if self.run:
+            return Seen.read(self.run.seen_files, self.run.config()["data"]["images"]["train"])
+        return Seen.read(self.model.folder / SEEN) if self.kind == "saved_model" else Seen()
+
+    @property
+    def preprocessor(self) -> Any:
+        """What a KerasHub task applies in `predict`, and not in its call."""
+        has_own_predict = self.kind == "keras" and type(self.model).predict is not keras.Model.predict
+        return getattr(self.model, "preprocessor", None) if has_own_predict else None
+
+    @property
     def input_shape(self) -> tuple[int | None, ...] | None:
         """(height, width, channels), or (height, width) for a grey model with no channel axis; None if unknown."""
         shape = None if self.kind == "function" else getattr(self.model, "input_shape", None)
@@ -57,6 +71,8 @@ class OpenModel:
         """The model's input. `size` and `channels` serve where it states none."""
         height, width, own_channels = (*(self.input_shape or (None, None, None)), 1)[:3]
         given = self.classifier.size
+        if not (height and width):
+            given = given or getattr(self.preprocessor, "image_size", None)
         if height and width:
             if given not in (None, (height, width)):
                 raise InputError(f"The model takes {height}×{width} images, not {given}. Leave image_size out.")
@@ -64,10 +80,14 @@ class OpenModel:
         size = given or size
         if size is None:
             raise InputError("The model does not state its input size. Give Classifier(image_size=) or --image_size.")
-        return Framing(size, own_channels or channels, self.classifier.resize, self.classifier.crop_fraction or 1.0)
+        return Framing(
+            (size[0], size[1]), own_channels or channels, self.classifier.resize, self.classifier.crop_fraction or 1.0
+        )
 
     def prepare(self, images: Any) -> Any:
         prepared = self.classifier.prepare(images)
+        if self.preprocessor is not None:
+            return self.preprocessor(prepared)
         return prepared[..., 0] if len(self.input_shape or ()) == 2 else prepared
 
     def trace(self, images: Any) -> Any:
@@ -113,12 +133,12 @@ def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
     is_run = run is not None and run.path == path.resolve()
     if run and is_run and not run.finished:
         raise InputError(f"The run {path} has not finished. Repeat its train command to resume it.")
-    is_served = run is not None and run.saved_model.exists() and find_spec("tensorflow") is not None
+    is_served = run is not None and run.export.exists() and find_spec("tensorflow") is not None
     if path.is_file() or (run and run.keras_file.exists() and (prefer_keras or (is_run and not is_served))):
         described = _described(classifier, load_model(path), run.config() if run else {})
         return OpenModel(described, "keras", path, run)
 
-    folder = newest_version(run.saved_model if run and is_run else path)
+    folder = newest_version(run.export if run and is_run else path)
     if folder is None:
         raise InputError(f"{path} holds no saved_model.pb. Give a run folder, a SavedModel or a .keras file.")
     from keras_vac.serving.load import SavedModel  # Keras models and functions need no TensorFlow.

@@ -19,11 +19,17 @@ def in_float32(model: keras.Model) -> Iterator[keras.Model]:
     policies = [(layer, layer.dtype_policy) for layer in all_layers(model) if layer.compute_dtype in _HALF]
     try:
         for layer, _ in policies:
-            layer.dtype_policy = "float32"
+            _set_policy(layer, "float32")
         yield model
     finally:
         for layer, policy in policies:
-            layer.dtype_policy = policy
+            _set_policy(layer, policy)
+
+
+def _set_policy(layer: keras.Layer, policy: keras.DTypePolicy | str) -> None:
+    layer.dtype_policy = policy
+    if isinstance(layer, keras.layers.Normalization) and layer.built:  # It keeps constants in the type it was built in.
+        layer.finalize_state() if layer.weights else layer.build_from_config(layer.get_build_config())
 
 
 def _with_float32_weights(model: keras.Model) -> keras.Model:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -43,6 +44,9 @@ class ArrayFeed:
         if self._crops_on_host:
             return model
         return behind(ShiftAndFlip(settings.crop, settings.flip, settings.seed), model)
+
+    def reporting_faults(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def training(self, first_epoch: int) -> Iterator[Batch]:
         if isinstance(self.curriculum, HostBlur):

@@ -68,11 +68,12 @@ class Batches:
         return self._framed(self._split, self.indices(step))
 
     def count_for(self, validation: Split) -> int:
-        return -(-len(validation) // self.settings.batch_size)
+        return max(-(-(len(validation) - 1) // self.settings.batch_size), 1)  # A lone image joins the batch before.
 
     def of_validation(self, validation: Split, number: int) -> Batch:
         size = self.settings.batch_size
-        return self._framed(validation, np.arange(number * size, min((number + 1) * size, len(validation))))
+        end = len(validation) if number + 1 == self.count_for(validation) else (number + 1) * size
+        return self._framed(validation, np.arange(number * size, end))
 
     def _framed(self, split: Split, indices: np.ndarray) -> Batch:
         framing, pictures = self.settings.framing, split.pictures

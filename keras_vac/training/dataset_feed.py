@@ -1,6 +1,7 @@
 """A run's batches as a tf.data pipeline."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import tensorflow as tf
 from keras_vac.augment.keras_cv_layers import PREFIX, keras_cv_layer
 from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.data.split import Split
+from keras_vac.errors import InputError
 from keras_vac.training.batches import Batch, Batches
 
 Tensors = tuple[tf.Tensor, tf.Tensor]
@@ -19,6 +21,7 @@ Stage = Callable[[tf.Tensor, Tensors], Tensors]
 class DatasetFeed:
     def __init__(self, batches: Batches) -> None:
         self._batches, settings = batches, batches.settings
+        self._faults: list[BaseException] = []
         self.curriculum: BlurCurriculum | None = None
         if schedule := settings.schedule:
             self.curriculum = BlurCurriculum(schedule=schedule, per_batch=settings.sigma_per_batch, seed=settings.seed)
@@ -31,6 +34,21 @@ class DatasetFeed:
 
     def prepared(self, model: keras.Model) -> keras.Model:
         return model
+
+    @contextmanager
+    def reporting_faults(self) -> Iterator[None]:
+        """tf.data buries an error of ours, such as a file that has gone, in a traceback of its own."""
+        try:
+            yield
+        except tf.errors.OpError as error:
+            raise (self._faults[0] if self._faults else error) from None
+
+    def _noting_faults(self, work: Callable[..., Batch], *arguments: Any) -> Batch:
+        try:
+            return work(*arguments)
+        except (InputError, MemoryError) as error:
+            self._faults.append(error)
+            raise
 
     def training(self, first_epoch: int) -> tf.data.Dataset:
         """Epoch after epoch, without end."""
@@ -49,14 +67,20 @@ class DatasetFeed:
     def _loaded(self, numbers: tf.data.Dataset, load: Callable[[int], Batch]) -> tf.data.Dataset:
         @tf.autograph.experimental.do_not_convert
         def load_op(number: tf.Tensor) -> Tensors:
-            return self._shaped(*tf.numpy_function(load, [number], [tf.uint8, tf.float32], stateful=False))
+            return self._shaped(
+                *tf.numpy_function(partial(self._noting_faults, load), [number], [tf.uint8, tf.float32], stateful=False)
+            )
 
         return numbers.map(load_op, tf.data.AUTOTUNE, deterministic=True)
 
     def _numpy_stage(self, augment: Callable[..., Batch]) -> Stage:
         @tf.autograph.experimental.do_not_convert
         def stage(step: tf.Tensor, batch: Tensors) -> Tensors:
-            return self._shaped(*tf.numpy_function(augment, [step, *batch], [tf.float32, tf.float32], stateful=False))
+            return self._shaped(
+                *tf.numpy_function(
+                    partial(self._noting_faults, augment), [step, *batch], [tf.float32, tf.float32], stateful=False
+                )
+            )
 
         return stage
 

@@ -1,8 +1,10 @@
 """Claiming a run folder, and writing to it."""
 
 import json
+import os
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +12,33 @@ import filelock
 import keras
 
 from keras_vac.classifier import Classifier
+from keras_vac.data.seen import Seen
 from keras_vac.errors import InputError
-from keras_vac.files import SCRATCH_PREFIX, check_writable, csv_text, remove, replacing, write_json, write_text
+from keras_vac.files import check_writable, csv_text, read_lines, remove, replacing, sweep, write_json, write_text
 from keras_vac.runs import RunFolder
+from keras_vac.serving.layout import DESCRIPTION, carry_over
 from keras_vac.training.checkpoint import Checkpoint
 
 
 class RunWriter:
+    """A run that replaces another is made in a hidden folder inside it, and moves in only once it is whole.
+
+    Attributes:
+        run: The folder that the user named.
+        draft: The one being written: `run`, or its successor.
+    """
+
     def __init__(self, path: Path, overwrite: bool) -> None:
-        self.run = RunFolder(path)
+        self.run = self.draft = RunFolder(path)
         self._overwrite = overwrite
 
     def check(self) -> None:
         """Refuse at once what would be refused after the data are read. Nothing is written."""
-        run = self.run
-        check_writable(run.path)
-        if (run.path / ".lock").exists():
+        check_writable(self.run.path)
+        if (self.run.path / ".lock").exists():
             with self.locked():
                 pass
-        self._check_unfinished()
+        self._check_free()
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -41,63 +51,129 @@ class RunWriter:
         with lock:
             yield
 
-    def begin(self, config: dict[str, Any], file_digests: list[str]) -> bytes:
+    def begin(self, config: dict[str, Any], seen: Seen) -> bytes:
         """Return the checkpoint to resume from, or no bytes for a fresh start."""
         run = self.run
-        self._check_unfinished()
-        for scraps in (*run.path.glob(f"{SCRATCH_PREFIX}*"), *run.saved_model.glob(f"{SCRATCH_PREFIX}*")):
-            remove(scraps)
-        if run.config_file.exists() and not self._overwrite:
-            if differences := differing(_deciding(run.config()), _deciding(config)):
+        self._check_free()
+        sweep(run.path)
+        sweep(run.saved_model)
+        # A kill while the successor was moving in leaves it whole, so it is resumed like any other.
+        for candidate in (
+            (run.arriving, run.successor, run) if self._overwrite or run.arriving.path.exists() else (run,)
+        ):
+            if not candidate.config_file.exists() or candidate.finished:
+                continue
+            differences = differing(_deciding(candidate.config()), _deciding(config))
+            if not differences and (stored := self._checkpoint_of(candidate)):
+                self.draft = candidate
+                return stored
+            if differences and not self._overwrite:
                 raise InputError(
                     f"{run.path} holds an unfinished run with other settings: {differences}. "
                     "Repeat its settings to resume it, choose another --output, or start again with --overwrite."
                 )
-            if run.checkpoint_file.exists():
-                return run.checkpoint_file.read_bytes()
-        for path in self._own_files():
-            remove(path)
-        write_json(run.config_file, config)
-        if file_digests:
-            write_text(run.seen_files, "".join(f"{digest}\n" for digest in file_digests))
+        self._move_in()
+        self._discard(run.successor)
+        self.draft = run.successor if run.finished or run.checkpoint_file.exists() else run
+        self._remove_logs(self.draft)
+        remove(self.draft.history_file)
+        write_json(self.draft.config_file, config)
+        write_text(self.draft.seen_files, seen.text())
         return b""
 
     def save(self, checkpoint: Checkpoint) -> None:
-        with replacing(self.run.checkpoint_file) as draft:
-            draft.write_bytes(checkpoint.to_bytes())
+        self.note_logs()
+        with replacing(self.draft.checkpoint_file) as file:
+            file.write_bytes(checkpoint.to_bytes())
         self._write_history(checkpoint)
 
-    def finish(self, checkpoint: Checkpoint, classifier: Classifier) -> None:
-        self._write_history(checkpoint)
-        with replacing(self.run.keras_file) as draft:
-            keras.saving.save_model(classifier.model, draft)
-        if keras.backend.backend() == "tensorflow":
-            from keras_vac.serving.export import export
+    def note_logs(self) -> None:
+        """The user's own TensorBoard files may lie beside ours, whose names hold this process's number."""
+        logs = self.run.logs
+        if written := {path.relative_to(logs).as_posix() for path in logs.glob(f"*/events.out.*.{os.getpid()}.*")}:
+            written = {
+                name for name in written if (logs / name).stat().st_mtime >= self.draft.config_file.stat().st_mtime
+            }
+            write_text(self.draft.log_list, "\n".join(sorted({*written, *_listed(self.draft.log_list)})))
 
-            export(classifier, self.run.saved_model, overwrite=True)
-        remove(self.run.checkpoint_file)
+    def write_model(self, checkpoint: Checkpoint, classifier: Classifier) -> Path:
+        """Returns what to score: the export, or without TensorFlow the Keras file."""
+        self._write_history(checkpoint)
+        with replacing(self.draft.keras_file) as file:
+            keras.saving.save_model(classifier.model, file)
+        if keras.backend.backend() != "tensorflow":
+            return self.draft.keras_file
+        from keras_vac.serving.export import export_with
+
+        return export_with(classifier, self.draft.export, Seen.read(self.draft.seen_files))
+
+    def finish(self) -> None:
+        if self.draft == self.run.successor:
+            self.draft.path.replace(self.run.arriving.path)
+        if self.draft == self.run:
+            remove(self.run.checkpoint_file)
+            self._discard(self.run.successor)
+        self._move_in()
+
+    def _move_in(self) -> None:
+        """Each step may be repeated, and until the last the run counts as unfinished."""
+        run, new = self.run, self.run.arriving
+        if new.config_file.exists():
+            self._remove_logs(run, keep=_listed(new.log_list))
+            for name in (new.history_file, new.seen_files, new.log_list, new.keras_file, new.config_file):
+                if name.exists():
+                    with replacing(run.path / name.name) as file:
+                        shutil.copy2(name, file)
+            if new.export.exists():
+                with replacing(run.export) as folder:
+                    shutil.copytree(new.export, folder)
+                    carry_over(run.export, folder)
+            elif new.config()["hardware"]["backend"] != "tensorflow":
+                remove(run.export)
+                with suppress(OSError):
+                    run.saved_model.rmdir()
+            remove(run.checkpoint_file)
+            remove(new.config_file)
+        remove(new.path)
+
+    def _checkpoint_of(self, run: RunFolder) -> bytes:
+        stored = run.checkpoint_file.read_bytes() if run.checkpoint_file.exists() else b""
+        try:
+            return stored if stored and Checkpoint.from_bytes(stored).history else b""
+        except InputError:
+            if self._overwrite:
+                return b""
+            raise
+
+    def _discard(self, draft: RunFolder) -> None:
+        self._remove_logs(draft)
+        remove(draft.path)
+
+    def _remove_logs(self, run: RunFolder, keep: list[str] | None = None) -> None:
+        for name in set(_listed(run.log_list)) - set(keep or ()):
+            (self.run.logs / name).unlink(missing_ok=True)
+        remove(run.log_list)
 
     def _write_history(self, checkpoint: Checkpoint) -> None:
         columns = list(dict.fromkeys(name for row in checkpoint.history for name in row))
         rows = [[row.get(name, "") for name in columns] for row in checkpoint.history]
-        write_text(self.run.history_file, csv_text([columns, *rows]))
+        write_text(self.draft.history_file, csv_text([columns, *rows]))
 
-    def _check_unfinished(self) -> None:
+    def _check_free(self) -> None:
         run = self.run
-        if self._overwrite:
-            return
-        cure = "Choose another --output, or replace it with --overwrite."
+        taken = [] if (run.export / DESCRIPTION).exists() else [run.export]
         if RunFolder.around(run.path) is None:
-            if taken := [path for path in self._own_files() if path.exists()]:
-                raise InputError(f"{taken[0]} exists, and a run would replace it. {cure}")
-        elif run.finished:
-            raise InputError(f"{run.path} already holds a finished run. {cure}")
+            taken = [run.config_file, run.history_file, run.seen_files, run.checkpoint_file, run.keras_file, run.export]
+        if taken := [path for path in taken if path.exists()]:
+            raise InputError(f"{taken[0]} exists, and no run wrote it. Move it away, or choose another --output.")
+        if run.finished and not self._overwrite:
+            raise InputError(
+                f"{run.path} already holds a finished run. Choose another --output, or replace it with --overwrite."
+            )
 
-    def _own_files(self) -> list[Path]:
-        """In an order of deletion that leaves, wherever it is cut short, a run that simply starts again."""
-        run = self.run
-        outputs = [run.checkpoint_file, run.saved_model, run.keras_file, run.history_file, run.seen_files]
-        return [*outputs, *([run.logs] if RunFolder.around(run.path) else []), run.config_file]
+
+def _listed(file: Path) -> list[str]:
+    return read_lines(file) if file.exists() else []
 
 
 def differing(before: dict[str, Any], now: dict[str, Any]) -> str:

@@ -36,6 +36,17 @@ def execution_for(settings: Settings, device: str, replicas: int, steps_per_epoc
     return Execution(settings.precision or precision, xla if settings.xla is None else settings.xla, steps)
 
 
+def uses_tf32(device: str) -> bool:
+    """Whether float32 products keep only 10 bits in training, as both backends arrange on recent GPUs."""
+    if device != "GPU" or _compute_capability() < 8:
+        return False
+    if keras.backend.backend() != "tensorflow":
+        return True
+    import tensorflow as tf
+
+    return tf.config.experimental.tensor_float_32_execution_enabled()
+
+
 def _cpu_has_bfloat16() -> bool:
     description = Path("/proc/cpuinfo")
     return description.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(description.read_text().split())

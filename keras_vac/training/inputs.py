@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from keras_vac.data.class_lists import class_list
-from keras_vac.data.folder import digest, files_of
+from keras_vac.data.folder import files_of
+from keras_vac.data.seen import Seen
 from keras_vac.data.sources import SPLITS, read_source, resplit, with_test_split, without_bad_files
 from keras_vac.data.split import Split
 from keras_vac.errors import InputError
+from keras_vac.progress import console
+from keras_vac.runs import RunFolder
 from keras_vac.training.recipes import RECIPES, settle
 from keras_vac.training.settings import Settings
 
@@ -24,18 +27,21 @@ class Inputs:
     validation: Split | None
     test: Split
     class_count: int
-    file_digests: list[str]
+    seen: Seen
     fingerprint: str
+    copies_together: bool
 
 
-def read_inputs(choices: Mapping[str, Any], data_dir: str | None, skip_bad_files: bool) -> tuple[Settings, Inputs]:
+def read_inputs(
+    choices: Mapping[str, Any], data_dir: str | None, skip_bad_files: bool, copies_together: bool = True
+) -> tuple[Settings, Inputs]:
     """The settings come back too, since the size of the pictures decides some of them."""
     known = {**RECIPES.get(choices.get("recipe", ""), {}), **choices}
     if not known.get("data"):
         raise InputError("--data is missing. Give sample, a TFDS name, an .npz file or a folder of images.")
     split_seed = known.get("split_seed", 0)
     splits = read_source(known["data"], SPLITS, data_dir, class_list(known.get("classes")))
-    splits = resplit(splits, split_seed) if known.get("resplit") else with_test_split(splits, split_seed)
+    splits = (resplit if known.get("resplit") else with_test_split)(splits, split_seed, copies_together)
     if "train" not in splits:
         raise InputError(f"{known['data']} has no training images. Add a train folder beside the others.")
     class_count = _class_count(splits)
@@ -45,12 +51,27 @@ def read_inputs(choices: Mapping[str, Any], data_dir: str | None, skip_bad_files
 
     settings = settle(choices, splits["train"].typical_shape()[0])
     if settings.keep == "best" and "validation" not in splits:
-        splits["train"], splits["validation"] = splits["train"].divided([_VALIDATION_SHARE], split_seed)
+        splits["train"], splits["validation"] = splits["train"].divided(
+            [_VALIDATION_SHARE], split_seed, copies_together
+        )
     used = [splits[name] for name in ("train", "validation") if name in splits]
-    digests = [digest(path) for split in used for path in files_of(split) or ()]
+    digests = [digest for split in used if files_of(split) for digest in split.digests()]
+    seen, fingerprint = Seen.of(*used), _fingerprint(used, digests)
+    for name in (name for name in ("validation", "test") if name in splits):
+        if copies := int(seen.among(splits[name].pixel_digests(), name).sum()):
+            effect = "They are left out of the score" if name == "test" else "They flatter the validation accuracy"
+            console.print(
+                f"Warning: {copies:,} of the {len(splits[name]):,} {name} images are copies of ones "
+                f"that training uses. {effect}."
+            )
     return settings, Inputs(
-        splits["train"], splits.get("validation"), splits["test"], class_count, digests, _fingerprint(used, digests)
+        splits["train"], splits.get("validation"), splits["test"], class_count, seen, fingerprint, copies_together
     )
+
+
+def keeps_copies_together(run: RunFolder) -> bool:
+    """False for a run from before copies were kept on one side of a split. It goes on with the images that it had."""
+    return RunFolder.around(run.path) is None or bool(run.config()["data"].get("copies_together"))
 
 
 def _class_count(splits: dict[str, Split]) -> int:

@@ -37,6 +37,18 @@ class TorchSGD(keras.optimizers.Optimizer):
         self.assign_sub(variable, ops.cast(learning_rate, variable.dtype) * step)
 
 
+class SharedLossScale(keras.optimizers.LossScaleOptimizer):
+    """Skips a step if any replica overflows. Keras asks only the first, before the gradients are summed."""
+
+    def check_finite(self, grads: Any) -> Any:
+        finite = super().check_finite(grads)
+        if keras.backend.backend() != "tensorflow":
+            return finite
+        import tensorflow as tf
+
+        return tf.distribute.get_replica_context().all_reduce("SUM", tf.cast(~finite, tf.float32)) == 0
+
+
 class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
     """Rises linearly in the warm-up, then is cut tenfold at each of `rate_cuts`, or else follows a cosine to 0."""
 

@@ -8,7 +8,7 @@ import keras
 from keras_vac.evaluation.gradients import require_gradients
 from keras_vac.methods import AdversarialTraining, SuperLoss, at_resolution, freeze_features
 from keras_vac.training.hardware import Execution
-from keras_vac.training.optimizers import make_optimizer
+from keras_vac.training.optimizers import SharedLossScale, make_optimizer
 from keras_vac.training.settings import Settings
 
 # The curriculum paper gives none of these.
@@ -42,7 +42,7 @@ class Compiler:
             model = AdversarialTraining(model)
         optimizer = make_optimizer(settings, self.steps_per_epoch, model)
         if self.execution.precision == "mixed_float16":
-            optimizer = keras.optimizers.LossScaleOptimizer(optimizer)
+            optimizer = SharedLossScale(optimizer)
         model.compile(
             optimizer,
             loss,

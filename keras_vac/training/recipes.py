@@ -125,7 +125,10 @@ def is_pretrained(model: str) -> bool:
 
 def is_transformer(model: str) -> bool:
     """Judged by the name, for choices that are made before the model is built."""
-    return any(family in Path(model).name.lower() for family in ("vit", "deit", "swin"))
+    return any(
+        family in Path(model if Path(model).is_dir() else model.partition("@")[0]).name.lower()
+        for family in ("vit", "deit", "swin")
+    )
 
 
 def check_choices(choices: Mapping[str, Any]) -> None:

@@ -11,20 +11,22 @@ import keras
 
 from keras_vac import runs
 from keras_vac.classifier import Classifier
-from keras_vac.data.split import Split
+from keras_vac.data.folder import check_apart
 from keras_vac.errors import InputError
+from keras_vac.evaluation.evaluate import evaluate
 from keras_vac.methods import SmoothingCurriculum
+from keras_vac.models.pretrained.source import Source
 from keras_vac.training.array_feed import ArrayFeed
 from keras_vac.training.batches import Batches
 from keras_vac.training.checkpoint import Checkpoint
 from keras_vac.training.folder import RunWriter
-from keras_vac.training.hardware import execution_for
-from keras_vac.training.inputs import Inputs, read_inputs
+from keras_vac.training.hardware import execution_for, uses_tf32
+from keras_vac.training.inputs import Inputs, keeps_copies_together, read_inputs
 from keras_vac.training.monitor import Monitor, best_epoch
 from keras_vac.training.network import for_inference, make_model
 from keras_vac.training.one_device import OneDevice
 from keras_vac.training.phases import Compiler, Phase, phases
-from keras_vac.training.recipes import check_choices
+from keras_vac.training.recipes import check_choices, is_pretrained
 from keras_vac.training.settings import Settings
 from keras_vac.versions import versions
 
@@ -41,23 +43,29 @@ def train(
     data_dir: str | None = None,
     skip_bad_files: bool = False,
     tensorboard: bool = False,
-) -> Split | None:
-    """Train, or resume, and export. `choices` are fields of `Settings`.
+    score: bool = False,
+) -> bool:
+    """Train, or resume, and export. `choices` are fields of `Settings`. Returns whether this worker is the chief.
 
-    Returns the test images, which training has not looked at; None on a worker that is not the chief.
+    With `score`, the test error is printed before the run counts as finished, so that a kill there can be resumed too.
     """
     check_choices(choices)
     if tensorboard and find_spec("tensorflow") is None:
         raise InputError("Keras writes TensorBoard's logs with TensorFlow, which is missing. Leave --tensorboard out.")
     cluster, feed_for = _for_backend()
     writer = RunWriter(output, overwrite)
-    cluster.from_chief(writer.check)
-    settings, inputs = read_inputs(choices, data_dir, skip_bad_files)
+
+    def check() -> bytes:
+        check_apart(output, choices.get("data", ""), may_hold=writer.run.checkpoint_file.exists())
+        writer.check()
+        return bytes([overwrite or keeps_copies_together(writer.run)])
+
+    settings, inputs = read_inputs(choices, data_dir, skip_bad_files, bool(cluster.from_chief(check)[0]))
     batches = Batches(inputs.train, inputs.class_count, settings, cluster.worker, cluster.workers, cluster.replicas)
     feed, steps = feed_for(batches), batches.steps_per_epoch
     execution = execution_for(settings, cluster.device, cluster.replicas, steps)
     hardware = {"backend": keras.backend.backend(), "device": cluster.device, **asdict(execution)}
-    hardware |= {"replicas": cluster.replicas, "workers": cluster.workers}
+    hardware |= {"replicas": cluster.replicas, "workers": cluster.workers, "tf32": uses_tf32(cluster.device)}
     with cluster.scope():
         model = make_model(settings, inputs, execution.precision)
         stages = phases(model, settings, Compiler(steps, execution, feed.prepared))
@@ -66,7 +74,7 @@ def train(
 
         def begin() -> bytes:
             claim.enter_context(writer.locked())
-            return writer.begin(_config(settings, inputs, hardware), inputs.file_digests)
+            return writer.begin(_config(settings, inputs, hardware), inputs.seen)
 
         stored = cluster.from_chief(begin)
         print(_plan(settings, inputs, model, hardware), flush=True)
@@ -92,12 +100,14 @@ def train(
 
         def finish() -> None:
             names, fraction = inputs.train.class_names, settings.framing.crop_fraction
-            writer.finish(
-                checkpoint, Classifier(for_inference(model, weights), class_names=names, crop_fraction=fraction)
-            )
+            classifier = Classifier(for_inference(model, weights), class_names=names, crop_fraction=fraction)
+            written = writer.write_model(checkpoint, classifier)
+            if score and not inputs.seen.among(inputs.test.pixel_digests()).all():
+                print(f"\n{evaluate({output.resolve().name: written}, inputs.test, ['clean'])}", flush=True)
+            writer.finish()
 
         cluster.from_chief(finish)  # The others wait, since a worker that leaves takes the cluster down.
-    return inputs.test if cluster.is_chief else None
+    return cluster.is_chief
 
 
 def _for_backend() -> tuple["Cluster | OneDevice", "type[DatasetFeed | ArrayFeed]"]:
@@ -124,7 +134,8 @@ def _fit(
         if done and number == 0:  # The checkpoint has the optimizer of the phase that wrote it.
             checkpoint.restore(model)
         if done < phase.last_epoch:
-            cluster.fit(model, feed.training(done), initial_epoch=done, epochs=phase.last_epoch, **options)
+            with feed.reporting_faults():
+                cluster.fit(model, feed.training(done), initial_epoch=done, epochs=phase.last_epoch, **options)
 
 
 def _config(settings: Settings, inputs: Inputs, hardware: dict[str, Any]) -> dict[str, Any]:
@@ -135,7 +146,12 @@ def _config(settings: Settings, inputs: Inputs, hardware: dict[str, Any]) -> dic
         "segments": settings.schedule.segments if settings.schedule else None,
         "input": asdict(settings.framing),
         "class_names": inputs.train.class_names,
-        "data": {"images": {name: len(split) for name, split in splits.items()}, "fingerprint": inputs.fingerprint},
+        "data": {
+            "images": {name: len(split) for name, split in splits.items()},
+            "fingerprint": inputs.fingerprint,
+            "copies_together": inputs.copies_together,
+        },
+        "model_revision": Source(settings.model).commit() if is_pretrained(settings.model) else None,
         "hardware": hardware,
         "versions": versions(),
     }

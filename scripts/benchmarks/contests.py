@@ -143,6 +143,20 @@ CONTESTS = {
         partial(scoring.evaluation_alone, 1024),
         repeats=2,
     ),
+    "latency": Contest(
+        [
+            Entry(
+                "Serving one image, `resnet18`, 96 px, with oneDNN",
+                partial(scoring.latency, 1, 96, "resnet18"),
+                1.05,
+                as_time=True,
+            ),
+            Entry("↳ without oneDNN", partial(scoring.latency, 1, 96, "resnet18", False), None, as_time=True),
+        ],
+        "two images, with oneDNN",
+        partial(scoring.latency, 2, 96, "resnet18"),
+        repeats=21,
+    ),
     "resnet": Contest(
         [Entry("`preact_resnet18` training step, float32", training.resnet_step, 1)],
         "the same network in PyTorch",

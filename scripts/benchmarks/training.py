@@ -50,6 +50,7 @@ def recipe_epoch(steps: int, **choices: Any) -> Work:
     """With the network, pipeline and precision that `keras-vac train` would use. The first epochs blur every image."""
     start_keras()
     from keras_vac.data.arrays import from_arrays
+    from keras_vac.data.seen import Seen
     from keras_vac.training.batches import Batches
     from keras_vac.training.dataset_feed import DatasetFeed
     from keras_vac.training.hardware import execution_for
@@ -60,7 +61,7 @@ def recipe_epoch(steps: int, **choices: Any) -> Work:
     settings = settle({"data": "pictures", "epochs": _EPOCHS, **choices}, (32, 32))
     split = from_arrays(pictures(steps * _BATCH_SIZE, 32), labels(steps * _BATCH_SIZE))
     feed, execution = DatasetFeed(Batches(split, 10, settings)), execution_for(settings, "CPU", 1, steps)
-    model = make_model(settings, Inputs(split, None, split, 10, [], ""), execution.precision)
+    model = make_model(settings, Inputs(split, None, split, 10, Seen(), "", True), execution.precision)
     compiled = Compiler(steps, execution, feed.prepared)(model, settings)
     return _next_epoch(compiled, feed.training(0), steps, feed.curriculum)
 

@@ -205,6 +205,19 @@ def test_early_stopping_inside_the_deficit_warns():
         received(curriculum.apply(dots().batch(BATCH)), [curriculum, stopping], epochs=40)
 
 
+@pytest.mark.parametrize("piece", [1, 2])
+def test_training_in_pieces_warns_unless_the_schedule_is_given(piece):
+    def in_pieces(curriculum):
+        dataset = curriculum.apply(dots().batch(BATCH))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            for first in (0, piece):
+                received(dataset, [curriculum], initial_epoch=first, epochs=first + piece)
+        return any("schedule=" in str(warning.message) for warning in caught)
+
+    assert in_pieces(BlurCurriculum()) and not in_pieces(BlurCurriculum(schedule=Schedule.vac(4)))
+
+
 def test_a_loop_of_ones_own():
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
     dataset = curriculum.apply(dots().batch(BATCH)).prefetch(9)

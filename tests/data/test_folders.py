@@ -5,6 +5,7 @@ import struct
 import tracemalloc
 import unicodedata
 import zlib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -56,6 +57,12 @@ def forms(pixels):
         "cmyk.jpg": (encoded(image.convert("CMYK"), "JPEG", **best), pixels),
         "progressive.jpeg": (encoded(image, "JPEG", progressive=True, **best), pixels),
         "phone.JPG": (encoded(np.rot90(pixels), "JPEG", exif=turned, **best), pixels),
+        "phone.heic": (encoded(np.rot90(pixels), "HEIF", exif=turned.tobytes(), quality=100, chroma=444), pixels),
+        "phone.avif": (
+            encoded(np.rot90(pixels), "AVIF", exif=turned.tobytes(), quality=100, subsampling="4:4:4"),
+            pixels,
+        ),
+        "phone.tiff": (encoded(np.rot90(pixels), "TIFF", exif=turned), pixels),
         "palette.png": (encoded(palette, "PNG"), from_palette),
         "alpha.png": (encoded(with_alpha, "PNG"), np.where(hole, 255, pixels).astype(np.uint8)),
         "grey.png": (encoded(grey, "PNG"), as_rgb),
@@ -100,7 +107,7 @@ def twins(tmp_path_factory):
 @pytest.mark.parametrize("file", forms(scene(COLOURS["red"])))
 def test_each_form_gives_the_pixels_that_a_viewer_shows(file):
     content, shown = forms(scene(COLOURS["red"]))[file]
-    lossy = content.startswith(b"\xff\xd8")
+    lossy = content.startswith((b"\xff\xd8", b"\0\0\0"))
     np.testing.assert_allclose(decode(content).astype(int), shown, atol=4 if lossy else 0)
 
 
@@ -118,7 +125,7 @@ def test_a_messy_folder_predicts_as_its_clean_twin(twins, trained_run, command):
         assert float(got["probability"]) == pytest.approx(float(want["probability"]), abs=0.01)
 
 
-def test_serving_agrees_except_on_sideways_photos_and_tiff(twins, tmp_path):
+def test_serving_agrees_except_on_what_it_refuses(twins, tmp_path):
     import keras
 
     # Class 0 if the top half is darker than the bottom half by more than the left is than the right; so 0 if upright.
@@ -130,9 +137,27 @@ def test_serving_agrees_except_on_sideways_photos_and_tiff(twins, tmp_path):
 
     serving = vac.evaluate({"m": tmp_path}, twins[0], ["clean"]).to_dict()["models"]["m"]["serving"]
     found = {(entry["file"].rpartition("/")[2], entry["served"]) for entry in serving["disagreements"]}
-    assert found == {("phone.JPG", "green"), ("a.tiff", None)}
-    assert len(serving["disagreements"]) == 6
-    assert all("EXIF" in entry["cause"] for entry in serving["disagreements"] if entry["served"])
+    assert found == {("a.tiff", None), ("phone.tiff", None), ("phone.heic", None), ("phone.avif", None)}
+    assert len(serving["disagreements"]) == 12
+    assert all("no JPEG, PNG" in entry["cause"] for entry in serving["disagreements"])
+
+
+def test_the_serving_check_sends_batches_and_measures_a_gap(photos, colour_model, tmp_path, monkeypatch):
+    import tensorflow as tf
+
+    vac.export(colour_model(), tmp_path / "served", list(COLOURS))
+    loaded, sizes = tf.saved_model.load(str(tmp_path / "served/1")), []
+
+    def serve(image_bytes):
+        sizes.append(len(image_bytes))
+        return {"logits": loaded.serve_files(image_bytes)["logits"] + [0, 0, 50]}
+
+    signatures = {"serve_images": loaded.signatures["serve_images"], "serving_default": serve}
+    altered = SimpleNamespace(signatures=signatures, decode_files=lambda files: loaded.decode_files(files) + 7)
+    monkeypatch.setattr(tf.saved_model, "load", lambda _: altered)
+    results = vac.evaluate({"m": tmp_path / "served"}, photos(tmp_path / "photos"), ["clean"]).to_dict()
+    cause = results["models"]["m"]["serving"]["disagreements"][0]["cause"]
+    assert sizes == [15] and "logits differ by up to 50" in cause and "up to 7 grey levels" in cause
 
 
 @pytest.mark.parametrize(
@@ -238,6 +263,12 @@ class TestRefusals:
     def test_too_many_pixels(self, tmp_path, refused, side):
         write(tmp_path / "photos/red/huge.png", png(side, side, 1, 0, [b""]))
         assert "huge.png (more than 300,000,000 pixels)" in refused()
+
+    def test_another_kind_of_file(self, tmp_path, refusal):
+        write(tmp_path / "labels.xlsx", b"file,label")
+        assert "unsupported format (.xlsx)" in refusal(
+            "train", f"--data={tmp_path / 'labels.xlsx'}", f"--output={tmp_path}"
+        )
 
     def test_empty_class(self, tmp_path, refused):
         write(tmp_path / "photos/pink/.DS_Store", b"")

@@ -1,5 +1,6 @@
 import json
 import socket
+import sys
 
 import numpy as np
 import pytest
@@ -117,10 +118,22 @@ def test_the_recipes_name_real_data_sets(recipe, classes, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("vac_offline", "could not download 'vac_offline'"), ("cifar_10", "Did you mean 'cifar10'")]
+    ("name", "message"),
+    [
+        ("cars196", "no longer serves"),
+        ("vac_offline", "could not download 'vac_offline'"),
+        ("cifar_10", "Did you mean 'cifar10'"),
+    ],
 )
 def test_refusals(name, message, tmp_path, refusal):
     assert message in refusal("train", f"--data={name}", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}")
+
+
+def test_a_missing_library_is_not_blamed_on_the_network(tmp_path, refusal, monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    monkeypatch.setattr(VacColours, "download_and_prepare", lambda _: tfds.core.lazy_imports.scipy)
+    line = refusal("train", "--data=vac_colours", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}")
+    assert "needs scipy" in line and "network" not in line
 
 
 def test_an_unreachable_host_is_refused_before_tfds_starts_retrying(tmp_path, refusal, monkeypatch):

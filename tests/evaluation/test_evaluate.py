@@ -156,7 +156,7 @@ def test_results_print_and_save(tmp_path):
 
 
 def test_a_run_at_chance_is_not_blamed_on_settings_that_it_records(trained_run, pictures):
-    images, labels = pictures(30)
+    images, labels = pictures(30, seed=2)
     (model,) = vac.evaluate(trained_run, (images, (labels + 1) % 3), ["clean"]).to_dict()["models"].values()
     (hint,) = model["hints"]
     assert "history.csv" in hint and "value_range" not in hint

@@ -290,7 +290,8 @@ def hub(monkeypatch, tmp_path):
         if state.error:
             raise state.error
 
-    def download(name, filename, local_files_only):
+    def download(name, filename, revision, local_files_only):
+        state.source = name, revision
         state.asked.append(filename)
         assert local_files_only == bool(state.error)
         if not (tmp_path / filename).exists():
@@ -308,6 +309,20 @@ def test_a_hub_model_loads_online_and_from_the_cache(error, hub, tmp_path):
     write(tmp_path, config, tensors)
     hub.error = error
     np.testing.assert_allclose(load_pretrained("someone/vit")(IMAGES), logits, atol=1e-4)
+
+
+def test_a_revision_is_asked_for_and_its_commit_recorded(hub, tmp_path, npz, command):
+    write(tmp_path, *vit("transformers")[:2])
+    flags = (
+        f"--data={npz}",
+        f"--output={tmp_path / 'run'}",
+        "--epochs=1",
+        "--limit=6",
+        f"--image_size={IMAGES.shape[1]}",
+    )
+    assert command("train", "--model=someone/vit@refs/pr/1", *flags)[0] == 0
+    assert hub.source == ("someone/vit", "refs/pr/1")
+    assert json.loads((tmp_path / "run/config.json").read_text())["model_revision"] == tmp_path.name
 
 
 def test_hub_failures_are_told_apart(hub, tmp_path):

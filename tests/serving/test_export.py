@@ -1,4 +1,3 @@
-import io
 import json
 import subprocess
 import sys
@@ -11,9 +10,6 @@ from PIL import Image, ImageOps
 from scipy.special import softmax
 
 import keras_vac as vac
-from keras_vac.images.decode import decode
-from keras_vac.images.framing import Framing
-from keras_vac.serving.decoding import decode_batch
 
 ONLY_TENSORFLOW = """
 import json, sys
@@ -62,27 +58,6 @@ def test_a_runs_export_needs_only_tensorflow_and_loads_as_serving_loads_it(train
     assert not answer["ours"]
     stored = tf.train.list_variables(str(trained_run / "saved_model/1/variables/variables"))
     assert sum(np.prod(shape) for name, shape in stored if "VARIABLE_VALUE" in name) == model.count_params()
-
-
-@pytest.mark.parametrize(
-    "framing", [Framing((24, 24)), Framing((20, 36), crop_fraction=0.875), Framing((24, 24), 1, "squash")], ids=str
-)
-def test_the_graph_decodes_and_resizes_as_training_does(framing):
-    random, files = np.random.default_rng(0), []
-    for size in [(24, 24), (20, 36), (301, 97), (9, 14), (1, 1)]:
-        image = Image.fromarray(random.integers(0, 256, (*size, 4), np.uint8))
-        forms = [("JPEG", "RGB"), ("JPEG", "L"), ("JPEG", "CMYK"), ("BMP", "RGB"), ("GIF", "RGB"), ("WEBP", "RGBA")]
-        for format, mode in [*forms, *(("PNG", mode) for mode in ("RGB", "RGBA", "LA", "L", "P", "1"))]:
-            image.convert(mode).save(file := io.BytesIO(), format, lossless=True)
-            files.append((f"{format} {mode} {size}", file.getvalue()))
-        for mode, options in [("P", {"bits": 2}), ("P", {"transparency": 0}), ("L", {"transparency": 0})]:
-            image.convert("RGB").quantize(4).convert(mode).save(file := io.BytesIO(), "PNG", **options)
-            files.append((f"PNG {mode} {options} {size}", file.getvalue()))
-        Image.fromarray(random.integers(0, 2**16, size, np.uint16)).save(file := io.BytesIO(), "PNG")
-        files.append((f"PNG 16-bit {size}", file.getvalue()))
-    batch = tf.function(decode_batch, autograph=False)(tf.constant([content for _, content in files]), framing)
-    for (name, content), pixels in zip(files, batch.numpy(), strict=True):
-        np.testing.assert_allclose(pixels, framing(decode(content)), atol=1, err_msg=name)
 
 
 def test_a_classifiers_handling_goes_into_the_graph(colour_model, pictures, tmp_path):

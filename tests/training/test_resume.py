@@ -66,7 +66,7 @@ def test_a_killed_run_resumes_to_the_same_weights(cause, status, uninterrupted, 
     assert status == 0 and "Resuming after epoch 2" in output and "Epoch 2/4" not in output
     assert_same_run(tmp_path, uninterrupted)
     files = {path.name for path in tmp_path.iterdir()} - {".lock"}
-    assert files == {"config.json", "history.csv", "model.keras", "saved_model"}
+    assert files == {"config.json", "history.csv", "model.keras", "saved_model", "seen_files.txt"}
 
 
 def test_a_full_disk_keeps_the_last_checkpoint(uninterrupted, npz, tmp_path, command, refusal, monkeypatch):

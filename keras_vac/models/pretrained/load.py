@@ -28,7 +28,8 @@ def load_pretrained(
     """Load a timm or Transformers checkpoint as one of our models: pixels in 0-255 in, float32 logits out.
 
     Args:
-        name: A model on the Hugging Face hub, or a folder with `config.json` and `model.safetensors`.
+        name: A model on the Hugging Face hub, perhaps as `name@revision`, or a folder with `config.json` and
+            `model.safetensors`.
         num_classes: If it differs from the checkpoint's, the head is replaced by an untrained one.
         patch_norm: "pre" or "dual" inserts those norms in a ViT, as `insert_patch_norm` does. They are no cure until
             the model is fine-tuned.

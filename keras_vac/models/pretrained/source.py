@@ -12,7 +12,7 @@ from huggingface_hub import constants, errors
 from keras_vac.errors import InputError, first_line
 
 _PICKLES = (".bin", ".ckpt", ".pickle", ".pkl", ".pt", ".pth")
-_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?")
 
 
 class Source:
@@ -31,10 +31,16 @@ class Source:
             if path.suffix in _PICKLES:
                 raise self._no_weights(pickled=True)
             raise InputError(f"{name} is a file. Name the folder that holds config.json and model.safetensors.")
-        elif _HUB_NAME.fullmatch(self.name):
+        elif parts := _HUB_NAME.fullmatch(self.name):
+            self.repository, self.revision = parts.groups()
             self.offline = not self._hub_answers()
         else:
             raise InputError(f"{self.name!r} is neither a folder nor a hub name such as 'timm/resnet50.a1_in1k'.")
+
+    def commit(self) -> str | None:
+        """The hub's commit that the name stands for. Its cache keeps each one's files in a folder of that name."""
+        config = None if self.folder else self._fetch("config.json")
+        return config.parent.name if config else None
 
     def settings(self, filename: str) -> dict[str, Any] | None:
         """The contents of a JSON file, or None if there is no such file."""
@@ -69,7 +75,9 @@ class Source:
         if self.folder is not None:
             return self.folder / filename if (self.folder / filename).is_file() else None
         try:
-            return Path(hub.hf_hub_download(self.name, filename, local_files_only=self.offline))
+            return Path(
+                hub.hf_hub_download(self.repository, filename, revision=self.revision, local_files_only=self.offline)
+            )
         except errors.LocalEntryNotFoundError:
             if self.offline and filename != "config.json":
                 return None
@@ -82,13 +90,16 @@ class Source:
     def _hub_answers(self) -> bool:
         """Ask once. A download would retry for half a minute before it admitted that there is no network."""
         try:
-            hub.get_hf_file_metadata(hub.hf_hub_url(self.name, "config.json"), timeout=constants.HF_HUB_ETAG_TIMEOUT)
+            hub.get_hf_file_metadata(
+                hub.hf_hub_url(self.repository, "config.json", revision=self.revision),
+                timeout=constants.HF_HUB_ETAG_TIMEOUT,
+            )
         except Exception as error:  # as in _fetch
             status = getattr(getattr(error, "response", None), "status_code", None)
             if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
                 raise InputError(
-                    f"{self.name!r} is not a folder, and the Hugging Face hub offers no such model with a config.json. "
-                    "Check the spelling; a private or gated model needs HF_TOKEN."
+                    f"{self.name!r} is not a folder, and the Hugging Face hub offers no such model or revision with "
+                    "a config.json. Check the spelling; a private or gated model needs HF_TOKEN."
                 ) from None
             return False
         return True
