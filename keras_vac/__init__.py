@@ -1,5 +1,7 @@
 """Train Keras image classifiers that hold up under corruption, and score the SavedModel that gets served."""
 
+# ruff: noqa: F401  The names below are imported for type checkers and editors.
+
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -8,51 +10,45 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that `import keras_vac` loads neither Keras nor TensorFlow.
 _HOMES = {
     "BlurCurriculum": "curriculum.callback",
-    "Classifier": "classifier",
-    "InputError": "errors",
+    "Change": "evaluation.scoring",
+    "Classifier": "formats.classifier",
+    "Corruption": "corruptions.generate",
+    "InputError": "_utils.errors",
+    "MODEL_LOADERS": "formats.opening",
+    "ModelFormat": "formats.base",
     "Schedule": "curriculum.schedule",
+    "Suite": "evaluation.suites.base",
     "corrupt": "corruptions",
-    "ecpe": "evaluation.ecpe",
+    "ecpe": "evaluation.suites.ecpe",
     "evaluate": "evaluation.evaluate",
     "export": "serving.export",
-    "gaussian_blur": "curriculum.blur",
+    "gaussian_blur": "images.blur",
     "grad_cam": "evaluation.grad_cam",
-    "load_model": "models.saved",
+    "load_model": "formats.keras_model",
+    "train": "training.train",
 }
 _SUBPACKAGES = ("attacks", "augment", "layers", "methods", "models")
+__all__ = [*_HOMES, *_SUBPACKAGES]
 
 if TYPE_CHECKING:
     from keras_vac import attacks, augment, layers, methods, models
-    from keras_vac.classifier import Classifier
+    from keras_vac._utils.errors import InputError
     from keras_vac.corruptions import corrupt
-    from keras_vac.curriculum.blur import gaussian_blur
+    from keras_vac.corruptions.generate import Corruption
     from keras_vac.curriculum.callback import BlurCurriculum
     from keras_vac.curriculum.schedule import Schedule
-    from keras_vac.errors import InputError
-    from keras_vac.evaluation.ecpe import ecpe
     from keras_vac.evaluation.evaluate import evaluate
     from keras_vac.evaluation.grad_cam import grad_cam
-    from keras_vac.models.saved import load_model
+    from keras_vac.evaluation.scoring import Change
+    from keras_vac.evaluation.suites.base import Suite
+    from keras_vac.evaluation.suites.ecpe import ecpe
+    from keras_vac.formats.base import ModelFormat
+    from keras_vac.formats.classifier import Classifier
+    from keras_vac.formats.keras_model import load_model
+    from keras_vac.formats.opening import MODEL_LOADERS
+    from keras_vac.images.blur import gaussian_blur
     from keras_vac.serving.export import export
-
-__all__ = [
-    "BlurCurriculum",
-    "Classifier",
-    "InputError",
-    "Schedule",
-    "attacks",
-    "augment",
-    "corrupt",
-    "ecpe",
-    "evaluate",
-    "export",
-    "gaussian_blur",
-    "grad_cam",
-    "layers",
-    "load_model",
-    "methods",
-    "models",
-]
+    from keras_vac.training.train import train
 
 
 def __getattr__(name: str) -> Any:

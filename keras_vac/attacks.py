@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keras_vac._utils.errors import InputError, check_whole
+from keras_vac._utils.progress import progress
 from keras_vac.data.arrays import class_numbers, with_channel_axis
-from keras_vac.errors import InputError, check_whole
-from keras_vac.evaluation.attacker import PGD_STEPS, Attacker
 from keras_vac.evaluation.predictor import Predictor
-from keras_vac.progress import progress
-from keras_vac.serving.opening import open_model
+from keras_vac.evaluation.suites.attacks import PGD_STEPS, Attacker
+from keras_vac.formats.opening import open_model
 
 __all__ = ["fgsm", "pgd"]
 
@@ -28,13 +28,7 @@ def pgd(
     """From a random start, take `steps` signed steps of 2.5 × epsilon / steps, each projected back within `epsilon`."""
     check_whole("steps", steps)
     check_whole("seed", seed, minimum=0)
-    return _attack(
-        model,
-        images,
-        labels,
-        epsilon,
-        lambda attacker, x, y, numbers: attacker.pgd(x, y, epsilon, seed, numbers, steps),
-    )
+    return _attack(model, images, labels, epsilon, lambda one, x, y, at: one.pgd(x, y, epsilon, seed, at, steps))
 
 
 def _attack(

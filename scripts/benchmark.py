@@ -14,7 +14,7 @@ from absl import app, flags
 from benchmarks import contests, table
 from benchmarks.referee import measure, serve
 
-from keras_vac.files import write_json
+from keras_vac._utils.files import write_json
 
 _CONTESTS = flags.DEFINE_list("contests", list(contests.CONTESTS), "Which to run.")
 _REPEATS = flags.DEFINE_integer("repeats", None, "Timed runs of each side. By default each contest has its own.", 1)

@@ -18,7 +18,7 @@ from figures.robust import by_corruption, left_out
 from figures.rows import paper, reproduced
 from figures.studies import ecpe, gaps, results_of, robustness, sweep
 
-from keras_vac import report
+from keras_vac.report.page import save_plots
 
 PLOTS = {
     "curriculum": ["headline", "corruptions"],
@@ -56,7 +56,7 @@ def main() -> None:
         page.write_text(with_fresh_tables(page.read_text("utf-8")), "utf-8")
     for study, names in PLOTS.items():
         with tempfile.TemporaryDirectory() as folder:
-            report.save_plots(results_of(study), folder)
+            save_plots(results_of(study), folder)
             for name in names:
                 shutil.copy(Path(folder, f"{name}.png"), ROOT / "docs" / "images" / f"{study}_{name}.png")
 

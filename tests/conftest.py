@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from keras_vac._utils.startup import start_keras
 from keras_vac.cli.main import main
-from keras_vac.cli.startup import start_keras
 
 start_keras()  # The same kernels here as in the commands that tests start, so that their weights can be compared.
 

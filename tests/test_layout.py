@@ -22,7 +22,7 @@ def test_a_module_imports_only_from_those_listed_before_it():
     layout = (ROOT / "docs/development.md").read_text("utf-8").partition("## Layout")[2].partition("\n## ")[0]
     first_cells = " ".join(re.findall(r"^\| (`.+?) \|", layout, re.MULTILINE))
     order = re.findall(r"`(\w+)(?:/|\.py)`", first_cells)
-    assert set(order) == {path.stem for path in PACKAGE.glob("[a-z]*") if path.is_dir() or path.suffix == ".py"}
+    assert set(order) == {path.stem for path in PACKAGE.glob("?[a-z]*") if path.is_dir() or path.suffix == ".py"}
     backwards = [
         (module, name)
         for module, name in imports()
@@ -33,4 +33,4 @@ def test_a_module_imports_only_from_those_listed_before_it():
 
 def test_the_parts_that_need_no_tensorflow_do_not_import_it():
     parts = {module[0] for module, name in imports() if name[0] == "tensorflow"}
-    assert parts == {"augment", "curriculum", "evaluation", "serving", "training"}
+    assert parts == {"_utils", "augment", "curriculum", "formats", "images", "serving", "training"}

@@ -1,15 +1,15 @@
-"""RandAugment and AutoAugment, which choose their operations for each image."""
+"""RandAugment, AutoAugment and colour jitter, which choose their operations for each image."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac.augment.base import PixelAugmentation
-from keras_vac.augment.operations import OPERATIONS
-from keras_vac.augment.policies import POLICIES
+from keras_vac.augment.operations import OPERATIONS, POLICIES
 from keras_vac.corruptions.strengths import table_for
-from keras_vac.errors import InputError, check_name, check_whole
+from keras_vac.corruptions.sweeps import brightness, contrast, saturation
 
 RANDAUGMENT_OPERATIONS = tuple(name for name in OPERATIONS if name != "invert")
 _RANDAUGMENT_TOP, _AUTOAUGMENT_TOP = 30, 9
@@ -54,3 +54,19 @@ def _run(image: np.ndarray, steps: Iterable[tuple[str, float]], random: np.rando
     for name, strength in steps:
         image = OPERATIONS[name](image, strength if random.random() < 0.5 else -strength)
     return image
+
+
+_ADJUSTMENTS = brightness, contrast, saturation
+
+
+@dataclass(frozen=True)
+class ColorJitter(PixelAugmentation):
+    """Scale each image's brightness, contrast and saturation by factors within 1 ± `strength`, in a random order."""
+
+    strength: float = 0.4
+
+    def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        batch = image[None]
+        for which in random.permutation(len(_ADJUSTMENTS)):
+            batch = _ADJUSTMENTS[which](batch, random.uniform(max(1 - self.strength, 0), 1 + self.strength))
+        return batch[0]

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from keras_vac.classifier import PIXEL_RANGE
-from keras_vac.errors import InputError, check_whole
+from keras_vac._utils.errors import InputError, check_whole
+from keras_vac.images.framing import PIXEL_RANGE
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -32,7 +32,7 @@ class Augmentation:
         """Augment batches of images, `(x, y)`, `(x, y, weight)` or dicts. Every pass over the result draws anew."""
         import tensorflow as tf
 
-        from keras_vac.curriculum.elements import check_dataset, find_images
+        from keras_vac.images.datasets import check_dataset, find_images
 
         check_dataset(dataset)
         check_whole("seed", seed, minimum=0)

@@ -4,8 +4,8 @@ import inspect
 from importlib import import_module, metadata
 from typing import Any
 
-from keras_vac.classifier import PIXEL_RANGE
-from keras_vac.errors import InputError, first_line, suggestion
+from keras_vac._utils.errors import InputError, first_line, suggestion
+from keras_vac.images.framing import PIXEL_RANGE
 
 PREFIX = "keras_cv."
 

@@ -7,16 +7,17 @@ from pathlib import Path
 
 from absl import flags
 
+from keras_vac._utils.errors import InputError, check_name
+from keras_vac._utils.files import check_replaceable, check_writable
 from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import define_skip_flag
 from keras_vac.corruptions import BENCHMARK, VALIDATION
+from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.data.corrupted_copies import is_sheet_file, write_copies, write_sheet
 from keras_vac.data.folder import gather_files
-from keras_vac.errors import InputError, check_name
-from keras_vac.files import check_replaceable, check_writable
-from keras_vac.training.settings import check_setting
+from keras_vac.training.settings import checked_choices
 
-_SEVERITIES = list("12345")
+_SEVERITIES = list(map(str, SEVERITIES))
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -42,9 +43,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         check_name("corruption", name, (*BENCHMARK, *VALIDATION))
     for severity in severities:
         check_name("severity", severity, _SEVERITIES)
-    check_setting("seed", values.seed)
-    if values.image_size is not None:
-        check_setting("image_size", values.image_size)
+    checked_choices({"seed": values.seed, "image_size": values.image_size})
     _check_output(source, output, is_sheet, values.overwrite)
 
     files = gather_files([source], values.skip_bad_files)

@@ -6,8 +6,8 @@ It needs no network.
 
 from absl import flags
 
+from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import no_arguments, required_path
-from keras_vac.cli.startup import start_keras
 
 
 def define_flags(values: flags.FlagValues) -> None:

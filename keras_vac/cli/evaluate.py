@@ -5,9 +5,12 @@ Score models on clean, corrupted and adjusted images, and write a report. MODEL 
 """
 
 import sys
+from pathlib import Path
 
 from absl import flags
 
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import (
     classifiers,
@@ -15,11 +18,10 @@ from keras_vac.cli.shared_flags import (
     define_corruptions_from_flag,
     define_data_flags,
 )
-from keras_vac.cli.startup import start_keras
+from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.data.folder import check_apart
-from keras_vac.errors import InputError
-from keras_vac.evaluation.cells import DEFAULT_SUITES, SUITES, checked_suites
-from keras_vac.report import check_report_folder
+from keras_vac.evaluation import DEFAULT_SUITES
+from keras_vac.report.page import check_report_folder
 
 PAST_A_LIMIT = 1
 # Each gate's flag, and the suite and figure that it reads.
@@ -29,7 +31,9 @@ _GATES = {"max_error": ("clean", "error"), "max_mce": ("corruptions", "mce")}
 def define_flags(values: flags.FlagValues) -> None:
     define_data_flags(values)
     flags.DEFINE_string("output", None, "Name the folder for results.json, results.csv and report.html.", values)
-    flags.DEFINE_list("suites", list(DEFAULT_SUITES), f"Any of {', '.join(SUITES)}.", values)
+    suites = f"clean, corruptions, {', '.join(SWEEPS)}, ecpe, fgsm, pgd; a corruption (fog) or a group (noise)"
+    flags.DEFINE_list("suites", list(DEFAULT_SUITES), f"Any of {suites}; or my_file.py:function.", values)
+    flags.DEFINE_multi_string("field", None, "NAME=FOLDER of labelled real bad pictures. It may be repeated.", values)
     flags.DEFINE_string("split", "test", "test, validation or train.", values)
     flags.DEFINE_integer("seed", 0, "Decides the corruptions' draws, and the images of --limit.", flag_values=values)
     flags.DEFINE_integer("batch_size", None, "Images in each call of a model.", flag_values=values)
@@ -43,33 +47,25 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
     required_path(values, "data")
-    output, suites = required_path(values, "output"), checked_suites(values.suites)
+    output, suites = required_path(values, "output"), ["clean", *values.suites]
     limits = {gate: limit for gate in _GATES if (limit := getattr(values, gate)) is not None}
     for gate, limit in limits.items():
         if not 0 <= limit <= 100:
             raise InputError(f"--{gate} is a percentage from 0 to 100, not {limit:g}.")
         if _GATES[gate][0] not in suites:
             raise InputError(f"--{gate} needs the {_GATES[gate][0]} suite. Add it to --suites.")
+    field = dict(text.split("=", 1) if "=" in text else (Path(text).name, text) for text in values.field or ())
+    if len(field) < len(values.field or ()):
+        raise InputError("Two --field flags have one name. Give each as NAME=FOLDER, with a name of its own.")
     check_report_folder(output)
-    check_apart(output, values.data, may_hold=True)
+    for data in (values.data, *field.values()):
+        check_apart(output, data, may_hold=True)
     start_keras()
     from keras_vac.evaluation.evaluate import evaluate
 
-    options = {
-        name: getattr(values, name)
-        for name in (
-            "limit",
-            "seed",
-            "split",
-            "batch_size",
-            "classes",
-            "corruptions_from",
-            "data_dir",
-            "skip_bad_files",
-            "score_seen",
-        )
-    }
-    results = evaluate(classifiers(values, arguments), values.data, suites, **options)
+    names = "limit seed split batch_size classes corruptions_from data_dir skip_bad_files score_seen".split()  # noqa: SIM905
+    options = {name: getattr(values, name) for name in names}
+    results = evaluate(classifiers(values, arguments), values.data, values.suites, field=field, **options)
     try:
         results.save(output)
     finally:  # Neither a full disk nor a closed pipe may lose the figures.

@@ -5,13 +5,13 @@ Draw the models' Grad-CAM maps side by side, with true and predicted labels. MOD
 
 from absl import flags
 
+from keras_vac._utils.errors import InputError, check_name, check_whole
+from keras_vac._utils.files import check_replaceable
+from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_data_flags
-from keras_vac.cli.startup import start_keras
 from keras_vac.corruptions import BENCHMARK, VALIDATION
 from keras_vac.data.folder import check_apart
-from keras_vac.errors import InputError, check_name, check_whole
-from keras_vac.files import check_replaceable
 
 _ROWS, _MOST_ROWS = 6, 50
 
@@ -43,7 +43,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     if not 1 <= values.limit <= _MOST_ROWS:
         raise InputError(f"--limit is the number of rows, from 1 to {_MOST_ROWS}, not {values.limit}.")
     start_keras(in_batches=False)
-    from keras_vac.evaluation.explain import explain
+    from keras_vac.evaluation.grad_cam import explain
 
     names = "corruption", "severity", "limit", "seed", "data_dir", "skip_bad_files"
     explain(classifiers(values, arguments), values.data, output, **{name: getattr(values, name) for name in names})

@@ -5,10 +5,10 @@ Write a float32 SavedModel for TensorFlow Serving. MODEL is a run folder, a .ker
 
 from absl import flags
 
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import classifiers, define_classifier_flags
-from keras_vac.cli.startup import start_keras
-from keras_vac.errors import InputError
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -12,8 +12,8 @@ from typing import NoReturn
 from absl import flags
 
 import keras_vac
+from keras_vac._utils.errors import InputError, check_name
 from keras_vac.cli.parsing import help_text, parse
-from keras_vac.errors import InputError, check_name
 
 COMMANDS = {
     "demo": "Train with and without the curriculum on bundled images, and compare.",

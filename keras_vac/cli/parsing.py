@@ -7,8 +7,8 @@ from pathlib import Path
 
 from absl import flags
 
-from keras_vac.errors import InputError, first_line, suggestion
-from keras_vac.files import read_lines
+from keras_vac._utils.errors import InputError, first_line, suggestion
+from keras_vac._utils.files import read_lines
 
 
 def parse(values: flags.FlagValues, arguments: list[str]) -> list[str]:

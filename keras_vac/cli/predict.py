@@ -8,11 +8,11 @@ from pathlib import Path
 
 from absl import flags
 
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.files import check_replaceable, csv_text, write_text
+from keras_vac._utils.startup import start_keras
 from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_skip_flag
-from keras_vac.cli.startup import start_keras
 from keras_vac.data.folder import gather_files
-from keras_vac.errors import InputError
-from keras_vac.files import check_replaceable, csv_text, write_text
 
 _FEW = 16
 
@@ -35,8 +35,8 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         )
     files = gather_files(sources, values.skip_bad_files)
     start_keras(in_batches=len(files) >= _FEW)
-    from keras_vac.evaluation.predictions import predict_files
-    from keras_vac.serving.opening import open_model
+    from keras_vac.evaluation.predictor import predict_files
+    from keras_vac.formats.opening import open_model
 
     opened = open_model(classifiers(values, arguments[:1])[0])
     rows = predict_files(opened, files)

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from absl import flags
 
-from keras_vac import report
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.files import check_replaceable, write_text
 from keras_vac.cli.parsing import required_path
-from keras_vac.errors import InputError
-from keras_vac.files import check_replaceable, write_text
-from keras_vac.report.storage import is_report
+from keras_vac.report.page import check_report_folder, html_report, is_report, save_plots, write_report
+from keras_vac.report.text import text_table
+from keras_vac.results.comparison import read_results
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -21,7 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> None:
     sources = [Path(path).expanduser() for path in arguments]
-    results = report.read_results(sources)
+    results = read_results(sources)
     homes = [path if path.is_dir() else path.parent for path in sources]
     output = homes[0] if len(homes) == 1 and not values.output else required_path(values, "output")
     page = output if output.suffix == ".html" else output / "report.html"
@@ -29,15 +30,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         raise InputError(f"The joined results would replace those in {output}. Choose another --output.")
     neighbour = output / "results.json"
     if page != output and output.resolve() == homes[0].resolve() and neighbour.exists():
-        report.check_report_folder(output)
-        if report.read_results(neighbour) != results:
+        check_report_folder(output)
+        if read_results(neighbour) != results:
             raise InputError(f"{sources[0]} would replace the other results in {neighbour}. Choose another --output.")
-    check_replaceable(page, is_report) if page == output else report.check_report_folder(output)
+    check_replaceable(page, is_report) if page == output else check_report_folder(output)
 
     if values.plots:
-        report.save_plots(results, page.parent, values.plots)
+        save_plots(results, page.parent, values.plots)
     if page == output:
-        write_text(page, report.html_report(results))
+        write_text(page, html_report(results))
     else:
-        report.write_report(results, output)
-    print(f"{report.text_table(results)}\nReport: {page}")
+        write_report(results, output)
+    print(f"{text_table(results)}\nReport: {page}")

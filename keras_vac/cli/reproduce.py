@@ -7,14 +7,12 @@ are skipped, so the same command resumes. Training flags apply to every row.
 
 from absl import flags
 
+from keras_vac._utils.errors import InputError, check_name, check_whole
+from keras_vac._utils.files import check_writable
+from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import required_path
-from keras_vac.cli.setting_flags import chosen_settings, define_setting_flags
-from keras_vac.cli.shared_flags import define_corruptions_from_flag
-from keras_vac.cli.startup import start_keras
-from keras_vac.errors import InputError, check_name, check_whole
-from keras_vac.experiments.plan import plan
-from keras_vac.experiments.tables import TABLES
-from keras_vac.files import check_writable
+from keras_vac.cli.shared_flags import chosen_settings, define_corruptions_from_flag, define_setting_flags
+from keras_vac.experiments.tables import TABLES, plan
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -1,23 +1,37 @@
 """Flags that several commands take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from absl import flags
 
-from keras_vac.classifier import PIXEL_RANGE, Classifier
-from keras_vac.errors import InputError, check_name
-from keras_vac.files import read_class_names
-from keras_vac.runs import RunFolder
-from keras_vac.serving.layout import DESCRIPTION, newest_version
+from keras_vac._utils.errors import InputError, check_name
+from keras_vac._utils.files import read_class_names
+from keras_vac.formats.classifier import Classifier
+from keras_vac.formats.folders import DESCRIPTION, RunFolder, newest_version
+from keras_vac.images.framing import PIXEL_RANGE
+from keras_vac.training.recipes import RECIPES
+from keras_vac.training.settings import FIELDS, checked_choices, kind_of
 
 
-def define_data_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("data", None, "Give sample, a TFDS name, an .npz file or a folder of images.", values)
+def define_data_flags(values: flags.FlagValues, settings: Iterable[str] = ("data", "limit")) -> None:
+    by_kind = {str: flags.DEFINE_string, int: flags.DEFINE_integer, float: flags.DEFINE_float, bool: flags.DEFINE_bool}
+    for name in settings:
+        kind, is_list = kind_of(name)
+        explanation = FIELDS[name].metadata["help"].replace("{recipes}", ", ".join(RECIPES))
+        cast(Any, flags.DEFINE_list if is_list else by_kind[kind])(name, None, explanation, flag_values=values)
     flags.DEFINE_string("data_dir", None, "Where TFDS keeps its data sets.", values)
-    flags.DEFINE_integer("limit", None, "Use a seeded, class-balanced subset of each split.", flag_values=values)
     define_skip_flag(values)
+
+
+def define_setting_flags(values: flags.FlagValues) -> None:
+    define_data_flags(values, FIELDS)
+
+
+def chosen_settings(values: flags.FlagValues) -> dict[str, Any]:
+    """Only those that the user gave, so that the recipe decides the rest."""
+    return checked_choices({name: getattr(values, name) for name in FIELDS})
 
 
 def define_skip_flag(values: flags.FlagValues) -> None:

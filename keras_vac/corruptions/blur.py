@@ -7,8 +7,7 @@ import cv2
 import numpy as np
 
 from keras_vac.corruptions.draws import Draws, below
-from keras_vac.corruptions.filters import gaussian, streak, zoom
-from keras_vac.corruptions.pixels import each, truncate
+from keras_vac.corruptions.filters import each, gaussian, streak, truncate, zoom
 from keras_vac.corruptions.strengths import Strengths
 
 

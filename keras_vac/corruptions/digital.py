@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image
 
 from keras_vac.corruptions.draws import Draws
-from keras_vac.corruptions.filters import gaussian
-from keras_vac.corruptions.pixels import each, from_hsv, to_hsv, truncate
+from keras_vac.corruptions.filters import each, from_hsv, gaussian, to_hsv, truncate
 from keras_vac.corruptions.strengths import Strengths
 
 

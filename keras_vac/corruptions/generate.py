@@ -1,46 +1,35 @@
-"""Check a request for corrupted images, and work through it in chunks."""
+"""Corrupting images: the benchmark's corruptions in chunks, users' own, and the table of those that have a name."""
 
+import itertools
+import runpy
+import sys
+import zlib
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from keras_vac._utils.errors import InputError, check_name, check_whole, first_line
+from keras_vac._utils.progress import in_order
 from keras_vac.corruptions import blur, digital, noise, weather
 from keras_vac.corruptions.draws import Draws
-from keras_vac.corruptions.pixels import to_grey, to_rgb
-from keras_vac.corruptions.strengths import TABLES, Strengths, table_for
-from keras_vac.errors import InputError, check_name, check_whole
-from keras_vac.threads import in_order
+from keras_vac.corruptions.filters import to_grey, to_rgb
+from keras_vac.corruptions.strengths import BENCHMARK, SEVERITIES, TABLES, VALIDATION, Strengths, table_for
 
 # A corruption yields a uint8 batch for each of the strengths, so that it can do the work they share once.
-Corruption = Callable[[np.ndarray, Strengths, Draws], Iterator[np.ndarray]]
+_Generator = Callable[[np.ndarray, Strengths, Draws], Iterator[np.ndarray]]
 
-_CORRUPTIONS: dict[str, Corruption] = {
-    "gaussian_noise": noise.gaussian_noise,
-    "shot_noise": noise.shot_noise,
-    "impulse_noise": noise.impulse_noise,
-    "defocus_blur": blur.defocus_blur,
-    "glass_blur": blur.glass_blur,
-    "motion_blur": blur.motion_blur,
-    "zoom_blur": blur.zoom_blur,
-    "snow": weather.snow,
-    "frost": weather.frost,
-    "fog": weather.fog,
-    "brightness": weather.brightness,
-    "contrast": digital.contrast,
-    "elastic_transform": digital.elastic_transform,
-    "pixelate": digital.pixelate,
-    "jpeg_compression": digital.jpeg_compression,
-    "speckle_noise": noise.speckle_noise,
-    "gaussian_blur": blur.gaussian_blur,
-    "spatter": weather.spatter,
-    "saturate": digital.saturate,
+_CORRUPTIONS: dict[str, _Generator] = {
+    name: next(vars(module)[name] for module in (noise, blur, weather, digital) if name in vars(module))
+    for name in (*BENCHMARK, *VALIDATION)
 }
 # The others treat all channels alike, so a grey image need not be turned into RGB for them.
 _NEED_RGB = ("snow", "frost", "brightness", "spatter", "saturate")
-_SEVERITIES = (1, 2, 3, 4, 5)
 # A chunk's float32 copies stay in the processor's cache.
 _CHUNK_PIXELS = 2**15
 
@@ -58,7 +47,7 @@ def corrupt(images: ArrayLike, name: str, severity: int = 3, seed: int = 0, tabl
     Returns:
         A new uint8 array of the same shape.
     """
-    if isinstance(severity, bool) or not isinstance(severity, Integral) or severity not in _SEVERITIES:
+    if isinstance(severity, bool) or not isinstance(severity, Integral) or severity not in SEVERITIES:
         raise InputError(f"severity must be a whole number from 1 to 5, not {severity!r}.")
     array = _as_uint8(images)
     (corrupted,) = _generate(_as_batch(array), name, [severity], seed, table, start=0, on_all_cores=True)
@@ -75,7 +64,7 @@ def corrupt_severities(
     """
     check_whole("start", start, minimum=0)
     array = _as_uint8(images)
-    results = _generate(_as_batch(array), name, _SEVERITIES, seed, table, int(start), on_all_cores=False)
+    results = _generate(_as_batch(array), name, SEVERITIES, seed, table, int(start), on_all_cores=False)
     return (result.reshape(array.shape) for result in results)
 
 
@@ -151,3 +140,73 @@ def _as_batch(images: np.ndarray) -> np.ndarray:
         cure = " They seem to be channels first: use images.transpose(0, 2, 3, 1)." if height in (1, 3) else ""
         raise InputError(f"Images of shape {shape} must have 1 or 3 channels, on the last axis.{cure}")
     return batch
+
+
+@dataclass(frozen=True)
+class Corruption:
+    """Damage of your own, to score a model under.
+
+        night = Corruption("night", lambda images, severity, random: images // (severity + 1))
+
+    Args:
+        name: Its name in the results.
+        function: From a uint8 batch (N, height, width, channels), a severity from 1 to 5 and a NumPy `Generator`, to a
+            uint8 batch of the same shape. It may be called from several threads at once.
+    """
+
+    name: str
+    function: Callable[[np.ndarray, int, np.random.Generator], np.ndarray]
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name and callable(self.function)):
+            raise InputError("Give a Corruption a name, and then a function of (images, severity, random).")
+
+    def __call__(self, images: np.ndarray, severity: int, random: np.random.Generator) -> np.ndarray:
+        try:
+            result = self.function(images.copy(), severity, random)
+        except Exception as error:  # The user's own code runs here.
+            raise InputError(
+                f"The corruption {self.name} raised {type(error).__name__}: {first_line(error)}. "
+                "It is called with (images, severity, random), and the images are a uint8 batch."
+            ) from error
+        return checked_like(images.shape, result, f"The corruption {self.name}")
+
+    def at(self, severity: int, images: np.ndarray, seed: int, start: int = 0) -> np.ndarray:
+        """Images from number `start` on. Each is drawn alone, so that its pixels do not depend on its batch."""
+        randoms = (np.random.default_rng([seed, zlib.crc32(self.name.encode()), n]) for n in itertools.count(start))
+        return np.concatenate([self(image[None], severity, next(randoms)) for image in images])
+
+
+def checked_like(shape: tuple[int, ...], result: Any, maker: str) -> np.ndarray:
+    array = np.asarray(result) if hasattr(result, "shape") else None
+    if array is None or array.dtype != np.uint8 or array.shape != shape:
+        found = type(result).__name__ if array is None else f"{array.dtype} of shape {array.shape}"
+        raise InputError(
+            f"{maker} returned {found}. Return uint8 of shape {shape}: clip to 0-255, then astype('uint8')."
+        )
+    return array
+
+
+def _benchmarks(name: str, images: np.ndarray, severity: int, random: np.random.Generator) -> np.ndarray:
+    return corrupt(images, name, severity, int(random.integers(2**31)))
+
+
+CORRUPTIONS = {name: Corruption(name, partial(_benchmarks, name)) for name in (*BENCHMARK, *VALIDATION)}
+
+
+def from_users_file(reference: str) -> Any:
+    """What `my_file.py:name` stands for. A plain function becomes a `Corruption` of that name."""
+    file, _, name = reference.rpartition(":")
+    path = Path(file).expanduser().resolve()
+    if not path.is_file():
+        raise InputError(f"There is no file {file}. Give my_file.py:function, with the path as seen from here.")
+    sys.path.insert(0, str(path.parent))  # As for a script, so that it can import its neighbours.
+    try:
+        names = runpy.run_path(str(path))
+    except Exception as error:  # The user's own code runs here.
+        raise InputError(f"Running {file} raised {type(error).__name__}: {first_line(error)}. Correct it.") from error
+    finally:
+        sys.path.remove(str(path.parent))
+    check_name(f"name in {file}:", name, [key for key in names if key == name or not key.startswith("_")])
+    found = names[name]
+    return Corruption(name, found) if callable(found) and not isinstance(found, Corruption | type) else found

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from keras_vac.corruptions.draws import LEVELS, Draws
-from keras_vac.corruptions.pixels import truncate
+from keras_vac.corruptions.filters import truncate
 from keras_vac.corruptions.strengths import Strengths
 
 # Few enough that a table of shot noise, 1 MB, stays in the processor's cache.

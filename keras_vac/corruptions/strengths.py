@@ -6,6 +6,7 @@ from typing import Any
 # One entry for each severity wanted: a number or a tuple, which the corruption's own function unpacks.
 Strengths = Sequence[Any]
 
+SEVERITIES = (1, 2, 3, 4, 5)
 GROUPS: dict[str, tuple[str, ...]] = {
     "noise": ("gaussian_noise", "shot_noise", "impulse_noise"),
     "blur": ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur"),

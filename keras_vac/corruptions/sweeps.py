@@ -10,9 +10,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from keras_vac.corruptions.filters import gaussian
-from keras_vac.corruptions.pixels import each, from_hsv, like, to_grey, to_hsv
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
+from keras_vac.corruptions.filters import each, from_hsv, gaussian, like, to_grey, to_hsv
 
 # The paper's window of 224 px has 16 px of room on every side.
 _WINDOW, _ROOM = 224, 16
@@ -125,12 +124,12 @@ def _moved_window(images: np.ndarray, shift: float, size: tuple[int, int]) -> np
 
 
 SWEEPS: dict[str, Sweep] = {
-    "translation": Sweep((-16, -8, 0, 8, 16), 0, "Shift on both axes (px in 224)", False, None),
-    "rotation": Sweep((-45, -30, -20, -10, 0, 10, 20, 30, 45), 0, "Rotation (degrees anticlockwise)", False, _rotate),
-    "brightness": Sweep((0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 5), 1, "Brightness (factor)", True, brightness),
     "contrast": Sweep((0.1, 0.2, 0.3, 0.5, 1, 2, 3, 4, 8), 1, "Contrast (factor)", True, contrast),
+    "brightness": Sweep((0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 5), 1, "Brightness (factor)", True, brightness),
     "blur": Sweep((0, 1, 1.5, 2, 3, 4, 6), 0, "Blur σ (% of the shorter side)", False, _blur),
     "gamma": Sweep((0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5), 1, "Gamma (exponent)", True, _gamma),
     "saturation": Sweep((0, 0.25, 0.5, 1, 1.5, 2, 3, 5), 1, "Saturation (factor)", False, saturation),
     "hue": Sweep((-0.375, -0.25, -0.125, 0, 0.125, 0.25, 0.375, 0.5), 0, "Hue shift (turns)", False, hue),
+    "rotation": Sweep((-45, -30, -20, -10, 0, 10, 20, 30, 45), 0, "Rotation (degrees anticlockwise)", False, _rotate),
+    "translation": Sweep((-16, -8, 0, 8, 16), 0, "Shift on both axes (px in 224)", False, None),
 }

@@ -10,8 +10,7 @@ import numpy as np
 from PIL import Image
 
 from keras_vac.corruptions.draws import Draws, below
-from keras_vac.corruptions.filters import gaussian, streak, zoom
-from keras_vac.corruptions.pixels import from_hsv, like, to_hsv, to_rgb, truncate
+from keras_vac.corruptions.filters import from_hsv, gaussian, like, streak, to_hsv, to_rgb, truncate, zoom
 from keras_vac.corruptions.strengths import Strengths
 
 _FROST_FILES = ("frost1.png", "frost2.png", "frost3.png", "frost4.jpg", "frost5.jpg")

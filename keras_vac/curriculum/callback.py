@@ -1,6 +1,5 @@
 """`BlurCurriculum`: the callback that ties a schedule to a dataset's blur, or to a model's."""
 
-import gc
 import math
 import warnings
 import weakref
@@ -8,18 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 
-from keras_vac.curriculum.blur_layer import CurriculumBlur
-from keras_vac.curriculum.draws import Cursor, Draws
-from keras_vac.curriculum.in_model import WRAP_USAGE, LayerSteering, behind, blur_layers, insisting_on
-from keras_vac.curriculum.passes import USAGE, Passes
-from keras_vac.curriculum.running_fit import calling_fit, running_fits
+from keras_vac._utils.errors import InputError, check_whole
+from keras_vac.curriculum.dataset import BlurMap, DatasetSteering
+from keras_vac.curriculum.diagnosis import USAGE, WRAP_USAGE, check_among_callbacks, check_fit
+from keras_vac.curriculum.draws import Cursor, SigmaDraws
+from keras_vac.curriculum.layer import CurriculumBlur, LayerSteering, WrappedModel, blur_layers, preceded_by
 from keras_vac.curriculum.schedule import Mix, Schedule, first_sharp_epoch, halvings
-from keras_vac.errors import InputError, check_whole
 
 if TYPE_CHECKING:
     import tensorflow as tf
-
-    from keras_vac.curriculum.pipeline import BlurMap
 
 
 class BlurCurriculum(keras.callbacks.Callback):
@@ -43,6 +39,8 @@ class BlurCurriculum(keras.callbacks.Callback):
         mixes: For each finished epoch of the latest `fit`, the share of images that drew each sigma.
     """
 
+    steers_blur = True
+
     def __init__(
         self,
         sigma_max: float | None = None,
@@ -64,7 +62,7 @@ class BlurCurriculum(keras.callbacks.Callback):
         self._sigma_max = sigma_max
         self._seed, self._per_batch = int(seed), per_batch
         self._maps: weakref.WeakSet[BlurMap] = weakref.WeakSet()
-        self._run: Passes | LayerSteering | None = None
+        self._run: DatasetSteering | LayerSteering | None = None
         self._has_run = False
         self._length = self._earlier_length = 0
 
@@ -77,8 +75,6 @@ class BlurCurriculum(keras.callbacks.Callback):
             dataset: Images, `(x, y)`, `(x, y, weight)` or dicts, single or batched, with channels last.
             image_key: Which entry of a dict to blur, if it is not "image", "images" or the only one shaped like them.
         """
-        from keras_vac.curriculum.pipeline import BlurMap  # The callback itself needs no TensorFlow.
-
         blur_map = BlurMap(dataset, image_key, self._open_pass)
         if self._per_batch and not blur_map.batched:
             raise InputError("per_batch needs batches, and these are single images. Batch before apply.")
@@ -92,11 +88,10 @@ class BlurCurriculum(keras.callbacks.Callback):
         """
         if blur_layers(model):
             raise InputError("This model is wrapped already, and would blur twice. Wrap the plain one.")
-        return insisting_on(BlurCurriculum, behind(CurriculumBlur(self._per_batch), model))
+        return preceded_by(CurriculumBlur(self._per_batch), model, WrappedModel)
 
     def on_train_begin(self, logs: Any = None) -> None:
         self._run = None
-        gc.collect()  # Dropped datasets and iterators sit in reference cycles, and must take no part in this run.
         layers = blur_layers(self.model)
         if not self._maps and not layers:
             raise InputError(
@@ -112,17 +107,13 @@ class BlurCurriculum(keras.callbacks.Callback):
         for epoch in range(epochs):  # A faulty schedule function should fail now, not hours in.
             self.schedule.probabilities(epoch)
 
-        if fit := calling_fit():
-            # Loggers see `blur_sigma` only if they are called after this callback.
-            callbacks = fit.callback_list()
-            if self in callbacks:
-                callbacks.insert(0, callbacks.pop(callbacks.index(self)))
-        draws = Draws(self.schedule, self._seed, _worker_index(self.model), self._per_batch)
-        steps_per_call = getattr(self.model, "steps_per_execution", 1) if fit else 1
+        maps = [] if layers else list(self._maps)
+        check_fit(self, maps)
+        draws = SigmaDraws(self.schedule, self._seed, _worker_index(self.model), self._per_batch)
         if layers:
             self._run = LayerSteering(draws, layers[0], epochs, self.params.get("steps"))
         else:
-            self._run = Passes(draws, list(self._maps), fit, epochs, self.params.get("steps"), steps_per_call)
+            self._run = DatasetSteering(draws, maps, self.params, getattr(self.model, "steps_per_execution", 1))
         self._has_run = True
         self.mixes = {}
 
@@ -137,16 +128,16 @@ class BlurCurriculum(keras.callbacks.Callback):
             )
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
-        if isinstance(self._run, Passes):
+        if isinstance(self._run, DatasetSteering):
             self._run.begin_step(batch)
 
     def on_test_begin(self, logs: Any = None) -> None:
-        if isinstance(self._run, Passes):
-            self._run.validating = True
+        if isinstance(self._run, DatasetSteering):
+            self._run.validate(True)
 
     def on_test_end(self, logs: Any = None) -> None:
-        if isinstance(self._run, Passes):
-            self._run.validating = False
+        if isinstance(self._run, DatasetSteering):
+            self._run.validate(False)
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any] | None = None) -> None:
         mix = self.mixes[epoch] = self._running().end_epoch()
@@ -165,28 +156,24 @@ class BlurCurriculum(keras.callbacks.Callback):
                 stacklevel=2,
             )
 
-    def _running(self) -> Passes | LayerSteering:
+    def _running(self) -> DatasetSteering | LayerSteering:
         if self._run is None:
             raise InputError("The curriculum has not started. In your own loop, call on_train_begin first.")
         return self._run
 
-    def _open_pass(self, blur_map: "BlurMap") -> Cursor | None:
-        if isinstance(run := self._run, Passes):
+    def _open_pass(self, blur_map: BlurMap) -> Cursor | None:
+        if isinstance(run := self._run, DatasetSteering):
             return run.cursor_for(blur_map)
         if run:
             raise InputError("Both apply and wrap are in use, so images would be blurred twice. Keep one of them.")
-        # Some backends look at a batch before they call any callback, so reading alone is no mistake.
-        fits = running_fits()
-        if fits and not any(self in fit.callback_list() for fit in fits):
-            raise InputError(f"The curriculum is missing from callbacks=, so its blur would never lift. Use {USAGE}.")
-        if not fits and not self._has_run:
+        if not check_among_callbacks(self) and not self._has_run:
             warnings.warn(
                 "The dataset is being read outside fit, so it shows the curriculum's first blur level. "
                 f"To train with it, pass the curriculum in callbacks=: {USAGE}.",
                 stacklevel=1,
             )
         schedule = self.schedule or Schedule([(1, self._sigma_max or 2)])
-        return Cursor(Draws(schedule, self._seed), first_epoch=0, epoch_length=None, spans_epochs=False, last_epoch=0)
+        return Cursor(SigmaDraws(schedule, self._seed), first_epoch=0, last_epoch=0)
 
 
 def _worker_index(model: keras.Model | None) -> int:

@@ -12,7 +12,7 @@ _PURPOSE = int.from_bytes(b"blur")
 
 
 @dataclass
-class Draws:
+class SigmaDraws:
     """The draws of one run, with a tally of them for each epoch."""
 
     schedule: Schedule
@@ -47,25 +47,36 @@ def _pick(mix: Mix, chances: np.ndarray) -> np.ndarray:
     return np.array(list(mix), np.float64)[np.searchsorted(thresholds, chances, side="right")]
 
 
-@dataclass
+@dataclass(eq=False)
 class Cursor:
-    """Where an iterator is in the run.
+    """Where a reader is in the run.
 
     Prefetching reads ahead of the model, so an element's epoch comes from counting elements, never from asking the
     callback which epoch is under way.
+
+    Attributes:
+        stride: The elements after which the next epoch begins. With None, all belong to `first_epoch`.
+        passes: How many have opened.
+        had_surplus: Whether this epoch began after a pass had ended, with some of it not trained on.
+        surpluses: How many passes opened in the first step of such an epoch.
     """
 
-    draws: Draws
+    draws: SigmaDraws
     first_epoch: int
-    epoch_length: int | None
-    spans_epochs: bool
     last_epoch: int
+    epoch_length: int | None = None
+    stride: int | None = None
     position: int = 0
+    passes: int = 0
+    had_surplus: bool = False
+    surpluses: int = 0
+
+    def ahead_of(self, epoch: int) -> int:
+        """How many elements it has read since that epoch's first."""
+        return self.position - (epoch - self.first_epoch) * (self.stride or 0)
 
     def next_sigmas(self, count: int) -> np.ndarray:
-        epochs_passed, position = 0, self.position
-        if self.spans_epochs and self.epoch_length:
-            epochs_passed, position = divmod(position, self.epoch_length)
+        epochs_passed, position = divmod(self.position, self.stride) if self.stride else (0, self.position)
         self.position += 1
         if self.first_epoch + epochs_passed > self.last_epoch:  # Prefetched, and never trained on.
             return np.zeros(count)

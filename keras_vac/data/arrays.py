@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_vac.classifier import checked_class_names
-from keras_vac.data.split import Split
-from keras_vac.errors import InputError, first_line
-from keras_vac.progress import console
+from keras_vac._utils.errors import InputError, first_line
+from keras_vac._utils.progress import console
+from keras_vac.data.split import Split, checked_class_names
 
 MAX_CLASSES = 100_000
 # Floats whose brightest pixel is above 1 but under this could be standardised, or just dark.

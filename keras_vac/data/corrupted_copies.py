@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.files import replacing
+from keras_vac._utils.progress import progress
 from keras_vac.corruptions import corrupt_severities
 from keras_vac.corruptions.strengths import table_for
 from keras_vac.data.folder import ImageFiles
-from keras_vac.errors import InputError
-from keras_vac.files import replacing
 from keras_vac.images.framing import Framing
-from keras_vac.progress import progress
 
 # The corruptions work in floats, at five severities at once. A camera's full picture would take gigabytes.
 MAX_SIDE = 2048

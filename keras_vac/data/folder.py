@@ -9,11 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from keras_vac.classifier import checked_class_names
-from keras_vac.data.split import Split, digest, pixel_digest
-from keras_vac.errors import InputError, suggestion
+from keras_vac._utils.errors import InputError, suggestion
+from keras_vac._utils.progress import console, progress
+from keras_vac.data.split import Split, checked_class_names, digest, pixel_digest
 from keras_vac.images.decode import decode
-from keras_vac.progress import console, progress
 
 _SPLIT_FOLDERS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -101,6 +100,13 @@ def read_folder(root: Path, wanted: Collection[str]) -> dict[str, Split]:
     reference = homes.get("train") or homes.get("all") or homes["test"]
     classes = [(name, folder.resolve()) for home in homes.values() for name, folder in class_folders(home).items()]
     return {split: _read_split(home, reference, classes) for split, home in homes.items() if split in (*wanted, "all")}
+
+
+def holds_data_sets(root: Path, class_names: Collection[str]) -> bool:
+    """Whether the subfolders are neither classes nor splits, but each a folder of classes."""
+    folders = class_folders(root)
+    named = any(name in class_names or name.lower() in _SPLIT_FOLDERS for name in folders)
+    return bool(folders) and not named and all(map(class_folders, folders.values()))
 
 
 def check_apart(output: Path, data: str, may_hold: bool = False) -> None:

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from keras_vac._utils.errors import InputError, first_line
+from keras_vac._utils.progress import progress
 from keras_vac.corruptions import BENCHMARK
+from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.data.arrays import class_numbers
 from keras_vac.data.folder import ImageFiles, class_folders, is_picture_name
 from keras_vac.data.split import Split
-from keras_vac.errors import InputError, first_line
-from keras_vac.progress import progress
 
-SEVERITIES = range(1, 6)
 TFDS_NAME = "cifar10_corrupted"
 TFDS_SPELLINGS = {"glass_blur": "frosted_glass_blur", "elastic_transform": "elastic"}
 _NO_PARTIAL_MCE = "mCE is the mean of all 15 corruptions at 5 severities, so complete the set or download it again."

@@ -1,13 +1,17 @@
-"""Labelled pictures with random access, and seeded ways to divide them."""
+"""Labelled pictures with random access, seeded ways to divide them, and the record of those that a model has seen."""
 
 import hashlib
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.files import read_lines
 from keras_vac.images.framing import Size
 
 
@@ -33,13 +37,14 @@ class Pictures(Protocol):
 class Split:
     """Some of a source's pictures: the i-th is `pictures[rows[i]]`, of class `labels[i]`.
 
-    `class_names` is None for data that only number their classes.
+    `class_names` is None for data that only number their classes. `whole` is what a sample was taken from.
     """
 
     pictures: Pictures
     rows: np.ndarray
     labels: np.ndarray
     class_names: tuple[str, ...] | None
+    whole: "Split | None" = None
 
     @classmethod
     def of(cls, pictures: Pictures, labels: np.ndarray, class_names: tuple[str, ...] | None) -> "Split":
@@ -110,3 +115,54 @@ class Split:
         places = np.empty(len(self), int)
         places[order] = np.arange(len(self)) - np.searchsorted(self.labels[order], self.labels[order])
         return places
+
+
+def checked_class_names(names: Sequence[Any]) -> tuple[str, ...]:
+    """Names as distinct strings. Accents are composed, since macOS spells file names with separate ones."""
+    if isinstance(names, str):
+        raise InputError(f"class_names must be a list of names, not the one string {names!r}.")
+    texts = (name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names)
+    composed = tuple(unicodedata.normalize("NFC", text) for text in texts)
+    if repeated := [name for name, count in Counter(composed).items() if count > 1]:
+        raise InputError(f"The class name {repeated[0]!r} stands twice. Give each class a name of its own.")
+    return composed
+
+
+SEEN_FILE = "seen_files.txt"
+_VALIDATION = "validation"
+
+
+@dataclass(frozen=True)
+class Seen:
+    """Digests of files' bytes, which cost no decoding, and of pixels, which outlast a change of tags or of layout."""
+
+    train: frozenset[str] = frozenset()
+    validation: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, train: Split, validation: Split | None = None) -> "Seen":
+        return cls(*(frozenset((*one.digests(), *one.pixel_digests()) if one else ()) for one in (train, validation)))
+
+    @classmethod
+    def read(cls, file: Path, training_images: int | None = None) -> "Seen":
+        """A file with no heading has one line for each image, of which the first `training_images` were trained on."""
+        lines = read_lines(file) if file.exists() else []
+        end = lines.index(_VALIDATION) if _VALIDATION in lines else training_images or len(lines)
+        return cls(frozenset(lines[:end]), frozenset(lines[end:]) - {_VALIDATION})
+
+    @classmethod
+    def union(cls, records: Iterable["Seen"]) -> "Seen":
+        records = list(records)
+        train, validation = [one.train for one in records], [one.validation for one in records]
+        return cls(frozenset().union(*train), frozenset().union(*validation))
+
+    def __bool__(self) -> bool:
+        return bool(self.train)
+
+    def text(self) -> str:
+        return "".join(f"{line}\n" for line in (*sorted(self.train), _VALIDATION, *sorted(self.validation)))
+
+    def among(self, digests: Iterable[str], split: str = "test") -> np.ndarray:
+        """Which of the images may not be scored as that split."""
+        barred = {"train": (), "validation": self.train, "test": self.train | self.validation}[split]
+        return np.array([digest in barred for digest in digests], bool)

@@ -10,12 +10,12 @@ from urllib.request import Request, urlopen
 import numpy as np
 import tensorflow_datasets as tfds
 
+from keras_vac._utils.errors import InputError, first_line, suggestion
+from keras_vac._utils.progress import progress
 from keras_vac.data.arrays import class_numbers
 from keras_vac.data.split import Split
-from keras_vac.data.spool import EncodedSpool
-from keras_vac.errors import InputError, first_line, suggestion
+from keras_vac.data.streams import EncodedSpool
 from keras_vac.images.decode import decode
-from keras_vac.progress import progress
 
 _PATIENCE_SECONDS = 30
 _AS_A_FOLDER = "If you have the images, give --data=FOLDER, with a subfolder for each class in train/ and test/."

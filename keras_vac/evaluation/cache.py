@@ -16,7 +16,7 @@ import numpy as np
 import PIL
 
 from keras_vac import corruptions
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
 
 _DEFAULT_GIGABYTES = "4"
 _SUFFIX = ".pixels"

@@ -1,8 +1,8 @@
 """Grad-CAM (Selvaraju et al., 2017): where in an image the evidence for a class lies."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -10,14 +10,18 @@ import numpy as np
 from keras import ops
 from numpy.typing import ArrayLike
 
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.gradients import inner_gradient, require_gradients
+from keras_vac.corruptions import corrupt
 from keras_vac.data.arrays import class_numbers, from_arrays
-from keras_vac.errors import InputError
-from keras_vac.evaluation.gradients import inner_gradient, require_gradients
-from keras_vac.evaluation.predictor import Predictor
+from keras_vac.evaluation.names import by_name, match_classes
+from keras_vac.evaluation.predictor import Predictor, predictor_for
+from keras_vac.evaluation.selection import Selection
+from keras_vac.formats.base import as_logits
+from keras_vac.formats.opening import OpenModel, open_model
 from keras_vac.layers import EncoderBlock, SwinBlock
-from keras_vac.models.anatomy import all_layers, patch_embedding
-from keras_vac.scores import as_logits
-from keras_vac.serving.opening import OpenModel, open_model
+from keras_vac.models.inspection import all_layers, patch_embedding, watching
+from keras_vac.report.figures import Explanation, save_explanations
 
 _BATCH = 16
 
@@ -48,10 +52,10 @@ def grad_cam(model: Any, images: ArrayLike, classes: ArrayLike | None = None) ->
 def open_for_grad_cam(model: Any) -> OpenModel:
     require_gradients("Grad-CAM", ("tensorflow",))
     opened = open_model(model, prefer_keras=True)
-    if opened.kind != "keras":
+    if not opened.model.keras_model:
         raise InputError("Grad-CAM looks inside the model, so it needs the Keras one: a run folder or a .keras file.")
-    if opened.family == "transformer" and not any(
-        isinstance(layer, EncoderBlock) for layer in all_layers(opened.model)
+    if opened.model.family == "transformer" and not any(
+        isinstance(layer, EncoderBlock) for layer in all_layers(opened.model.keras_model)
     ):
         raise InputError("Grad-CAM cannot tell where this transformer's tokens lie. Build it from keras_vac.layers.")
     return opened
@@ -63,16 +67,15 @@ def maps_of(predictor: Predictor, images: np.ndarray, classes: np.ndarray) -> np
 
 
 def _maps(predictor: Predictor, images: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    model = predictor.opened.model
+    model = predictor.opened.model.keras_model
 
     def score_and_features(batch: Any) -> tuple[Any, Any]:
         with _recording(model) as candidates:
             logits = as_logits(predictor.opened.trace(batch), predictor.outputs, ops)
         if not candidates:
             raise InputError(f"{model.name} has no feature map for Grad-CAM. Give a CNN or a vision transformer.")
-        if (
-            logits.shape[1] == 2
-        ):  # A one-unit head's first logit is a constant, so two classes are set against each other.
+        # A one-unit head's first logit is a constant, so two classes are set against each other.
+        if logits.shape[1] == 2:
             logits = logits - logits[:, ::-1]
         return ops.take_along_axis(logits, classes[:, None], axis=1), candidates[-1]
 
@@ -88,25 +91,46 @@ def _maps(predictor: Predictor, images: np.ndarray, classes: np.ndarray) -> np.n
 
 @contextmanager
 def _recording(model: keras.Model) -> Iterator[list[Any]]:
-    """Collect, in order, the feature maps of a forward pass, or the tokens that enter each of a ViT's blocks.
-
-    Calls are intercepted, because `keras.Model(inputs, layer.output)` cannot reach into a nested or subclassed model.
-    """
+    """Collect, in order, the feature maps of a forward pass, or the tokens that enter each of a ViT's blocks."""
     layers, found = all_layers(model), []
     blocks = [layer for layer in layers if isinstance(layer, EncoderBlock) and not isinstance(layer, SwinBlock)]
     watched: list[Any] = blocks or [layer for layer in layers if not isinstance(layer, keras.Model)]
 
-    def record(layer: keras.Layer, inputs: Any, *arguments: Any, **options: Any) -> Any:
-        outputs = type(layer).call(layer, inputs, *arguments, **options)
+    def record(layer: keras.Layer, inputs: Any, proceed: Callable[[], Any]) -> Any:
+        outputs = proceed()
         shape: tuple[int, ...] = getattr(outputs, "shape", ())
         if blocks or (len(shape) == 4 and shape[1] * shape[2] > 1):
             found.append(inputs if blocks else outputs)
         return outputs
 
-    try:
-        for layer in watched:
-            vars(layer)["call"] = partial(record, layer)
+    with watching(watched, record):
         yield found
-    finally:
-        for layer in watched:
-            vars(layer).pop("call", None)
+
+
+def explain(
+    models: Any,
+    data: str,
+    output: Path,
+    *,
+    corruption: str | None,
+    severity: int,
+    limit: int,
+    seed: int,
+    data_dir: str | None,
+    skip_bad_files: bool,
+) -> None:
+    """Draw a seeded, class-balanced sample of test images, each with every model's map for the class it predicts."""
+    opened = {name: open_for_grad_cam(model) for name, model in by_name(models).items()}
+    selection = Selection(limit=limit, seed=seed, data_dir=data_dir, skip_bad_files=skip_bad_files)
+    images = selection.images(data, list(opened.values()))
+    explanations = {}
+    for name, model in opened.items():
+        predictor = predictor_for(model, images)
+        classes = match_classes(images, name, model.classifier.class_names, predictor.class_count)
+        seen = np.stack([predictor.framing(images.picture(index)) for index in range(len(images))])
+        if corruption:
+            seen = corrupt(seen, corruption, severity, seed)
+        predictions = predictor.logits(seen).argmax(axis=1)
+        truths, answers = ([classes.names[n] for n in numbers.tolist()] for numbers in (classes.targets, predictions))
+        explanations[name] = Explanation(seen, maps_of(predictor, seen, predictions), truths, answers)
+    save_explanations(explanations, f"{corruption}, severity {severity}" if corruption else "clean", output)

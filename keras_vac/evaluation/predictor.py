@@ -4,16 +4,19 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.progress import progress
+from keras_vac.data.folder import ImageFiles
 from keras_vac.data.split import Split
-from keras_vac.errors import InputError
+from keras_vac.formats.base import as_logits, check_finite, check_repeats, kind_of, softmax, the_scores
+from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
-from keras_vac.scores import as_logits, check_finite, check_repeats, kind_of, the_scores
-from keras_vac.serving.opening import OpenModel
 
 _PIXELS_IN_A_BATCH = 2**20
 _LARGEST_BATCH = 256
@@ -33,7 +36,7 @@ class Predictor:
         scores = self._scores(images)
         for _ in range(math.ceil(_SAMPLES / len(images) / 2)):  # A random flip may leave a few images alone.
             check_repeats(scores, self._scores(images), opened.source)
-        self.outputs = kind_of(scores, opened.last_activation)
+        self.outputs = kind_of(scores, opened.model.last_activation)
         self.class_count: int = as_logits(scores, self.outputs).shape[1]
         opened.check_class_count(self.class_count)
 
@@ -47,17 +50,9 @@ class Predictor:
         return scores
 
     def _batch_scores(self, images: np.ndarray) -> np.ndarray:
-        if len(images) == 1 and self.opened.kind != "function":  # See `export` for why two are faster than one.
-            return self._batch_scores(np.repeat(images, 2, axis=0))[:1]
-        batch, model = self.opened.prepare(images.astype(np.float32)), self.opened.model
         with _without_tf32():
-            if self.opened.preprocessor is not None:  # Its own method may apply that once more.
-                scores = keras.Model.predict_on_batch(model, batch)
-            else:
-                scores = model.predict_on_batch(batch) if self.opened.kind == "keras" else model(batch)
+            scores = self.opened.model(self.opened.prepare(images.astype(np.float32)))
         scores = np.asarray(the_scores(scores), np.float32)
-        if self.opened.kind == "keras":
-            scores = scores[: len(images)]  # Under a tf.distribute strategy, each replica answers for the whole batch.
         if scores.shape[:1] != images.shape[:1]:
             raise InputError(f"The model returns shape {scores.shape} for {len(images)} images. Return a row for each.")
         if scores.ndim == 1 and scores.max() > 1 and np.all(scores == np.floor(scores)):
@@ -67,15 +62,12 @@ class Predictor:
     def description(self) -> dict[str, Any]:
         """What was run, where, and on what input, as `results.json` records it."""
         opened, classifier = self.opened, self.opened.classifier
-        device = opened.model.device if opened.kind == "saved_model" else None
-        if opened.kind == "keras":
-            device = keras.distribution.list_devices()[0].split(":")[0].upper()
         return {
             "source": opened.source and opened.source.as_posix(),
-            "kind": opened.kind,
-            "device": device,
+            "kind": opened.model.kind,
+            "device": opened.model.device,
             "tf32": False,
-            "family": opened.family,
+            "family": opened.model.family,
             "input": {
                 "size": [int(side) for side in self.framing.size],
                 "channels": self.framing.channels,
@@ -111,3 +103,22 @@ def _without_tf32() -> Iterator[None]:
 def _name_of(function: Any) -> str:
     module = (getattr(function, "__module__", None) or "").rpartition(".")[2]
     return f"{module}.{getattr(function, '__name__', type(function).__name__)}".lstrip(".")
+
+
+def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[tuple[Any, ...]]:
+    """(file, class name, probability) for each, decoded and resized as in training."""
+    pictures = ImageFiles(files)
+    framing = opened.framing()
+    predictor = Predictor(opened, framing, [framing(pictures[index]) for index in range(min(len(files), _SAMPLES))])
+    names = opened.classifier.class_names or [str(number) for number in range(predictor.class_count)]
+    rows = []
+    with progress("Predicting", len(files)) as advance:
+        for start in range(0, len(files), predictor.batch_size):
+            indices = range(start, min(start + predictor.batch_size, len(files)))
+            probabilities = softmax(predictor.logits(np.stack([framing(pictures[index]) for index in indices])))
+            rows += [
+                (files[index].as_posix(), names[row.argmax()], round(float(row.max()), 4))
+                for index, row in zip(indices, probabilities, strict=True)
+            ]
+            advance(len(indices))
+    return rows

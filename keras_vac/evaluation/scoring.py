@@ -1,61 +1,149 @@
-"""One streaming pass over the images, for all the models that take the same input."""
+"""One streaming pass over the images, in which every model answers for each changed version of them."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
-from keras_vac.corruptions.sweeps import SWEEPS
-from keras_vac.data.split import Split
-from keras_vac.evaluation.cache import CorruptionCache
-from keras_vac.evaluation.cells import Chunk, cells_of, images_by_cell
-from keras_vac.evaluation.examples import Examples
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.progress import in_order, progress
+from keras_vac.corruptions.generate import checked_like
+from keras_vac.data.split import Split, digest
+from keras_vac.evaluation.names import match_classes
 from keras_vac.evaluation.predictor import Predictor
-from keras_vac.evaluation.tally import Tally
+from keras_vac.formats.base import softmax
 from keras_vac.images.framing import Framing, Size
-from keras_vac.progress import progress
 
 _BATCHES_IN_A_CHUNK = 2
 
 
-def score(
-    split: Split,
-    predictors: Mapping[str, Predictor],
-    tallies: Mapping[str, Tally],
-    suites: Sequence[str],
-    seed: int,
-    cache: CorruptionCache,
-) -> tuple[Examples, str]:
-    """Fill the tallies. Returns the examples, and a fingerprint of the pictures as they were before any resizing."""
-    first = next(iter(predictors.values()))
-    framing, chunk_size = first.framing, first.batch_size * _BATCHES_IN_A_CHUNK
-    framings = _framings(framing, suites)
-    examples = Examples({model: tallies[model] for model in predictors}, seed)
+@dataclass(frozen=True)
+class Chunk:
+    """Consecutive uint8 images, from number `start` on, and the evaluation's seed. They are shared, so read-only."""
+
+    images: np.ndarray
+    start: int
+    seed: int
+
+    @cached_property
+    def digest(self) -> str:
+        return digest(self.images.tobytes())
+
+
+@dataclass(frozen=True)
+class Change:
+    """Changed images that a suite needs.
+
+    Args:
+        name: Changes of one name are made once, however many suites ask.
+        levels: A number or a word for each version.
+        make: From a `Chunk` to a uint8 batch at the model's size for each level. It runs on any thread.
+        canvas: The size at which it needs the pictures, if not the model's.
+    """
+
+    name: str
+    levels: Sequence[float | str]
+    make: Callable[[Chunk], Iterable[np.ndarray]]
+    canvas: Size | None = None
+
+    def versions(self, chunk: Chunk, size: Size) -> list[np.ndarray]:
+        shape = len(chunk.images), *size, chunk.images.shape[-1]
+        versions = [checked_like(shape, images, self.name) for images in self.make(chunk)]
+        if len(versions) != len(self.levels):
+            raise InputError(
+                f"{self.name} made {len(versions)} batches for {len(self.levels)} levels. Make one for each."
+            )
+        return versions
+
+
+class Trial:
+    """One model on one set of images. `score` fills in its answers.
+
+    Attributes:
+        answers: The predicted class of each clean image, with its probability in `confidences`.
+        changed: For each change's name, the predicted classes as (levels, images).
+        fingerprint: Of the pictures as they were before any resizing, and of their labels.
+        hints: Sentences for the user, to which a suite may add.
+    """
+
+    def __init__(
+        self, name: str, predictor: Predictor, images: Split, seed: int, class_names: Sequence[str] | None = None
+    ) -> None:
+        self.name, self.predictor, self.images, self.seed = name, predictor, images, seed
+        self.opened, self.framing = predictor.opened, predictor.framing
+        self.classes = match_classes(
+            images, name, self.opened.classifier.class_names or class_names, predictor.class_count
+        )
+        self.answers = np.zeros(len(images), np.min_scalar_type(predictor.class_count))
+        self.confidences = np.zeros(len(images), np.float32)
+        self.changed: dict[str, np.ndarray] = {}
+        self.fingerprint = ""
+        self.hints: list[str] = []
+
+    def wrong(self, change: str | None = None) -> np.ndarray:
+        """Which clean images it got wrong; or which at each level of a change."""
+        return (self.answers if change is None else self.changed[change]) != self.classes.targets
+
+    def framed(self, numbers: Iterable[int], canvas: Size | None = None) -> np.ndarray:
+        return np.stack([_on_canvas(self.framing, canvas)(self.images.picture(number)) for number in numbers])
+
+
+def score(trials: Mapping[str, Trial], changes_for: Callable[[Size], Iterable[Change]], label: str | None) -> None:
+    """The trials share their images. Models with the same input see the same changed ones, which are made once."""
+    for framing in dict.fromkeys(trial.framing for trial in trials.values()):
+        group = [trial for trial in trials.values() if trial.framing == framing]
+        changes = list({change.name: change for change in changes_for(framing.size)}.values())
+        total = len(group[0].images) * (1 + sum(len(change.levels) for change in changes))
+        names = ", ".join(trial.name for trial in group)
+        with progress(f"{label} {names}", total) if label else nullcontext(int) as advance:
+            _stream(group, changes, advance)
+
+
+def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int], object]) -> None:
+    split, framing, chunk_size = (
+        trials[0].images,
+        trials[0].framing,
+        trials[0].predictor.batch_size * _BATCHES_IN_A_CHUNK,
+    )
+    framings = {canvas: _on_canvas(framing, canvas) for canvas in (None, *(change.canvas for change in changes))}
+    for trial in trials:
+        trial.changed = {change.name: np.tile(trial.answers, (len(change.levels), 1)) for change in changes}
     # Classes are numbered by first appearance, so that the same images under other class numbers still pair up.
     _, first_seen, classes = np.unique(split.labels, return_index=True, return_inverse=True)
     fingerprint = hashlib.sha256(first_seen[classes].astype("<i8").tobytes())
 
-    cells = sum(len(cells_of(suite, framing.size)) for suite in suites)
-    with progress(f"Scoring {', '.join(predictors)}", len(split) * cells) as advance:
-        for start in range(0, len(split), chunk_size):
-            framed: dict[Size, list[np.ndarray]] = {size: [] for size in framings}
-            for picture in map(split.picture, range(start, min(start + chunk_size, len(split)))):
-                fingerprint.update(picture.tobytes())
-                for size, frame in framings.items():
-                    framed[size].append(frame(picture))
-            chunk = Chunk(start, framing.size, {size: np.stack(images) for size, images in framed.items()})
-            for cell, images in images_by_cell(chunk, suites, seed, cache):
-                predictions = {
-                    model: tallies[model].add(cell, start, predictor.logits(images))
-                    for model, predictor in predictors.items()
-                }
-                examples.consider(cell, chunk, images, predictions)
+    for start in range(0, len(split), chunk_size):
+        span, framed = slice(start, start + chunk_size), []
+        for picture in map(split.picture, range(len(split))[span]):
+            fingerprint.update(picture.tobytes())
+            framed.append([frame(picture) for frame in framings.values()])
+        chunks = {
+            canvas: Chunk(np.stack([row[n] for row in framed]), start, trials[0].seed)
+            for n, canvas in enumerate(framings)
+        }
+        for chunk in chunks.values():
+            chunk.images.flags.writeable = False
+        for trial in trials:
+            logits = trial.predictor.logits(chunks[None].images)
+            trial.answers[span], trial.confidences[span] = (
+                logits.argmax(axis=1),
+                softmax(logits.astype(float)).max(axis=1),
+            )
+        advance(len(framed))
+        # Other threads make the next few changes while the models answer for this one.
+        jobs = [partial(change.versions, chunks[change.canvas], framing.size) for change in changes]
+        for change, versions in zip(changes, in_order(jobs), strict=True):
+            for level, images in enumerate(versions):
+                for trial in trials:
+                    trial.changed[change.name][level, span] = trial.predictor.logits(images).argmax(axis=1)
                 advance(len(images))
-    return examples, fingerprint.hexdigest()[:24]
+    for trial in trials:
+        trial.fingerprint = fingerprint.hexdigest()[:24]
 
 
-def _framings(framing: Framing, suites: Sequence[str]) -> dict[Size, Framing]:
-    """The model's own framing, and one of the whole short side for each sweep that needs a larger canvas."""
-    canvases = {SWEEPS[suite].canvas(framing.size) for suite in suites if suite in SWEEPS}
-    return {size: replace(framing, size=size, crop_fraction=1.0) for size in canvases} | {framing.size: framing}
+def _on_canvas(framing: Framing, canvas: Size | None) -> Framing:
+    """A canvas takes the whole short side."""
+    return framing if canvas is None else replace(framing, size=canvas, crop_fraction=1.0)

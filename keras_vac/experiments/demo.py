@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from keras_vac.evaluation.evaluate import evaluate
-from keras_vac.evaluation.results import Results
-from keras_vac.report import check_report_folder
-from keras_vac.runs import RunFolder
-from keras_vac.training.run import train
+from keras_vac.evaluation.evaluate import Results, evaluate
+from keras_vac.formats.folders import RunFolder
+from keras_vac.report.page import check_report_folder
+from keras_vac.training.recipes import check_choices
+from keras_vac.training.run import run as train
 
 CURRICULA = {"vanilla": "none", "vac": "vac"}
 # Sized for about three minutes on two cores. The garments are centred, so shifting them would only slow the learning.
@@ -19,7 +19,7 @@ def demo(output: Path, overwrite: bool = False, limit: int | None = None) -> Res
     check_report_folder(output)
     settings = _SETTINGS | ({"limit": limit} if limit is not None else {})
     for name, curriculum in CURRICULA.items():
-        choices = settings | {"curriculum": curriculum}
+        choices = check_choices(settings | {"curriculum": curriculum})
         run = RunFolder.around(output / name)
         if not overwrite and run and run.finished and choices.items() <= run.config()["settings"].items():
             print(f"\n{name}: already trained in {output / name}")

@@ -1,24 +1,26 @@
-"""Running a table's jobs, and skipping what is finished."""
+"""Running a table's jobs, and its figures over the seeds beside the published ones."""
 
+import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 from typing import Any
 
 import keras
 
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.files import check_replaceable, json_text, read_json, remove, write_json, write_texts
 from keras_vac.data.published import open_published
-from keras_vac.errors import InputError
 from keras_vac.evaluation.evaluate import evaluate
-from keras_vac.experiments.plan import Job
-from keras_vac.experiments.summary import as_markdown, summarise
-from keras_vac.experiments.tables import TABLES
-from keras_vac.files import check_replaceable, json_text, read_json, remove, write_json, write_texts
-from keras_vac.runs import RunFolder
+from keras_vac.experiments.tables import MEASURES, TABLES, Job, Study
+from keras_vac.formats.folders import RunFolder
+from keras_vac.results.comparison import read_results
 from keras_vac.training.folder import differing
 from keras_vac.training.inputs import keeps_copies_together, read_inputs
-from keras_vac.training.recipes import settle
-from keras_vac.training.run import train
+from keras_vac.training.recipes import resolve_settings
+from keras_vac.training.run import run as train
 
 _FORMAT = 1
 
@@ -66,7 +68,7 @@ def _check(jobs: Sequence[Job], train_options: Mapping[str, Any], scoring: Mappi
             if location := scoring.get("corruptions_from"):
                 open_published(location, inputs.test, options[0])
         picture_size, fingerprint = read[key]
-        settings = asdict(settle(job.choices, picture_size)) | {"data": fingerprint}
+        settings = asdict(resolve_settings(job.choices, picture_size)) | {"data": fingerprint}
         if run := RunFolder.around(job.folder):
             recorded = run.config()
             if differences := differing(recorded["settings"] | {"data": recorded["data"]["fingerprint"]}, settings):
@@ -88,3 +90,68 @@ def _what_counts(scoring: Mapping[str, Any]) -> dict[str, Any]:
 
 def _request_file(job: Job) -> Path:
     return job.evaluation / "request.json"
+
+
+def summarise(name: str, table: Study, jobs: Sequence[Job]) -> dict[str, Any]:
+    """From the `results.json` of each job."""
+    rows = []
+    for row_name in dict.fromkeys(job.row.name for job in jobs):
+        own = [job for job in jobs if job.row.name == row_name]
+        scored = [next(iter(read_results(job.evaluation)["models"].values())) for job in own]
+        published = dict(zip(table.measures, own[0].row.published, strict=False))
+        figures = {}
+        for measure in table.measures:
+            values = [reduce(getitem, MEASURES[measure], model) for model in scored]
+            known = [value for value in values if value is not None]
+            figures[measure] = {
+                "mean": statistics.fmean(known) if known else None,
+                "spread": statistics.stdev(known) if len(known) > 1 else None,
+                "values": values,
+                "published": published.get(measure),
+            }
+        rows.append(
+            {
+                "name": row_name,
+                "settings": {key: value for key, value in own[0].choices.items() if key != "seed"},
+                "seeds": [job.choices["seed"] for job in own],
+                "test_images": scored[0]["clean"]["images"],
+                "corruptions_source": scored[0].get("corruptions", {}).get("source"),
+                "published_recipe": own[0].row.recipe,
+                "figures": figures,
+            }
+        )
+    return {"format": _FORMAT, "table": name, "title": table.title, "rows": rows}
+
+
+def as_markdown(summary: dict[str, Any]) -> str:
+    rows = summary["rows"]
+    measures = list(rows[0]["figures"])
+    was_published = [m for m in measures if any(row["figures"][m]["published"] is not None for row in rows)]
+    lines = [["Row", *measures, *(f"{measure}, published" for measure in was_published)]]
+    for row in rows:
+        published = (row["figures"][measure]["published"] for measure in was_published)
+        ours = map(with_spread, row["figures"].values())
+        lines.append([row["name"], *ours, *("-" if value is None else f"{value:.2f}" for value in published)])
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
+    grid = [f"| {' | '.join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])} |" for name, *cells in lines]
+
+    def each(values: Any) -> str:
+        return ", ".join(dict.fromkeys(str(value) for value in values if value is not None))
+
+    notes = [
+        f"Percent, as mean ± standard deviation over seeds {each(rows[0]['seeds'])}.",
+        f"Recipe: {each(row['settings']['recipe'] for row in rows)}.",
+        f"Test images: {each(row['test_images'] for row in rows)}.",
+    ]
+    if source := each(row["corruptions_source"] for row in rows):
+        notes.append(f"Corruptions: {source}.")
+    if was_published:
+        notes.append(f"The published figures are for the full {each(row['published_recipe'] for row in rows)} recipe.")
+    return "\n".join([f"## {summary['title']}", "", *grid, "", " ".join(notes), ""])
+
+
+def with_spread(figure: dict[str, Any]) -> str:
+    if figure["mean"] is None:
+        return "-"
+    return f"{figure['mean']:.2f}" + ("" if figure["spread"] is None else f" ± {figure['spread']:.2f}")

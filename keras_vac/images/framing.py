@@ -1,9 +1,12 @@
-"""Bringing a picture to a model's input size."""
+"""What an image's axes and values mean, and bringing a picture to a model's input size."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+
+from keras_vac._utils.errors import InputError
 
 RESIZE_MODES = ("crop", "squash")
 Size = tuple[int, int]
@@ -49,3 +52,27 @@ def with_channels(image: np.ndarray, channels: int) -> np.ndarray:
 
 def as_pillow(image: np.ndarray) -> Image.Image:
     return Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
+
+
+PIXEL_RANGE = (0, 255)
+
+_MAX_CHANNELS = 4
+
+
+def is_batch(shape: Sequence[int | None]) -> bool:
+    """Tell (N, H, W, C) and grey (N, H, W) from (H, W, C) and grey (H, W). An unknown length is None."""
+    shape = tuple(shape)
+    if len(shape) not in (2, 3, 4):
+        raise InputError(f"Shape {shape} is no image. Give (height, width, channels), or a batch of such images.")
+    ends_in_channels = (shape[-1] or 0) <= _MAX_CHANNELS
+    if len(shape) == 4 and shape[1] in (1, 3) and not ends_in_channels:
+        raise InputError(f"Shape {shape} has its channels first. Put them last: transpose(images, (0, 2, 3, 1)).")
+    return len(shape) == 4 or (len(shape) == 3 and not ends_in_channels)
+
+
+def checked_value_range(value_range: Sequence[float]) -> tuple[float, float]:
+    ends = np.asarray(value_range)
+    if ends.shape != (2,) or ends.dtype.kind not in "iuf" or not -np.inf < ends[0] < ends[1] < np.inf:
+        raise InputError(f"value_range must be (black, white), such as (0, 1) or (-1, 1), not {value_range!r}.")
+    black, white = ends.tolist()
+    return black, white

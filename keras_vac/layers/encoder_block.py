@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_vac.errors import InputError, check_whole
-from keras_vac.layers.tiles import Tensor
+from keras_vac._utils.errors import InputError, check_whole
+from keras_vac.layers.patch_embedding import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_vac")

@@ -7,9 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_vac.classifier import PIXEL_RANGE, checked_value_range
-from keras_vac.errors import InputError
-from keras_vac.layers.tiles import Tensor
+from keras_vac._utils.errors import InputError
+from keras_vac.images.framing import PIXEL_RANGE, checked_value_range
+from keras_vac.layers.patch_embedding import Tensor
 
 # Deviations from an image's mean colour, as shares of white: the median of CIFAR-10's, and the least that is trusted.
 _CONTRAST, _FLAT = 0.2, 0.01

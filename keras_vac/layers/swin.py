@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from keras_vac.errors import check_whole
+from keras_vac._utils.errors import check_whole
 from keras_vac.layers.encoder_block import EncoderBlock
-from keras_vac.layers.tiles import Tensor, from_tiles, to_tiles
+from keras_vac.layers.patch_embedding import Tensor, from_tiles, to_tiles
 
 _MASKED = -100.0
 

@@ -7,9 +7,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_vac.classifier import PIXEL_RANGE
-from keras_vac.errors import InputError
-from keras_vac.evaluation.gradients import gradient, require_gradients
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.gradients import gradient, require_gradients
+from keras_vac.images.framing import PIXEL_RANGE
 
 
 class AdversarialTraining(keras.Model):

@@ -4,11 +4,10 @@ from typing import Any
 
 import keras
 
-from keras_vac.curriculum.ablations import PAPER_EPOCHS
-from keras_vac.errors import InputError
-from keras_vac.layers.smoothing import Smoothing
-from keras_vac.methods.rewiring import rewired
-from keras_vac.models.anatomy import all_layers
+from keras_vac._utils.errors import InputError
+from keras_vac.curriculum.schedule import PAPER_EPOCHS
+from keras_vac.layers.convolutions import Smoothing
+from keras_vac.models.inspection import all_layers, rewired
 
 _DECAY, _EPOCHS_BETWEEN_DECAYS = 0.9, 5
 _CONVOLUTIONS = keras.layers.Conv2D, keras.layers.DepthwiseConv2D, keras.layers.SeparableConv2D

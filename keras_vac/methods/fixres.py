@@ -4,9 +4,9 @@ import keras
 import numpy as np
 from PIL import Image
 
-from keras_vac.errors import InputError, first_line
-from keras_vac.methods.rewiring import rewired
+from keras_vac._utils.errors import InputError, first_line
 from keras_vac.models.catalog import ImageSize, height_and_width
+from keras_vac.models.inspection import rewired
 
 
 def at_resolution(model: keras.Model, size: ImageSize) -> keras.Model:

@@ -1,6 +1,7 @@
 """Muon (Jordan et al., 2024) for convolutions. Keras's own leaves every kernel of more than two axes to AdamW."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -31,13 +32,14 @@ class Muon(keras.optimizers.Optimizer):
         if self.built:
             return
         super().build(variables)
+        self.place_of = places_among(variables)
         self.means = self.add_optimizer_variables(variables, "mean")
         self.squares = [
             None if _is_kernel(one) else self.add_variable_from_reference(one, "square") for one in variables
         ]
 
     def update_step(self, gradient: Any, variable: keras.Variable, learning_rate: Any) -> None:
-        index, gradient = self._get_variable_index(variable), ops.cast(gradient, variable.dtype)
+        index, gradient = self.place_of(variable), ops.cast(gradient, variable.dtype)
         mean = _averaged(self.means[index], gradient, _MOMENTUM)
         self.assign(self.means[index], mean)
         if (squares := self.squares[index]) is None:
@@ -54,6 +56,14 @@ class Muon(keras.optimizers.Optimizer):
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "kernel_decay": self.kernel_decay}
+
+
+def places_among(variables: list[keras.Variable]) -> Callable[[Any], int]:
+    """Finds what `update_step` is given: the variable, or on TensorFlow its value or one replica's copy of that."""
+    values = [one.value for one in variables] if keras.backend.backend() == "tensorflow" else []
+    places = {id(form): place for place, value in enumerate(values) for form in (value, *getattr(value, "values", ()))}
+    places |= {id(one): place for place, one in enumerate(variables)}
+    return lambda variable: places[id(variable)]
 
 
 def orthogonalised(matrix: Any) -> Any:

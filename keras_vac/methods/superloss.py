@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
 
 _HALLEY_STEPS = 4
 _NEAR_BRANCH_POINT = 0.1

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from keras_vac.errors import InputError, check_name, check_whole, suggestion
+from keras_vac._utils.errors import InputError, check_name, check_whole, suggestion
 
 if TYPE_CHECKING:
     import keras
@@ -18,6 +19,8 @@ CIFAR_PIXELS = {"mean": (0.4914, 0.4822, 0.4465), "std": (0.2470, 0.2435, 0.2616
 IMAGENET_PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 # The same in every channel, without which patch_norm="dual" would not cancel a gain and an offset exactly.
 CENTRED_PIXELS = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
+_FILES = {"preact_resnet": "resnet", "cifar_resnet": "resnet", "hybrid_vit": "vit", "efficientnet": "mobilenet"}
+_FILES |= dict.fromkeys(("quick_cnn", "all_conv"), "small_cnns")
 
 
 @dataclass(frozen=True)
@@ -25,14 +28,14 @@ class Network:
     """A row of the table.
 
     Attributes:
-        module: The file in this package whose `features` function turns normalised images into one vector each.
+        builder: The function, in the file of its name or in `_FILES`, from normalised images to one vector each.
             It is named, not imported, so that listing the networks does not load Keras.
         pixels: The default `mean` and `std` of the input normalisation.
-        shape: The arguments of `features` that make it this network.
-        options: The arguments of `features` that a user may set, with their defaults.
+        shape: The arguments of that function that make it this network.
+        options: The arguments that a user may set, with their defaults.
     """
 
-    module: str
+    builder: str
     pixels: Mapping[str, Any]
     shape: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -131,7 +134,8 @@ def assemble(
 
     images = keras.Input(shape, dtype="float32", name="images")
     x = parts.normalise(images, settings.pop("mean"), settings.pop("std"))
-    x = import_module(f"{__package__}.{network.module}").features(x, **network.shape, **settings)
+    file = import_module(f"{__package__}.{_FILES.get(network.builder, network.builder)}")
+    x = getattr(file, network.builder)(x, **network.shape, **settings)
     return keras.Model(images, parts.head(x, num_classes), name=name)
 
 
@@ -146,3 +150,16 @@ def height_and_width(image_size: ImageSize) -> tuple[int, int]:
     for side in sides:
         check_whole("image_size", side)
     return int(sides[0]), int(sides[1])
+
+
+def is_pretrained(model: str) -> bool:
+    """A hub name has a slash, and a local checkpoint is a folder."""
+    return model not in NETWORKS and ("/" in model or Path(model).is_dir())
+
+
+def is_transformer(model: str) -> bool:
+    """Judged by the name, for choices that are made before the model is built."""
+    return any(
+        family in Path(model if Path(model).is_dir() else model.partition("@")[0]).name.lower()
+        for family in ("vit", "deit", "swin")
+    )

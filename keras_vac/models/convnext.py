@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import keras
 from keras import KerasTensor, layers
 
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
 
 _SMALL = 64
 
 
-def features(x: KerasTensor, depths: Sequence[int], widths: Sequence[int]) -> KerasTensor:
+def convnext(x: KerasTensor, depths: Sequence[int], widths: Sequence[int]) -> KerasTensor:
     side = min(x.shape[1:3])
     if side < 16:
         raise InputError("ConvNeXt needs images of at least 16 px. Raise the image size.")

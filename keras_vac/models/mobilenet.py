@@ -1,8 +1,4 @@
-"""MobileNetV2 (Sandler et al., 2018).
-
-`keras.applications` has it too, but with fixed strides that leave a 32 px image a single pixel, and with a batch-norm
-momentum of 0.999, at which a short run ends before its statistics have moved.
-"""
+"""Networks of inverted residuals: MobileNetV2 (Sandler et al., 2018), and EfficientNetV2."""
 
 import keras
 from keras import KerasTensor, layers
@@ -14,7 +10,7 @@ _SMALL = 64
 _STAGES = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
 
 
-def features(x: KerasTensor) -> KerasTensor:
+def mobilenet(x: KerasTensor) -> KerasTensor:
     small = min(x.shape[1:3]) <= _SMALL  # Then the stem and the second stage do not stride.
     x = _relu6(_conv_norm(x, 32, 3, "stem", stride=1 if small else 2), "stem")
     for stage, (expansion, filters, blocks, stride) in enumerate(_STAGES, start=1):
@@ -47,3 +43,9 @@ def _conv_norm(x: KerasTensor, filters: int, size: int, name: str, stride: int =
 
 def _relu6(x: KerasTensor, name: str) -> KerasTensor:
     return layers.ReLU(6, name=f"{name}_relu")(x)
+
+
+def efficientnet(x: KerasTensor) -> KerasTensor:
+    """EfficientNetV2-L (Tan and Le, 2021), which `keras.applications` has as it was published."""
+    bare = {"include_top": False, "include_preprocessing": False, "weights": None, "pooling": "avg"}
+    return keras.applications.EfficientNetV2L(input_tensor=x, input_shape=x.shape[1:], **bare).output

@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import KerasTensor, layers
 
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
 
 
 def normalise(images: KerasTensor, mean: float | Sequence[float], std: float | Sequence[float]) -> KerasTensor:

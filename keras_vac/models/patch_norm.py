@@ -7,10 +7,9 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
-from keras_vac.errors import InputError, check_name
+from keras_vac._utils.errors import InputError, check_name
 from keras_vac.layers.patch_embedding import PATCH_NORMS, PatchEmbedding
-from keras_vac.models.anatomy import patch_embedding
-from keras_vac.models.probe import image_batch, run_until, to_numpy
+from keras_vac.models.inspection import image_batch, patch_embedding, run_until, to_numpy
 
 _PATCHES_TO_FIT = 16_384  # ample for two numbers a channel, and it bounds the memory
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from keras import KerasTensor, layers
 
 from keras_vac.layers import PatchMerging, SwinBlock
-from keras_vac.layers.tiles import check_patches_fit
+from keras_vac.layers.patch_embedding import check_patches_fit
 from keras_vac.models.parts import fan_in_uniform
 
 
-def features(
+def swin(
     x: KerasTensor,
     width: int,
     depths: Sequence[int],

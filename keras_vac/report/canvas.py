@@ -1,43 +1,65 @@
-"""Turning a plot into bytes: the house style, a figure for the page, and a figure that stands alone."""
+"""Turning a plot into bytes: the house style, fonts for users' text, and figures for the page or to stand alone."""
 
 import io
-from collections.abc import Callable, Iterable
+import textwrap
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from keras_vac.report.lettering import FONT, drawable, fonts_for
 from keras_vac.report.palette import INK, MUTED, RULE, marks
-from keras_vac.report.schema import Models
+from keras_vac.report.section import Plot
+from keras_vac.report.wording import printable, spelt_out
+from keras_vac.results.schema import Models
+
+FONT = "DejaVu Sans"
+
+
+def fonts_for(text: str) -> list[str]:
+    """Our font, then installed ones that have the characters of `text` that it lacks."""
+    families, missing = [FONT], set(map(ord, printable(text))) - _characters(FONT)
+    installed = {font.name for font in font_manager.fontManager.ttflist if (font.style, font.weight) == ("normal", 400)}
+    # Matplotlib's "Last Resort" font claims every character, and draws a placeholder for each.
+    for family in sorted(name for name in installed if not name.replace(" ", "").startswith("LastResort")):
+        if missing and missing & _characters(family):
+            families.append(family)
+            missing -= _characters(family)
+    return families
+
+
+def drawable(text: str, width: int) -> str:
+    """`text` in lines of `width`. What the current fonts lack is spelt out, since empty boxes all look alike."""
+    fonts = [_characters(family) for family in matplotlib.rcParams["font.family"]]
+    spelt = "".join(c if any(ord(c) in font for font in fonts) else spelt_out(c) for c in printable(text))
+    return textwrap.fill(spelt, width)
+
+
+@cache
+def _characters(family: str) -> frozenset[int]:
+    try:
+        path = font_manager.findfont(font_manager.FontProperties(family=[family]), fallback_to_default=False)
+        return frozenset(font_manager.get_font(path).get_charmap())
+    except (OSError, RuntimeError, ValueError):  # A font that is broken, or was removed since it was listed.
+        return frozenset()
+
 
 PAGE_SIZE = (3.8, 2.8)  # Inches: legible at a phone's width, and three abreast on a wide screen.
 _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.edgecolor": "#b9c1cb",
     "axes.grid": True,
-    "axes.labelcolor": MUTED,
-    "axes.spines.left": False,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "figure.constrained_layout.h_pad": 0.08,
-    "figure.constrained_layout.w_pad": 0.08,
-    "font.size": 9.5,
-    "grid.color": RULE,
-    "legend.frameon": False,
-    "lines.linewidth": 1.6,
-    "lines.markersize": 4.5,
+    **dict.fromkeys(("axes.labelcolor", "xtick.color", "ytick.color"), MUTED),
+    **dict.fromkeys(("axes.spines.left", "axes.spines.right", "axes.spines.top", "legend.frameon"), False),
+    **dict.fromkeys(("figure.constrained_layout.h_pad", "figure.constrained_layout.w_pad"), 0.08),
+    **{"font.size": 9.5, "grid.color": RULE, "lines.linewidth": 1.6, "lines.markersize": 4.5},
+    **{"xtick.major.size": 0, "xtick.major.pad": 5, "ytick.major.size": 0},
     "svg.hashsalt": "keras-vac",  # The same results give the same file.
     "text.color": INK,
     "text.parse_math": False,  # A dollar sign in a name is a dollar sign.
-    "xtick.color": MUTED,
-    "xtick.major.size": 0,
-    "xtick.major.pad": 5,
-    "ytick.color": MUTED,
-    "ytick.major.size": 0,
 }
 _MAKER = "keras-vac, with Matplotlib"
 _STAMPS: dict[str, dict[str, Any]] = {
@@ -48,16 +70,6 @@ _STAMPS: dict[str, dict[str, Any]] = {
 }
 # An older release left no stamp. Its figures are known by our ink in an SVG, and by our two resolutions in a PNG.
 _UNSTAMPED = (INK.encode(), *(b"pHYs" + round(dpi / 0.0254).to_bytes(4) for dpi in (110, 160)))
-
-
-@dataclass(frozen=True)
-class Plot:
-    name: str  # Of its file. It never holds users' text.
-    section: str
-    title: str
-    draw: Callable[[Figure], None]
-    legend: Iterable[str] = ()  # The models whose marks it uses.
-    size: tuple[float, float] = (6.4, 3.9)
 
 
 def page_svg(plot: Plot) -> bytes:

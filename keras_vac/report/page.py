@@ -1,40 +1,40 @@
-"""The results as HTML: the whole report, and a fragment for notebooks."""
+"""The results as HTML, and writing an evaluation's folder."""
 
 import base64
 from functools import cache
+from pathlib import Path
 
 import jinja2
 
-from keras_vac.report import grids, palette, wording
-from keras_vac.report.measures import measure_name
-from keras_vac.report.schema import SEVERITIES, Models, Results, having
-from keras_vac.report.tables import distance_table, ecpe_table, summary_tables
-from keras_vac.report.verdict import verdict
+from keras_vac._utils.errors import check_name
+from keras_vac._utils.files import PathLike, check_replaceable, json_text, replacing_all, write_json, write_texts
+from keras_vac.report import palette, wording
+from keras_vac.report.sections import SECTIONS, all_panels, all_tables, summary_tables
+from keras_vac.report.text import results_csv
+from keras_vac.report.wording import verdict
+from keras_vac.results.comparison import measure_name
+from keras_vac.results.schema import Results, blocks_of
 
 
 def html_report(results: Results) -> str:
     """One page that needs no other file, no network and no JavaScript."""
+    from keras_vac.report.canvas import page_svg  # Matplotlib takes a second to import.
+
     models = results["models"]
     judged = verdict(models)
-    examples = {name: block.get("examples") for name, block in having(models, "corruptions").items()}
     return _template("report.html").render(
         models=models,
         versions=results["versions"],
         marks=palette.marks(models),
-        shades=_shades(),
+        shades=palette.shades(),
         verdict=judged,
         measure=measure_name(judged.suite),
         hints=wording.hints(models),
         tables=summary_tables(models, judged),
-        distances=distance_table(models),
-        ecpe=ecpe_table(models),
-        severities=SEVERITIES,
-        heat_maps=grids.heat_maps(models, judged),
-        classes=grids.class_rows(models),
-        plots=_plots(models),
-        training=having(models, "training"),
-        examples={name: shown for name, shown in examples.items() if shown},
-        serving=having(models, "serving"),
+        panels=all_panels(models, judged),
+        svg=lambda plot: base64.b64encode(page_svg(plot)).decode("ascii"),
+        training=blocks_of(models, "training"),
+        serving=blocks_of(models, "serving"),
         settings=wording.settings(models),
     )
 
@@ -42,33 +42,9 @@ def html_report(results: Results) -> str:
 def html_table(results: Results) -> str:
     """The verdict, the tables and how it was measured, in the colours of whatever page holds them."""
     models = results["models"]
-    judged = verdict(models)
-    serving = [wording.serving_summary(name, block) for name, block in having(models, "serving").items()]
-    return _template("fragment.html").render(
-        verdict=judged,
-        tables=filter(None, [*summary_tables(models, judged), distance_table(models), ecpe_table(models)]),
-        notes=[*wording.hints(models), *serving, *wording.notes(models)],
-    )
-
-
-def _plots(models: Models) -> dict[str, list[dict[str, object]]]:
-    from keras_vac.report import canvas, plots  # Matplotlib takes a second to import.
-
-    sections: dict[str, list[dict[str, object]]] = {}
-    for plot in plots.page_plots(models):
-        svg = base64.b64encode(canvas.page_svg(plot)).decode("ascii")
-        sections.setdefault(plot.section, []).append({"title": plot.title, "legend": list(plot.legend), "svg": svg})
-    return sections
-
-
-def _shades() -> dict[str, tuple[str, str]]:
-    """The background and the ink of each CSS class that `grids` uses."""
-    backgrounds = {
-        f"{prefix}{step}": palette.shade(ramp, step / grids.STEPS)
-        for prefix, ramp in (("e", palette.ERROR_RAMP), ("g", palette.GAP_RAMP))
-        for step in range(grids.STEPS + 1)
-    }
-    return {name: (background, palette.ink_on(background)) for name, background in backgrounds.items()}
+    judged, lines = verdict(models), (line for section in SECTIONS for line in section.lines(models))
+    notes = [*wording.hints(models), *lines, *wording.notes(models)]
+    return _template("fragment.html").render(verdict=judged, tables=all_tables(models, judged), notes=notes)
 
 
 @cache
@@ -87,3 +63,43 @@ def _template(name: str) -> jinja2.Template:
     helpers = wording.counted, wording.figure, wording.heading, wording.listed, wording.serving_summary
     environment.filters |= {helper.__name__: helper for helper in helpers}
     return environment.get_template(name)
+
+
+_PLOT_FORMATS = ("png", "svg", "pdf")
+
+
+def check_report_folder(folder: Path) -> None:
+    """Refuse a folder in which `write_report` would replace somebody else's file."""
+    check_replaceable(folder / "results.json", lambda content: b'"per_image"' in content and b'"format"' in content)
+    check_replaceable(folder / "results.csv", lambda content: b"model,suite,measure," in content[:40])
+    check_replaceable(folder / "report.html", is_report)
+
+
+def is_report(content: bytes) -> bool:
+    return b'<p class="eyebrow">Robustness report</p>' in content
+
+
+def write_report(results: Results, folder: PathLike) -> None:
+    """Write `results.json`, `results.csv` and `report.html`: all of them, or none in the place of an older one."""
+    folder = Path(folder)
+    check_report_folder(folder)
+    paths = [folder / name for name in ("results.json", "results.csv", "report.html")]
+    if not any(map(Path.exists, paths)):  # The figures are safe even if drawing fails, and can rebuild the rest.
+        write_json(paths[0], results)
+    write_texts(dict(zip(paths, [json_text(results), results_csv(results), html_report(results)], strict=True)))
+
+
+def save_plots(results: Results, folder: PathLike, format: str = "png") -> list[Path]:
+    """Write each plot as `<folder>/<plot>.<format>`, with its own title and legend, and return the paths."""
+    check_name("plot format", format, _PLOT_FORMATS)
+    from keras_vac.report import canvas, figures  # Matplotlib takes a second to import.
+
+    models = results["models"]
+    drawn = [*figures.plots(models), *(plot for panel in all_panels(models, verdict(models)) for plot in panel.plots)]
+    paths = [Path(folder, f"{plot.name}.{format}") for plot in drawn]
+    for path in paths:
+        check_replaceable(path, canvas.is_our_figure)
+    with replacing_all(*paths) as drafts:
+        for plot, draft in zip(drawn, drafts, strict=True):
+            draft.write_bytes(canvas.standalone(plot, models, format))
+    return paths

@@ -1,7 +1,7 @@
-"""The results as plain text for a terminal or a log."""
+"""The results as text: tables for a terminal or a log, and CSV."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import rich.table
@@ -10,28 +10,27 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from keras_vac.report.schema import Models, Results, having
-from keras_vac.report.tables import Cell, Table, distance_table, ecpe_table, summary_tables
-from keras_vac.report.verdict import verdict
-from keras_vac.report.wording import hints, notes, printable, serving_summary
+from keras_vac._utils.files import csv_text
+from keras_vac.report.section import Cell, Table
+from keras_vac.report.sections import SECTIONS, all_tables
+from keras_vac.report.wording import hints, notes, printable, verdict
+from keras_vac.results.schema import Results
 
 WIDTH = 100
 _WIDEST_NAME = 48  # A longer one goes on to the next line.
 _GUTTER = 2
-_MOST_DISAGREEMENTS = 10
 
 
 def text_table(results: Results) -> str:
     """The tables, the verdict and how it was measured, in 100 columns, with nothing cut off."""
     models = results["models"]
     judged = verdict(models)
-    tables = [*summary_tables(models, judged), distance_table(models), ecpe_table(models)]
-    sections: list[list[RenderableType]] = [list(_laid_out(table)) for table in tables if table]
+    sections: list[list[RenderableType]] = [list(_laid_out(table)) for table in all_tables(models, judged)]
+    lines = [line for section in SECTIONS for line in section.lines(models)]
     sections += [
         [_plain(sentence) for sentence in sentences]
-        for sentences in ([judged.headline, *judged.details], notes(models), hints(models))
+        for sentences in ([judged.headline, *judged.details], notes(models), hints(models), lines)
     ]
-    sections.append(list(_serving(models)))
 
     page = io.StringIO()
     console = Console(
@@ -86,12 +85,17 @@ def _bands(widths: list[int], room: int) -> list[range]:
     return bands
 
 
-def _serving(models: Models) -> Iterator[RenderableType]:
-    for name, serving in having(models, "serving").items():
-        yield _plain(serving_summary(name, serving))
-        for file in serving["disagreements"][:_MOST_DISAGREEMENTS]:
-            served = "refused" if file["served"] is None else f"served as {file['served']}"
-            line = f"{file['file']}: evaluated as {file['evaluated']}, {served}. {file['cause']}"
-            yield Padding.indent(_plain(line), 2)
-        if (more := len(serving["disagreements"]) - _MOST_DISAGREEMENTS) > 0:
-            yield _plain(f"  The report and results.json list {more:,} more.")
+def results_csv(results: Results) -> str:
+    """Every figure of `results`, one to a row."""
+    rows: list[Sequence[object]] = [
+        ("model", "suite", "measure", "condition", "level", "value", "low", "high", "images")
+    ]
+    for name, model in results["models"].items():
+        for row in (row for section in SECTIONS for row in section.rows(model)):
+            figures = [
+                None if value is None else float(f"{value:.6g}")
+                for value in (row.value, *(row.interval or (None, None)))
+            ]
+            images = model["images"]["count"] if row.images is None else row.images
+            rows.append((name, row.suite, row.measure, row.condition, row.level, *figures, images))
+    return csv_text(rows)

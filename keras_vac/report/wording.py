@@ -1,10 +1,13 @@
-"""How figures, names and settings are written, so that every view says them alike."""
+"""How figures, settings and the verdict are worded, so that every view says them alike."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from keras_vac.report.schema import Models
+from keras_vac.corruptions.sweeps import SWEEPS
+from keras_vac.results.comparison import Score, gap, measure_name, ranking, scores
+from keras_vac.results.schema import Models, blocks_of
 
 _KINDS = {"saved_model": "SavedModel", "keras": "Keras model", "function": "function"}
 
@@ -46,12 +49,7 @@ def heading(key: str) -> str:
 
 def settings(models: Models) -> dict[str, dict[str, list[str]]]:
     """How the models were measured: for each topic, each description and the models that it is true of."""
-    describers: dict[str, Callable[[dict[str, Any]], str | None]] = {
-        "Images": _images,
-        "Input": _input,
-        "Ran as": _ran_as,
-        "Corruptions": _corruptions,
-    }
+    describers = {"Images": _images, "Input": _input, "Ran as": _ran_as, "Corruptions": _corruptions}
     topics: dict[str, dict[str, list[str]]] = {}
     for topic, describe in describers.items():
         for name, model in models.items():
@@ -73,19 +71,19 @@ def hints(models: Models) -> list[str]:
     return [f"Hint for {name}: {hint}" for name, model in models.items() for hint in model.get("hints", [])]
 
 
-def serving_summary(name: str, serving: dict[str, Any]) -> str:
+def serving_summary(name: str, serving: Mapping[str, Any]) -> str:
     files, disagreements = counted(serving["files"], "file"), len(serving["disagreements"])
     outcome = f"disagrees with evaluation on {disagreements:,} of" if disagreements else "agrees with evaluation on"
     return f"Serving {name} {outcome} {files}."
 
 
-def _images(model: dict[str, Any]) -> str:
+def _images(model: Mapping[str, Any]) -> str:
     images = model["images"]
     origin = f" from {images['data']}" if images["data"] else ""
     return f"{images['count']:,}{origin}, seed {images['seed']}, fingerprint {images['fingerprint'][:8]}"
 
 
-def _input(model: dict[str, Any]) -> str:
+def _input(model: Mapping[str, Any]) -> str:
     given = model["input"]
     (height, width), (low, high) = given["size"], given["value_range"]
     colour = {1: "grey", 3: "RGB"}.get(given["channels"], f"with {given['channels']} channels")
@@ -96,14 +94,102 @@ def _input(model: dict[str, Any]) -> str:
     return f"{height}x{width} {colour}, {fitting}, values {low:g} to {high:g}, {preprocess}"
 
 
-def _ran_as(model: dict[str, Any]) -> str:
+def _ran_as(model: Mapping[str, Any]) -> str:
     device = f" on the {model['device']}" if model["device"] else ""
     return f"{_KINDS.get(model['kind'], model['kind'])}{device}, output read as {model['outputs']}"
 
 
-def _corruptions(model: dict[str, Any]) -> str | None:
+def _corruptions(model: Mapping[str, Any]) -> str | None:
     if "corruptions" not in model:
         return None
     source, table = model["corruptions"]["source"], model["corruptions"]["table"]
     strengths = f" at the {table} strengths" if table else ""
     return f"{source}{strengths}" + (" (a fresh draw, not the published files)" if source == "generated" else "")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    headline: str
+    details: list[str]
+    suite: str
+    scores: list[Score]  # Those that it speaks of; lowest error first, if they are ranked.
+    ranked: bool = False
+
+
+def verdict(models: Models) -> Verdict:
+    """Judge on the first that two models share of mCE, a field folder, a condition, a sweep and clean error."""
+    blocks = [(key, own) for key in ("field", "conditions") for own in blocks_of(models, key).values()]
+    own = [f"{key}.{n}" for key, one in blocks for n in one if "per_image" in one[n] and "group" not in one[n]]
+    for suite in (suites := ["corruptions", *own, *SWEEPS, "clean"]):
+        if len(ranked := ranking(models, suite)) > 1:
+            return _comparison(models, suite, ranked)
+    suite = next(suite for suite in suites if len(blocks_of(models, suite)) == len(models))
+    everyone = list(scores(models, suite).values())
+    if len(everyone) == 1:
+        return _one_model(models, suite, everyone[0])
+    headline = "These models were scored on different images, so they are not ranked."
+    details = [f"{score.model}: {measure_name(suite)} {_with_interval(score)}." for score in everyone]
+    return Verdict(headline, [*details, "Evaluate them together for a paired comparison."], suite, everyone)
+
+
+def _one_model(models: Models, suite: str, score: Score) -> Verdict:
+    headline = f"The {measure_name(suite)} of {score.model} is {figure(score.error)}%."
+    details = [f"Its 95% interval is {span(score.interval)}, over {counted(score.per_image.size, 'image')}."]
+    if suite != "clean":
+        details.append(f"Its clean error is {_with_interval(scores(models, 'clean')[score.model])}.")
+    if suite == "corruptions":
+        errors = models[score.model]["corruptions"]["errors"]
+        means = {corruption: sum(row) / len(row) for corruption, row in errors.items()}
+        worst = max(means, key=means.__getitem__)
+        details.append(f"It is weakest under {worst}, with {figure(means[worst])}% error.")
+    return Verdict(headline, details, suite, [score])
+
+
+def _comparison(models: Models, suite: str, ranked: list[Score]) -> Verdict:
+    best, rival = ranked[:2]
+    measure, lead = measure_name(suite), gap(rival, best)
+    if lead.within_noise:
+        headline = f"{best.model} and {rival.model} are within noise of each other on {measure}."
+    else:
+        lowest = "lowest" if len(ranked) > 2 else "lower"
+        headline = f"{best.model} has the {lowest} {measure}, {figure(lead.points)} points below {rival.model}."
+    details = [
+        f"{'They lead the field, at' if lead.within_noise and len(ranked) > 2 else 'That is'} "
+        f"{figure(best.error)}% against {figure(rival.error)}%. The paired 95% interval of the gap is "
+        f"{span(lead.interval)} points, over {counted(best.per_image.size, 'image')}."
+    ]
+    if suite != "clean":
+        clean = scores(models, "clean")
+        details += _price(clean[best.model], clean[rival.model])
+    return Verdict(headline, details + _left_out(models, suite, ranked), suite, ranked, ranked=True)
+
+
+def _price(best: Score, rival: Score) -> list[str]:
+    if not best.comparable_with(rival):
+        return []
+    cost = gap(best, rival)
+    evidence = f"{figure(best.error)}% against {figure(rival.error)}%, paired interval {span(cost.interval, True)}"
+    if cost.within_noise:
+        return [f"Their clean errors are within noise of each other ({evidence})."]
+    if cost.points > 0:
+        return [f"{best.model} costs {figure(cost.points)} points of clean error ({evidence})."]
+    return [f"{best.model} is also {figure(-cost.points)} points better on clean images ({evidence})."]
+
+
+def _left_out(models: Models, suite: str, ranked: list[Score]) -> list[str]:
+    scored, reasons = scores(models, suite), dict[str, list[str]]()
+    for name in models:
+        if name not in scored:
+            reasons.setdefault(f"no {measure_name(suite)}", []).append(name)
+        elif scored[name].images != ranked[0].images:
+            reasons.setdefault("scored on different images", []).append(name)
+        elif scored[name].conditions != ranked[0].conditions:
+            reasons.setdefault("scored at different strengths", []).append(name)
+    sentences = [f"Not ranked: {listed(names)} ({reason})." for reason, names in reasons.items()]
+    if suite != "corruptions" and len(blocks_of(models, "corruptions")) > 1:
+        sentences.append("The mCE figures are not compared, because they come from different corrupted images.")
+    return sentences
+
+
+def _with_interval(score: Score) -> str:
+    return f"{figure(score.error)}% (95% interval {span(score.interval)})"

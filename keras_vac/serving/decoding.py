@@ -33,13 +33,7 @@ def batch_decoder(framing: Framing) -> Any:
 
 
 def _decoded(file: tf.Tensor) -> Decoded:
-    readers = {
-        (0, b"\xff\xd8\xff"): _jpeg,
-        (1, b"PNG"): _png,
-        (8, b"WEBP"): _webp,
-        (0, b"GIF8"): _gif,
-        (0, b"BM"): _bmp,
-    }
+    readers = {(0, b"\xff\xd8\xff"): _jpeg, (1, b"PNG"): _png, (8, b"WEBP"): _webp, (0, b"GIF"): _gif, (0, b"BM"): _bmp}
     matches = tf.stack([part(file, start, len(magic)) == magic for start, magic in readers])
     file = checked(file, tf.reduce_any(matches), "The file is no JPEG, PNG, WebP, GIF or BMP. Send it as one of those.")
     branches = [lambda read=read: tuple(map(tf.convert_to_tensor, read(file))) for read in readers.values()]

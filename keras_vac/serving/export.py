@@ -11,18 +11,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from keras_vac.classifier import Classifier
-from keras_vac.data.seen import Seen
-from keras_vac.errors import InputError, check_whole, first_line
-from keras_vac.files import PathLike, check_writable, replacing, write_json, write_text
+from keras_vac._utils.errors import InputError, check_whole, first_line
+from keras_vac._utils.files import PathLike, check_writable, replacing, versions, write_json, write_text
+from keras_vac.data.split import Seen
+from keras_vac.formats.base import as_logits, check_finite, check_repeats, kind_of
+from keras_vac.formats.classifier import Classifier
+from keras_vac.formats.folders import DESCRIPTION, EXPORT_FORMAT, NO_ANSWER, SEEN, carry_over
+from keras_vac.formats.keras_model import KerasModel
+from keras_vac.formats.opening import OpenModel, open_model
 from keras_vac.images.framing import Framing
-from keras_vac.scores import as_logits, check_finite, check_repeats, kind_of
 from keras_vac.serving.decoding import batch_decoder
-from keras_vac.serving.layout import DESCRIPTION, FORMAT, NO_ANSWER, SEEN, carry_over
-from keras_vac.serving.opening import OpenModel, open_model
-from keras_vac.serving.portable import TRACEABLE, check_operations, drop_xla, nodes_of
-from keras_vac.serving.precision import in_float32
-from keras_vac.versions import versions
+from keras_vac.serving.portable import TRACEABLE, check_operations, drop_xla, in_float32, nodes_of
 
 Network = Callable[[tf.Tensor], tf.Tensor]
 _HALF = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
@@ -65,8 +64,8 @@ def export_with(classifier: Classifier, target: Path, seen: Seen) -> Path:
 
 
 def _export(opened: OpenModel, target: Path, seen: Seen) -> Path:
-    with in_float32(opened.model) if opened.kind == "keras" else nullcontext(opened.model) as network:
-        module = _servable(replace(opened, classifier=replace(opened.classifier, model=network)))
+    with in_float32(opened.model.keras_model) if opened.model.keras_model else nullcontext() as network:
+        module = _servable(replace(opened, model=KerasModel(network)) if network else opened)
     signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
     description = {"input": asdict(opened.framing()), "class_names": opened.classifier.class_names}
     with replacing(target) as draft:
@@ -77,7 +76,8 @@ def _export(opened: OpenModel, target: Path, seen: Seen) -> Path:
             raise InputError(f"Cannot write {target}: {reason}. Make room, and run the command again.") from error
         drop_xla(draft)
         write_json(
-            draft / DESCRIPTION, {"format": FORMAT, **description, "family": opened.family, "versions": versions()}
+            draft / DESCRIPTION,
+            {"format": EXPORT_FORMAT, **description, "family": opened.model.family, "versions": versions()},
         )
         if seen:
             write_text(draft / SEEN, seen.text())
@@ -95,7 +95,7 @@ def _servable(opened: OpenModel) -> tf.Module:
     for weight in (variable for variable in scores_of.variables if variable.dtype.is_floating):
         check_finite(np.minimum(np.abs(weight.numpy()), 1), opened.source)  # A mask may hold infinities.
     check_repeats(probe, scores_of(probes).numpy(), opened.source)
-    kind = kind_of(probe[np.isfinite(probe).reshape(len(probe), -1).all(axis=1)], opened.last_activation)
+    kind = kind_of(probe[np.isfinite(probe).reshape(len(probe), -1).all(axis=1)], opened.model.last_activation)
     class_count = as_logits(probe, kind).shape[1]
     opened.check_class_count(class_count)
     class_names = opened.classifier.class_names

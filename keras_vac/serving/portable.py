@@ -1,12 +1,15 @@
-"""Holding an export to what a stock TensorFlow Serving can run: no Python, and no XLA."""
+"""Holding an export to what a stock TensorFlow Serving can run: float32, no Python and no XLA."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import keras
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
+from keras_vac.models.inspection import all_layers
 
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _NEEDS_XLA = "_XlaMustCompile"
@@ -46,3 +49,42 @@ def drop_xla(folder: Path) -> None:
             del holder.attr[_NEEDS_XLA]
     file.write_bytes(saved.SerializeToString())
     (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and described the former graph.
+
+
+_HALF = ("float16", "bfloat16")
+
+
+@contextmanager
+def in_float32(model: keras.Model) -> Iterator[keras.Model]:
+    """Yield the model, or a copy of it, computing in float32. The user's model ends as it began."""
+    if any(weight.dtype in _HALF for weight in model.weights):
+        model = _with_float32_weights(model)
+    # Under mixed precision the weights are float32 already. Switching policies serves layers that have no config too.
+    policies = [(layer, layer.dtype_policy) for layer in all_layers(model) if layer.compute_dtype in _HALF]
+    try:
+        for layer, _ in policies:
+            _set_policy(layer, "float32")
+        yield model
+    finally:
+        for layer, policy in policies:
+            _set_policy(layer, policy)
+
+
+def _set_policy(layer: keras.Layer, policy: keras.DTypePolicy | str) -> None:
+    layer.dtype_policy = policy
+    if isinstance(layer, keras.layers.Normalization) and layer.built:  # It keeps constants in the type it was built in.
+        layer.finalize_state() if layer.weights else layer.build_from_config(layer.get_build_config())
+
+
+def _with_float32_weights(model: keras.Model) -> keras.Model:
+    def clone(layer: keras.Layer) -> keras.Layer:
+        return type(layer).from_config({**layer.get_config(), "dtype": "float32"})
+
+    global_policy = keras.config.dtype_policy()
+    keras.config.set_dtype_policy("float32")
+    try:
+        copy = keras.models.clone_model(model, clone_function=clone, recursive=True)
+    finally:
+        keras.config.set_dtype_policy(global_policy)
+    copy.set_weights(model.get_weights())
+    return copy

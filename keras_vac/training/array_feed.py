@@ -9,16 +9,16 @@ from typing import Any
 import keras
 import numpy as np
 
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.progress import in_order
 from keras_vac.augment.keras_cv_layers import PREFIX
 from keras_vac.augment.shift_and_flip import ShiftAndFlip
 from keras_vac.curriculum.callback import BlurCurriculum
-from keras_vac.curriculum.draws import Draws
-from keras_vac.curriculum.in_model import behind
+from keras_vac.curriculum.draws import SigmaDraws
+from keras_vac.curriculum.layer import preceded_by
 from keras_vac.curriculum.schedule import Mix
 from keras_vac.data.split import Split
-from keras_vac.errors import InputError
 from keras_vac.images.blur import blur_each
-from keras_vac.threads import in_order
 from keras_vac.training.batches import Batch, Batches
 
 
@@ -33,7 +33,7 @@ class ArrayFeed:
         self._crops_on_host = self._augments or settings.crop == "resized"
         self.curriculum: BlurCurriculum | HostBlur | None = None
         if (schedule := settings.schedule) and self._augments:
-            self.curriculum = HostBlur(Draws(schedule, settings.seed, per_batch=settings.sigma_per_batch))
+            self.curriculum = HostBlur(SigmaDraws(schedule, settings.seed, per_batch=settings.sigma_per_batch))
         elif schedule:
             self.curriculum = BlurCurriculum(schedule=schedule, per_batch=settings.sigma_per_batch, seed=settings.seed)
 
@@ -43,7 +43,7 @@ class ArrayFeed:
             model = self.curriculum.wrap(model)
         if self._crops_on_host:
             return model
-        return behind(ShiftAndFlip(settings.crop, settings.flip, settings.seed), model)
+        return preceded_by(ShiftAndFlip(settings.crop, settings.flip, settings.seed), model)
 
     def reporting_faults(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -76,7 +76,7 @@ class ArrayFeed:
 class HostBlur(keras.callbacks.Callback):
     """Logs, as `BlurCurriculum` does, the sigmas that the feed itself has drawn."""
 
-    def __init__(self, draws: Draws) -> None:
+    def __init__(self, draws: SigmaDraws) -> None:
         super().__init__()
         self.draws = draws
         self.mixes: dict[int, Mix] = {}

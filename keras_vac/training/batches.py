@@ -4,11 +4,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from keras_vac._utils.errors import InputError
 from keras_vac.augment import AutoAugment, ColorJitter, CutMix, DetailSwap, MixUp, RandAugment
 from keras_vac.augment.base import Augmentation
 from keras_vac.augment.crops import resized_crop, shifted
 from keras_vac.data.split import Split
-from keras_vac.errors import InputError
 from keras_vac.training.settings import Settings
 
 _SHUFFLE, _CROP, _AUGMENT = range(3)

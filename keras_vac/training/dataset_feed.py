@@ -8,10 +8,10 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from keras_vac._utils.errors import InputError
 from keras_vac.augment.keras_cv_layers import PREFIX, keras_cv_layer
 from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.data.split import Split
-from keras_vac.errors import InputError
 from keras_vac.training.batches import Batch, Batches
 
 Tensors = tuple[tf.Tensor, tf.Tensor]

@@ -11,12 +11,20 @@ from typing import Any
 import filelock
 import keras
 
-from keras_vac.classifier import Classifier
-from keras_vac.data.seen import Seen
-from keras_vac.errors import InputError
-from keras_vac.files import check_writable, csv_text, read_lines, remove, replacing, sweep, write_json, write_text
-from keras_vac.runs import RunFolder
-from keras_vac.serving.layout import DESCRIPTION, carry_over
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.files import (
+    check_writable,
+    csv_text,
+    read_lines,
+    remove,
+    replacing,
+    sweep,
+    write_json,
+    write_text,
+)
+from keras_vac.data.split import Seen
+from keras_vac.formats.classifier import Classifier
+from keras_vac.formats.folders import DESCRIPTION, RunFolder, carry_over
 from keras_vac.training.checkpoint import Checkpoint
 
 

@@ -1,10 +1,15 @@
-"""How a training step is computed: its precision, XLA, and the steps in one call. The device decides the defaults."""
+"""The device, and how a training step is computed on it: its precision, XLA, and the steps in one call."""
 
+import os
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import keras
 
+from keras_vac._utils.errors import InputError
 from keras_vac.training.settings import Settings
 
 _MOST_STEPS_IN_A_CALL = 32
@@ -62,3 +67,21 @@ def _compute_capability() -> float:
 
     details = tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[0])
     return details.get("compute_capability", [0])[0]
+
+
+class OneDevice:
+    worker, workers, replicas, is_chief = 0, 1, 1, True
+
+    def __init__(self) -> None:
+        if os.environ.get("TF_CONFIG"):
+            raise InputError("TF_CONFIG is set, and only TensorFlow trains on several machines. Unset KERAS_BACKEND.")
+        self.device: str = keras.distribution.list_devices()[0].split(":")[0].upper()
+
+    def scope(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def from_chief(self, task: Callable[[], bytes | None]) -> bytes:
+        return task() or b""
+
+    def fit(self, model: keras.Model, batches: Any, **options: Any) -> None:
+        model.fit(batches, verbose=0, shuffle=False, **options)

@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from keras_vac.data.class_lists import class_list
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.progress import console
 from keras_vac.data.folder import files_of
-from keras_vac.data.seen import Seen
-from keras_vac.data.sources import SPLITS, read_source, resplit, with_test_split, without_bad_files
-from keras_vac.data.split import Split
-from keras_vac.errors import InputError
-from keras_vac.progress import console
-from keras_vac.runs import RunFolder
-from keras_vac.training.recipes import RECIPES, settle
+from keras_vac.data.sources import SPLITS, class_list, read_source, resplit, with_test_split, without_bad_files
+from keras_vac.data.split import Seen, Split
+from keras_vac.formats.folders import RunFolder
+from keras_vac.training.recipes import RECIPES, resolve_settings
 from keras_vac.training.settings import Settings
 
 _VALIDATION_SHARE = 0.1
@@ -49,7 +47,7 @@ def read_inputs(
     splits = {name: split.limited(known.get("limit"), split_seed) for name, split in splits.items()}
     splits = without_bad_files(splits, skip_bad_files)
 
-    settings = settle(choices, splits["train"].typical_shape()[0])
+    settings = resolve_settings(choices, splits["train"].typical_shape()[0])
     if settings.keep == "best" and "validation" not in splits:
         splits["train"], splits["validation"] = splits["train"].divided(
             [_VALIDATION_SHARE], split_seed, copies_together

@@ -1,17 +1,22 @@
-"""The model that a run trains."""
+"""The model that a run trains, and how it is compiled."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
 
 from keras_vac import models
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
 from keras_vac.layers import Equalizer
-from keras_vac.methods import with_smoothing
-from keras_vac.models.anatomy import all_layers
+from keras_vac.methods import AdversarialTraining
+from keras_vac.models.catalog import is_pretrained
+from keras_vac.models.inspection import all_layers
+from keras_vac.training.hardware import Execution
 from keras_vac.training.inputs import Inputs
-from keras_vac.training.recipes import is_pretrained
+from keras_vac.training.methods import METHODS
+from keras_vac.training.optimizers import SharedLossScale, make_optimizer
 from keras_vac.training.settings import Settings
 
 _CALIBRATION_IMAGES = 32
@@ -24,7 +29,7 @@ def make_model(settings: Settings, inputs: Inputs, precision: str) -> keras.Mode
     try:
         model = _network(settings, inputs)
         model = _with_equalizer(model) if settings.equalize else model
-        return with_smoothing(model) if settings.method == "cbs" else model
+        return METHODS[settings.method].network(model)
     finally:
         keras.config.set_dtype_policy(before)
 
@@ -64,3 +69,26 @@ def for_inference(model: keras.Model, weights: list[np.ndarray]) -> keras.Model:
         layer.dtype_policy = "float32"
         layer.trainable = True  # FixRes leaves most of them frozen.
     return copy
+
+
+@dataclass(frozen=True)
+class Compiler:
+    """`prepare` adds the stages of the input pipeline that run on the device."""
+
+    steps_per_epoch: int
+    execution: Execution
+    prepare: Callable[[keras.Model], keras.Model]
+
+    def __call__(self, model: keras.Model, settings: Settings) -> keras.Model:
+        usual = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
+        loss = METHODS[settings.method].loss(model, settings) or usual
+        model = self.prepare(model)
+        if "adversarial" in settings.augment:
+            model = AdversarialTraining(model)
+        optimizer = make_optimizer(settings, self.steps_per_epoch, model)
+        if self.execution.precision == "mixed_float16":
+            optimizer = SharedLossScale(optimizer)
+        execution = {"jit_compile": self.execution.xla, "steps_per_execution": self.execution.steps_per_execution}
+        model.compile(optimizer, loss, metrics=[keras.metrics.CategoricalAccuracy("accuracy")], **execution)
+        optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
+        return model

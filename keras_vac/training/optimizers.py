@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_vac.methods import Muon
+from keras_vac.methods.muon import Muon, places_among
 from keras_vac.training.settings import Settings
 
 _MOMENTUM = 0.9
@@ -26,10 +26,11 @@ class TorchSGD(keras.optimizers.Optimizer):
     def build(self, variables: list[keras.Variable]) -> None:
         if not self.built:
             super().build(variables)
+            self.place_of = places_among(variables)
             self.velocities = self.add_optimizer_variables(variables, "velocity")
 
     def update_step(self, gradient: Any, variable: keras.Variable, learning_rate: Any) -> None:
-        velocity = self.velocities[self._get_variable_index(variable)]
+        velocity = self.velocities[self.place_of(variable)]
         gradient = ops.cast(gradient, variable.dtype) + self.decay * variable
         moved = self.momentum * velocity + gradient
         self.assign(velocity, moved)

@@ -5,37 +5,31 @@ from contextlib import ExitStack
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import keras
 
-from keras_vac import runs
-from keras_vac.classifier import Classifier
+from keras_vac._utils.errors import InputError
+from keras_vac._utils.files import versions
+from keras_vac._utils.gradients import require_gradients
 from keras_vac.data.folder import check_apart
-from keras_vac.errors import InputError
 from keras_vac.evaluation.evaluate import evaluate
-from keras_vac.methods import SmoothingCurriculum
+from keras_vac.formats.classifier import Classifier
+from keras_vac.formats.folders import FORMAT
+from keras_vac.models.catalog import is_pretrained
 from keras_vac.models.pretrained.source import Source
 from keras_vac.training.array_feed import ArrayFeed
 from keras_vac.training.batches import Batches
-from keras_vac.training.checkpoint import Checkpoint
+from keras_vac.training.checkpoint import Checkpoint, Monitor, best_epoch
 from keras_vac.training.folder import RunWriter
-from keras_vac.training.hardware import execution_for, uses_tf32
+from keras_vac.training.hardware import OneDevice, execution_for, uses_tf32
 from keras_vac.training.inputs import Inputs, keeps_copies_together, read_inputs
-from keras_vac.training.monitor import Monitor, best_epoch
-from keras_vac.training.network import for_inference, make_model
-from keras_vac.training.one_device import OneDevice
-from keras_vac.training.phases import Compiler, Phase, phases
-from keras_vac.training.recipes import check_choices, is_pretrained
+from keras_vac.training.methods import METHODS, Phase
+from keras_vac.training.network import Compiler, for_inference, make_model
 from keras_vac.training.settings import Settings
-from keras_vac.versions import versions
-
-if TYPE_CHECKING:
-    from keras_vac.training.cluster import Cluster
-    from keras_vac.training.dataset_feed import DatasetFeed
 
 
-def train(
+def run(
     choices: Mapping[str, Any],
     output: Path,
     *,
@@ -45,11 +39,12 @@ def train(
     tensorboard: bool = False,
     score: bool = False,
 ) -> bool:
-    """Train, or resume, and export. `choices` are fields of `Settings`. Returns whether this worker is the chief.
+    """Train, or resume, and export. `choices` have passed `check_choices`. Returns whether this worker is the chief.
 
     With `score`, the test error is printed before the run counts as finished, so that a kill there can be resumed too.
     """
-    check_choices(choices)
+    if "adversarial" in choices.get("augment", ()):
+        require_gradients("Adversarial training")  # Now, before the run's folder is touched.
     if tensorboard and find_spec("tensorflow") is None:
         raise InputError("Keras writes TensorBoard's logs with TensorFlow, which is missing. Leave --tensorboard out.")
     cluster, feed_for = _for_backend()
@@ -68,7 +63,7 @@ def train(
     hardware |= {"replicas": cluster.replicas, "workers": cluster.workers, "tf32": uses_tf32(cluster.device)}
     with cluster.scope():
         model = make_model(settings, inputs, execution.precision)
-        stages = phases(model, settings, Compiler(steps, execution, feed.prepared))
+        stages = METHODS[settings.method].phases(model, settings)
 
     with ExitStack() as claim:
 
@@ -83,16 +78,16 @@ def train(
             print(f"Resuming after epoch {len(checkpoint.history)}", flush=True)
 
         save = writer.save if cluster.is_chief else lambda checkpoint: None
-        smoothing = SmoothingCurriculum() if settings.method == "cbs" else None
+        own = METHODS[settings.method].callbacks()
         with_board = tensorboard and cluster.is_chief
         board = keras.callbacks.TensorBoard(writer.run.logs, write_graph=False) if with_board else None
         with Monitor(checkpoint, save, model, feed.curriculum, settings) as monitor:
             options = {
-                "callbacks": [callback for callback in (feed.curriculum, smoothing, board, monitor) if callback],
+                "callbacks": [callback for callback in (feed.curriculum, *own, board, monitor) if callback],
                 "validation_data": feed.validation(inputs.validation) if inputs.validation else None,
                 "steps_per_epoch": steps,
             }
-            _fit(stages, checkpoint, cluster, feed, options)
+            _fit(stages, Compiler(steps, execution, feed.prepared), checkpoint, cluster, feed, **options)
 
         if checkpoint.best_weights:
             print(f"Keeping epoch {best_epoch(checkpoint.history)}, the best on the validation images", flush=True)
@@ -110,7 +105,8 @@ def train(
     return cluster.is_chief
 
 
-def _for_backend() -> tuple["Cluster | OneDevice", "type[DatasetFeed | ArrayFeed]"]:
+def _for_backend() -> tuple[Any, Any]:
+    """The devices, and the class that feeds them."""
     if keras.backend.backend() != "tensorflow":
         return OneDevice(), ArrayFeed
     from keras_vac.training.cluster import Cluster
@@ -120,37 +116,30 @@ def _for_backend() -> tuple["Cluster | OneDevice", "type[DatasetFeed | ArrayFeed
 
 
 def _fit(
-    stages: list[Phase],
-    checkpoint: Checkpoint,
-    cluster: "Cluster | OneDevice",
-    feed: "DatasetFeed | ArrayFeed",
-    options: Mapping[str, Any],
+    stages: list[Phase], compiled: Compiler, checkpoint: Checkpoint, cluster: Any, feed: Any, **given: Any
 ) -> None:
     """Train from the checkpoint's epoch to the last."""
     for number, phase in enumerate(phase for phase in stages if phase.last_epoch >= len(checkpoint.history)):
         with cluster.scope():
-            model = phase.compile()
+            model = compiled(phase.model(), phase.settings)
         done = len(checkpoint.history)
         if done and number == 0:  # The checkpoint has the optimizer of the phase that wrote it.
             checkpoint.restore(model)
         if done < phase.last_epoch:
             with feed.reporting_faults():
-                cluster.fit(model, feed.training(done), initial_epoch=done, epochs=phase.last_epoch, **options)
+                cluster.fit(model, feed.training(done), initial_epoch=done, epochs=phase.last_epoch, **given)
 
 
 def _config(settings: Settings, inputs: Inputs, hardware: dict[str, Any]) -> dict[str, Any]:
     splits = {"train": inputs.train, "validation": inputs.validation or (), "test": inputs.test}
+    data = {"images": {name: len(split) for name, split in splits.items()}, "fingerprint": inputs.fingerprint}
     return {
-        "format": runs.FORMAT,
+        "format": FORMAT,
         "settings": asdict(settings),
         "segments": settings.schedule.segments if settings.schedule else None,
         "input": asdict(settings.framing),
         "class_names": inputs.train.class_names,
-        "data": {
-            "images": {name: len(split) for name, split in splits.items()},
-            "fingerprint": inputs.fingerprint,
-            "copies_together": inputs.copies_together,
-        },
+        "data": data | {"copies_together": inputs.copies_together},
         "model_revision": Source(settings.model).commit() if is_pretrained(settings.model) else None,
         "hardware": hardware,
         "versions": versions(),

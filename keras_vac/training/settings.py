@@ -1,69 +1,95 @@
-"""Everything that decides a training run."""
+"""Everything that decides a training run. Each setting is declared once, with its flag's help and its check."""
 
 import math
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import MISSING, dataclass, field, fields
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, get_args, get_origin
 
+from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac.augment.crops import CROPS
 from keras_vac.augment.keras_cv_layers import PREFIX
-from keras_vac.curriculum.ablations import NAMES
-from keras_vac.curriculum.schedule import Schedule, halvings
-from keras_vac.errors import InputError, check_name, check_whole
+from keras_vac.curriculum.schedule import NAMES, Schedule, halvings
 from keras_vac.images.framing import Framing, Size
+from keras_vac.training.methods import METHODS
 
-CHOICES = {
-    "curriculum": (*NAMES, "none"),
-    "method": ("none", "cbs", "superloss", "fixres"),
-    "optimizer": ("sgd", "nesterov", "adamw", "muon"),
-    "crop": CROPS,
-    "keep": ("last", "best"),
-    "patch_norm": ("none", "pre", "dual"),
-    "precision": ("float32", "mixed_bfloat16", "mixed_float16"),
-}
 AUGMENTATIONS = ("mixup", "cutmix", "randaugment", "autoaugment", "detail_swap", "adversarial")
 MAX_IMAGE_SIZE = 2048
-_COUNTS = ("epochs", "batch_size", "patch_size", "limit")
-_SEEDS = ("seed", "split_seed")
-_SHARES = ("warmup", "label_smoothing", "color_jitter", "min_crop_area")
+Check = Callable[[str, Any], object]
+
+
+def _setting(explanation: str, check: Check | tuple[str, ...] | None = None, default: Any = MISSING) -> Any:
+    """A tuple lists the names that are allowed. One with no default gets its value from the recipe or the data."""
+    if isinstance(check, tuple):
+        explanation, check = explanation.format(", ".join(check)), partial(check_name, known=check)
+    return field(default=default, metadata={"help": explanation, "check": check})
+
+
+def _within(lowest: float, highest: float, name: str, value: float) -> None:
+    if not (math.isfinite(value) and lowest <= value <= highest):
+        allowed = f"{lowest} or more" if highest == math.inf else f"from {lowest} to {highest}"
+        raise InputError(f"{name} must be {allowed}, not {value!r}.")
+
+
+def _augmentation(_: str, name: str) -> None:
+    if not name.startswith(PREFIX):
+        check_name("augmentation", name, AUGMENTATIONS)
+
+
+_share, _positive, _seed = partial(_within, 0, 1), partial(_within, 0, math.inf), partial(_within, 0, 2**31 - 1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """`keras-vac train --help` explains each field. `config.json` records them all."""
+    """Each field is a flag of `keras-vac train` and an argument of `vac.train`. `config.json` records them all."""
 
-    data: str
-    recipe: str
-    model: str
-    image_size: Size
-    patch_size: int | None = None
-    patch_norm: str | None = None
-    curriculum: str = "vac"
-    sigma_max: float
-    deficit: float | None = None
-    cumulative_replay: bool = False
-    sigma_per_batch: bool = False
-    method: str = "none"
-    equalize: bool = False
-    augment: tuple[str, ...] = ()
-    epochs: int
-    batch_size: int
-    optimizer: str
-    learning_rate: float
-    rate_cuts: tuple[float, ...] = ()
-    warmup: float = 0.0
-    weight_decay: float
-    label_smoothing: float = 0.0
-    crop: str
-    min_crop_area: float = 0.08
-    flip: bool = True
-    color_jitter: float = 0.0
-    keep: str = "last"
-    classes: str = "all"
-    resplit: bool = False
-    split_seed: int = 0
-    limit: int | None = None
-    seed: int = 0
-    precision: str | None = None
-    xla: bool | None = None
+    data: str = _setting("Give sample, a TFDS name, an .npz file or a folder of images.")
+    recipe: str = _setting("One of {recipes}. Default: by image size and model.")
+    model: str = _setting("A network's name, a Hugging Face name, or a folder of pretrained weights.")
+    image_size: Size = _setting("The side of the model's input, in pixels.", partial(_within, 8, MAX_IMAGE_SIZE))
+    patch_size: int | None = _setting("The side of a ViT's patches.", check_whole, None)
+    patch_norm: str | None = _setting("For a ViT: {}. pre is PreLayerNorm.", ("none", "pre", "dual"), None)
+    curriculum: str = _setting("One of {}.", (*NAMES, "none"), "vac")
+    sigma_max: float = _setting(
+        "The first blur, a power of two. Default: 2; 4 above 64 px; 8 above 128.", lambda _, value: halvings(value)
+    )
+    deficit: float | None = _setting("The share of the run that has no sharp image. Default: 0.2.", None, None)
+    cumulative_replay: bool = _setting("Weigh replay by cumulative epochs, as the authors' code does.", None, False)
+    sigma_per_batch: bool = _setting("Draw one sigma for a whole batch, as the authors' code does.", None, False)
+    method: str = _setting("One of {}.", tuple(METHODS), "none")
+    equalize: bool = _setting("Start the model with an Equalizer, which evens out contrast and spectrum.", None, False)
+    augment: tuple[str, ...] = _setting(
+        f"Any of {', '.join(AUGMENTATIONS)}, or KerasCV's: keras_cv.GridMask, say.", _augmentation, ()
+    )
+    epochs: int = _setting("Passes over the training images.", check_whole)
+    batch_size: int = _setting("Images in a step, over all devices together.", check_whole)
+    optimizer: str = _setting(
+        "One of {}. Both SGDs have momentum 0.9; muon is for a CNN.", ("sgd", "nesterov", "adamw", "muon")
+    )
+    learning_rate: float = _setting("The highest rate, from which it falls along a cosine.", _positive)
+    rate_cuts: tuple[float, ...] = _setting(
+        "Instead of the cosine, cut the rate tenfold at these shares of the run.", _share, ()
+    )
+    warmup: float = _setting("The share of the run during which the rate rises.", _share, 0.0)
+    weight_decay: float = _setting("In PyTorch's sense.", _positive)
+    label_smoothing: float = _setting("The share of each label that is spread over all classes.", _share, 0.0)
+    crop: str = _setting("shift (in a zero border), nudge (less, in a mirrored one), resized or none.", CROPS)
+    min_crop_area: float = _setting("The smallest share of a picture that a resized crop keeps.", _share, 0.08)
+    flip: bool = _setting("Mirror half of the images. Turn it off for digits or text.", None, True)
+    color_jitter: float = _setting("How far brightness, contrast and saturation vary: 0.4 is 40%.", _share, 0.0)
+    keep: str = _setting("The epoch to export: last, or best on validation images.", ("last", "best"), "last")
+    classes: str = _setting("Keep only these: imagenet100, a text file with one a line, or all.", None, "all")
+    resplit: bool = _setting("Pool the data's own splits, and divide them 70:15:15.", None, False)
+    split_seed: int = _setting("Decides which images are held out, and those of --limit. Default: 0.", _seed, 0)
+    limit: int | None = _setting("Use a seeded, class-balanced subset of each split.", check_whole, None)
+    seed: int = _setting("Decides the first weights, the order, crops and blur. Default: 0.", _seed, 0)
+    precision: str | None = _setting(
+        "One of {}. Default: by the device.", ("float32", "mixed_bfloat16", "mixed_float16"), None
+    )
+    xla: bool | None = _setting("Compile the training step with XLA. Default: on a single GPU.", None, None)
 
     @property
     def framing(self) -> Framing:
@@ -79,34 +105,43 @@ class Settings:
         )
 
 
-def check_setting(name: str, value: object) -> None:
-    """Refuse a value that a user gave for a field of `Settings`."""
-    if name in CHOICES:
-        check_name(name, value, CHOICES[name])
-    elif name in _COUNTS:
-        check_whole(name, value)
-    elif name == "image_size":
-        _check_range(name, value, 8, MAX_IMAGE_SIZE)
-    elif name in _SEEDS:
-        _check_range(name, value, 0, 2**31 - 1)
-    elif name in _SHARES:
-        _check_range(name, value, 0, 1)
-    elif name in ("learning_rate", "weight_decay"):
-        _check_range(name, value, 0, math.inf)
-    elif name == "sigma_max" and isinstance(value, int | float):
-        halvings(value)
-    elif name == "rate_cuts" and isinstance(value, tuple):
-        for share in value:
-            _check_range("Each of rate_cuts", share, 0, 1)
-    elif name == "augment" and isinstance(value, tuple):
-        for augmentation in value:
-            if not augmentation.startswith(PREFIX):
-                check_name("augmentation", augmentation, AUGMENTATIONS)
-            if value.count(augmentation) > 1:
-                raise InputError(f"--augment names {augmentation} twice. Name each once.")
+FIELDS = {one.name: one for one in fields(Settings)}
 
 
-def _check_range(name: str, value: object, lowest: float, highest: float) -> None:
-    if not (isinstance(value, int | float) and math.isfinite(value) and lowest <= value <= highest):
-        allowed = f"{lowest} or more" if highest == math.inf else f"from {lowest} to {highest}"
-        raise InputError(f"{name} must be {allowed}, not {value!r}.")
+def kind_of(name: str) -> tuple[type, bool]:
+    """The type that a user gives for a setting, and whether it is a list of those."""
+    annotation: Any = FIELDS[name].type
+    return (get_args(annotation) or [annotation])[0], get_origin(annotation) is tuple and annotation != Size
+
+
+def checked_choices(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that the user set, from flags or from Python, in the form that `Settings` holds."""
+    choices = {}
+    for name, value in given.items():
+        check_name("setting", name, FIELDS)
+        if value is None:
+            continue
+        if not kind_of(name)[1]:
+            choices[name] = _checked(name, value)
+            continue
+        items = value.split(",") if isinstance(value, str) else value if hasattr(value, "__iter__") else [value]
+        choices[name] = tuple(_checked(name, item) for item in items if item not in ("none", ""))
+        if kind_of(name)[0] is str and len(set(choices[name])) < len(choices[name]):
+            raise InputError(f"--{name} names one of {', '.join(choices[name])} twice. Name each once.")
+    return choices
+
+
+def _checked(name: str, value: Any) -> Any:
+    kind, is_list = kind_of(name)
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if is_list and kind is float:  # A list flag gives text.
+        with suppress(ValueError, TypeError):
+            value = float(value)
+    if not isinstance(value, Integral if kind is int else Real if kind is float else kind) or isinstance(
+        value, bool
+    ) != (kind is bool):
+        wanted = {int: "a whole number", float: "a number", bool: "True or False", str: "a name or a path"}[kind]
+        raise InputError(f"{name} takes {wanted}, not {value!r:.60}.")
+    if check := FIELDS[name].metadata["check"]:
+        check(name, kind(value))
+    return kind(value)

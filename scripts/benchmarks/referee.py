@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from keras_vac.progress import progress
+from keras_vac._utils.progress import progress
 
 Work = Callable[[], object]
 # A side builds its inputs, warms up, and returns the work to time.

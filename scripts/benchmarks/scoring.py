@@ -11,7 +11,7 @@ import numpy as np
 import keras_vac as vac
 from benchmarks.pictures import labels, pictures
 from benchmarks.referee import Work, warmed_up
-from keras_vac.cli.startup import start_keras
+from keras_vac._utils.startup import start_keras
 
 _CELLS, _BATCH_SIZE = 76, 256  # The clean images are a cell too.
 

@@ -8,8 +8,8 @@ import numpy as np
 import keras_vac as vac
 from benchmarks.pictures import labels, pictures
 from benchmarks.referee import Work, warmed_up
-from keras_vac.cli.startup import start_keras
-from keras_vac.training.recipes import settle
+from keras_vac._utils.startup import start_keras
+from keras_vac.training.recipes import resolve_settings
 
 _BATCH_SIZE, _RATE, _MOMENTUM, _DECAY = 128, 0.01, 0.9, 5e-4
 _EPOCHS = 200
@@ -50,15 +50,14 @@ def recipe_epoch(steps: int, **choices: Any) -> Work:
     """With the network, pipeline and precision that `keras-vac train` would use. The first epochs blur every image."""
     start_keras()
     from keras_vac.data.arrays import from_arrays
-    from keras_vac.data.seen import Seen
+    from keras_vac.data.split import Seen
     from keras_vac.training.batches import Batches
     from keras_vac.training.dataset_feed import DatasetFeed
     from keras_vac.training.hardware import execution_for
     from keras_vac.training.inputs import Inputs
-    from keras_vac.training.network import make_model
-    from keras_vac.training.phases import Compiler
+    from keras_vac.training.network import Compiler, make_model
 
-    settings = settle({"data": "pictures", "epochs": _EPOCHS, **choices}, (32, 32))
+    settings = resolve_settings({"data": "pictures", "epochs": _EPOCHS, **choices}, (32, 32))
     split = from_arrays(pictures(steps * _BATCH_SIZE, 32), labels(steps * _BATCH_SIZE))
     feed, execution = DatasetFeed(Batches(split, 10, settings)), execution_for(settings, "CPU", 1, steps)
     model = make_model(settings, Inputs(split, None, split, 10, Seen(), "", True), execution.precision)

@@ -6,8 +6,8 @@ from typing import Any
 
 from figures import grid
 from figures.rows import scored_jobs
-from keras_vac import report
 from keras_vac.corruptions import BENCHMARK, GROUPS
+from keras_vac.results.comparison import read_results
 
 _RESEMBLES = {
     "curriculum": (*GROUPS["blur"], "pixelate"),
@@ -20,7 +20,7 @@ _UNRESEMBLED = [name for name, parts in _RESEMBLED_BY.items() if not parts]
 
 def _seeds(row: str) -> list[dict[str, Any]]:
     jobs = scored_jobs("ingredients", [row])
-    return [model for job in jobs for model in report.read_results(job.evaluation)["models"].values()]
+    return [model for job in jobs for model in read_results(job.evaluation)["models"].values()]
 
 
 def _mean_error(seeds: list[dict[str, Any]], corruptions: Iterable[str]) -> float:

@@ -6,16 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from figures import RESULTS, grid
-from keras_vac import report
-from keras_vac.experiments.plan import Job, plan
-from keras_vac.experiments.summary import summarise, with_spread
-from keras_vac.experiments.tables import TABLES
+from keras_vac.experiments.reproduce import summarise, with_spread
+from keras_vac.experiments.tables import TABLES, Job, plan
+from keras_vac.results.comparison import read_results
 
 SEEDS = (0, 1, 2)
 
 
 def _was_scored(evaluation: Path, suites: Iterable[str]) -> bool:
-    models = report.read_results(evaluation)["models"].values() if evaluation.exists() else ()
+    models = read_results(evaluation)["models"].values() if evaluation.exists() else ()
     return any(set(suites) <= set(model) for model in models)
 
 

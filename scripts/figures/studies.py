@@ -4,8 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from figures import RESULTS, grid
-from keras_vac import report
-from keras_vac.report.measures import gap, measure_name, scores
+from keras_vac.results.comparison import gap, measure_name, read_results, scores
 
 # A study is a folder of results/, or several runs read together.
 JOINED = {
@@ -16,7 +15,7 @@ JOINED = {
 
 
 def results_of(study: str) -> dict[str, Any]:
-    return report.read_results([RESULTS / folder for folder in JOINED.get(study, [study])])
+    return read_results([RESULTS / folder for folder in JOINED.get(study, [study])])
 
 
 def _models(study: str, only: Iterable[str] = ()) -> dict[str, Any]:

@@ -10,8 +10,7 @@ from scipy import stats
 
 import keras_vac as vac
 from keras_vac.augment import AutoAugment, ColorJitter, CutMix, MixUp, RandAugment
-from keras_vac.augment.operations import OPERATIONS
-from keras_vac.augment.policies import POLICIES
+from keras_vac.augment.operations import OPERATIONS, POLICIES
 
 PIXELS = np.random.default_rng(0).integers(30, 220, (32, 40, 3), np.uint8)
 PICTURE = Image.fromarray(PIXELS)

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import keras_vac as vac
-from keras_vac.files import replacing
+from keras_vac._utils.files import replacing
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_export_replaces_only_an_export_of_ours(colour_model, tmp_path):
 def test_what_a_killed_write_left_is_cleared_but_not_a_live_one(tmp_path):
     program = f"""
 import os, pathlib
-from keras_vac.files import replacing
+from keras_vac._utils.files import replacing
 with replacing(pathlib.Path({str(tmp_path)!r}, "1")) as draft:
     draft.mkdir()
     os.kill(os.getpid(), 9)

@@ -16,13 +16,14 @@ def pictures(*shape):
     return np.random.default_rng(0).integers(0, 256, shape, np.uint8)
 
 
-def test_the_sweeps_and_their_strengths():
-    assert " ".join(SWEEPS) == "translation rotation brightness contrast blur gamma saturation hue"
-    assert SWEEPS["contrast"].strengths == (0.1, 0.2, 0.3, 0.5, 1, 2, 3, 4, 8)
-    for sweep in SWEEPS.values():
-        assert list(sweep.strengths) == sorted(set(sweep.strengths))
-        assert sweep.neutral in sweep.strengths
-        assert sweep.strengths[0] > 0 or not sweep.log_scale
+@pytest.mark.parametrize("name", SWEEPS)
+def test_the_further_from_neutral_the_more_changes(name):
+    sweep, size = SWEEPS[name], (64, 64)
+    image = ndimage.zoom(pictures(1, 5, 5, 3), (1, *np.divide(sweep.canvas(size), 5), 1), order=1)
+    versions = np.array([sweep.apply(image, strength, size) for strength in sweep.strengths], float)
+    neutral = sweep.strengths.index(sweep.neutral)
+    distances = np.square(versions - versions[neutral]).mean(axis=(1, 2, 3, 4))
+    assert np.all(np.diff(distances[neutral:]) > 0) and np.all(np.diff(distances[: neutral + 1]) < 0)
 
 
 @pytest.mark.parametrize("channels", [1, 3])

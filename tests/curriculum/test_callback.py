@@ -80,6 +80,9 @@ PIPELINES = {
     "repeat of unknown length": (lambda apply: apply(of_unknown_length(dots().batch(BATCH))).repeat(), STEPS),
     "twice an epoch": (lambda apply: apply(dots(12).batch(BATCH)).repeat(2), None),
     "take after": (lambda apply: apply(dots(400).batch(BATCH)).prefetch(20).take(STEPS), None),
+    "take all but the last": (lambda apply: apply(dots(28).batch(BATCH)).take(STEPS), None),
+    "take from endless": (lambda apply: apply(dots().batch(BATCH).repeat()).take(STEPS), None),
+    "repeat, buffered on both sides": (lambda apply: apply(dots(28).batch(BATCH)).prefetch(3).repeat(), STEPS),
     "cache before": (lambda apply: apply(dots().cache().shuffle(9).batch(BATCH)), None),
     "single": (lambda apply: apply(dots()).batch(BATCH), None),
     "single, unknown length": (lambda apply: apply(of_unknown_length(dots())).batch(BATCH), None),
@@ -106,6 +109,37 @@ def test_a_three_epoch_run_passes_through_every_level(name):
     assert first[:5] == [2] * 5  # 0.2 of 24 images
     assert min(first[5:15]) == 1
     assert 0 in first[15:]
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_draws_and_logs_need_neither_the_stack_nor_the_collector(name, monkeypatch, tmp_path):
+    def run():
+        (make, steps), curriculum = PIPELINES[name], BlurCurriculum(sigma_max=4)
+        callbacks = [curriculum, keras.callbacks.CSVLogger(tmp_path / "log.csv")]
+        epochs = received(make(curriculum.apply).prefetch(1), callbacks, epochs=6, steps_per_epoch=steps)
+        return epochs, LOG["history"], curriculum.mixes, (tmp_path / "log.csv").read_text()
+
+    usual = run()
+    monkeypatch.setattr("keras_vac.curriculum.diagnosis.running_fits", list)
+    monkeypatch.setattr("gc.collect", None)
+    assert run() == usual
+    assert usual[1]["blur_sigma"] == pytest.approx([np.mean(epoch) for epoch in usual[0]])
+
+
+def test_batches_that_are_dropped_after_apply_do_not_pile_up():
+    curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
+    epochs = received(curriculum.apply(dots(28).batch(BATCH)).skip(1).prefetch(9), [curriculum], epochs=5)
+    assert epochs[2:] == [[sigma] * IMAGES for sigma in LEVELS[2:]]
+
+
+@pytest.mark.parametrize("name", ["finite", "repeat after", "repeat before"])
+def test_validating_on_the_training_dataset_itself(name):
+    (make, steps), curriculum = PIPELINES[name], BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
+    dataset = make(curriculum.apply).prefetch(2)
+    epochs = received(
+        dataset, [curriculum], epochs=5, steps_per_epoch=steps, validation_data=dataset, validation_steps=2
+    )
+    assert epochs == [[sigma] * IMAGES for sigma in LEVELS] and set(LOG["validation"]) == {0}
 
 
 def test_steps_per_execution_that_overruns_the_epoch():

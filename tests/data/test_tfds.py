@@ -8,8 +8,7 @@ import tensorflow_datasets as tfds
 
 import keras_vac as vac
 from keras_vac.corruptions import BENCHMARK
-from keras_vac.data.class_lists import class_list
-from keras_vac.data.sources import SPLITS, read_source
+from keras_vac.data.sources import SPLITS, class_list, read_source
 from keras_vac.training.recipes import RECIPES
 
 NAMES = ["blue", "green", "red"]

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import keras_vac as vac
-from keras_vac.evaluation import cache, cells
+from keras_vac.evaluation import cache
+from keras_vac.evaluation.suites import corruptions as cells
 
 ENTRY_BYTES = 5 * 6 * 16 * 16 * 3 + 4
 

@@ -10,9 +10,9 @@ from scipy.special import softmax
 
 import keras_vac as vac
 from keras_vac.corruptions import BENCHMARK
-from keras_vac.evaluation.cells import SUITES
-from keras_vac.evaluation.naming import by_name
-from keras_vac.report.schema import first_fault
+from keras_vac.corruptions.sweeps import SWEEPS
+from keras_vac.evaluation.names import by_name
+from keras_vac.results.schema import first_fault
 
 BLURS = ("defocus_blur", "glass_blur", "motion_blur", "zoom_blur")
 
@@ -36,9 +36,7 @@ def wrong(images, labels):
 @pytest.fixture(scope="module")
 def scored():
     data = labelled(60)
-    results = vac.evaluate(
-        {"m": fragile}, data, [suite for suite in SUITES if suite not in ("ecpe", "fgsm", "pgd")], seed=3, batch_size=7
-    )
+    results = vac.evaluate({"m": fragile}, data, ["corruptions", *SWEEPS], seed=3, batch_size=7)
     assert first_fault(results.to_dict()) is None
     return data, results.to_dict()["models"]["m"]
 
@@ -107,10 +105,12 @@ def test_the_batch_size_changes_nothing(scored):
 
 
 def test_models_of_one_size_share_images_that_are_generated_once(monkeypatch):
-    from keras_vac.evaluation import cells
+    from keras_vac.evaluation.suites import corruptions as cells
 
     generated, seen, real = [], {"a": [], "b": []}, cells.corrupt_severities
-    monkeypatch.setattr(cells, "corrupt_severities", lambda *a, **k: generated.append(a[1]) or real(*a, **k))
+    monkeypatch.setattr(
+        cells, "corrupt_severities", lambda *a, **k: generated.extend([a[1]] * (len(a[0]) > 1)) or real(*a, **k)
+    )
 
     def spy(name):
         def model(images):

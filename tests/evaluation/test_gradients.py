@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import keras_vac as vac
-from keras_vac.report.schema import first_fault
+from keras_vac.results.schema import first_fault
 
 RANDOM = np.random.default_rng(0)
 KERNEL = RANDOM.normal(0, 0.004, (8 * 8 * 3, 2))

@@ -1,6 +1,7 @@
 """Small sets in the published layouts. A picture's colour is the class that the model will answer."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,9 +9,9 @@ from PIL import Image
 
 import keras_vac as vac
 from keras_vac.corruptions import BENCHMARK, GROUPS
-from keras_vac.evaluation.cells import Cell
-from keras_vac.evaluation.classes import Classes
-from keras_vac.evaluation.tally import Tally
+from keras_vac.evaluation.names import Classes
+from keras_vac.evaluation.suites.corruptions import _summary
+from keras_vac.images.framing import Framing
 
 LABELS = np.array([0, 1, 2, 0, 1, 2])
 # How many of the six images are made wrong in each cell.
@@ -102,10 +103,8 @@ def test_an_incomplete_set_gives_no_figure(layout, damage, message, request):
 
 def test_a_model_with_alexnets_errors_has_a_normalised_mce_of_100():
     published = [886, 894, 923, 820, 826, 786, 798, 867, 827, 819, 565, 853, 646, 718, 607]  # For each 1,000 images.
-    tally = Tally(Classes(np.arange(1000), list(map(str, range(1000)))), (224, 224))
-    for name, wrong in zip(BENCHMARK, published, strict=True):
-        logits = np.eye(1000, dtype="f4")
-        logits[:wrong] *= -1
-        for severity in range(1, 6):
-            tally.add(Cell("corruptions", name, severity), 0, logits)
-    assert tally.block("corruptions")["alexnet_mce"] == pytest.approx(100, abs=0.03)
+    trial = SimpleNamespace(
+        classes=Classes(np.arange(1000), range(1000)), framing=Framing((224, 224)), images=range(1000)
+    )
+    wrong = {name: [np.arange(1000) < count] * 5 for name, count in zip(BENCHMARK, published, strict=True)}
+    assert _summary(trial, wrong, "generated", "imagenet")["alexnet_mce"] == pytest.approx(100, abs=0.03)

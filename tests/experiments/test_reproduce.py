@@ -9,10 +9,11 @@ from absl import flags
 import keras_vac as vac
 from keras_vac.cli import evaluate, train
 from keras_vac.cli.parsing import parse
-from keras_vac.cli.setting_flags import chosen_settings
+from keras_vac.cli.shared_flags import chosen_settings
 from keras_vac.experiments.tables import TABLES
-from keras_vac.training.monitor import Monitor
-from keras_vac.training.recipes import RECIPES, check_choices, is_transformer, settle
+from keras_vac.models.catalog import is_transformer
+from keras_vac.training.checkpoint import Monitor
+from keras_vac.training.recipes import RECIPES, check_choices, resolve_settings
 
 
 def dry_run(command, *arguments):
@@ -25,7 +26,7 @@ def dry_run(command, *arguments):
         parse(values, rest)
         if name == "train":
             check_choices(choices := chosen_settings(values))
-            settings.append(settle(choices, (32, 32)))
+            settings.append(resolve_settings(choices, (32, 32)))
     return settings
 
 

@@ -12,7 +12,7 @@ import keras_vac as vac
 from keras_vac.data.split import Split
 from keras_vac.training.batches import Batches
 from keras_vac.training.dataset_feed import DatasetFeed
-from keras_vac.training.recipes import settle
+from keras_vac.training.recipes import resolve_settings
 
 
 def test_the_curriculum_in_a_keras_cv_pipeline(colour_model):
@@ -34,7 +34,7 @@ def test_the_curriculum_in_a_keras_cv_pipeline(colour_model):
 @pytest.mark.parametrize("name", ["FourierMix", "AugMix", "GridMask"])
 def test_a_layer_changes_the_batches(name, pictures):
     def first_batches(augment):
-        settings = settle({"data": "d", "batch_size": 12, "augment": augment, "curriculum": "none"}, (16, 16))
+        settings = resolve_settings({"data": "d", "batch_size": 12, "augment": augment, "curriculum": "none"}, (16, 16))
         dataset = DatasetFeed(Batches(Split.of(*pictures(12), None), 3, settings)).training(0)
         return next(dataset.as_numpy_iterator())
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from scipy import ndimage, special
 
 import keras_vac as vac
-from keras_vac.layers.smoothing import Smoothing
+from keras_vac.layers.convolutions import Smoothing
 from keras_vac.methods.superloss import lambert_w
 
 CROSS_ENTROPY = keras.losses.SparseCategoricalCrossentropy(from_logits=True)

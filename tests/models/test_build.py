@@ -9,7 +9,7 @@ from keras.ops import convert_to_numpy
 
 from keras_vac import InputError, models
 from keras_vac.layers import EncoderBlock
-from keras_vac.models.anatomy import family
+from keras_vac.models.inspection import family
 
 IMAGENET_PARAMETERS = {
     "resnet18": 11_689_512,

@@ -11,7 +11,7 @@ from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from safetensors.numpy import save_file
-from scipy.special import erf, softmax
+from scipy.special import erf, expit, softmax
 
 from keras_vac import InputError
 from keras_vac.models import load_pretrained
@@ -97,6 +97,119 @@ def vit(layout):
     if timm:
         config = timm_config("vit_tiny_patch4_16", embed_dim=8, depth=2, num_heads=2)
     return config, tensors, tensors.linear("head" if timm else "classifier", x, 5)
+
+
+class Deep(Checkpoint):
+    """For TensorFlow-style networks of many layers: "same" padding, and weights that keep the signal's size."""
+
+    def tensor(self, name, *shape):
+        self[name] = self.random.standard_normal(shape, "float32") / np.float32(
+            np.prod(shape[1:]) ** 0.5 if shape[1:] else 3
+        )
+        return self[name]
+
+    def affine(self, name, x):
+        gain = self[f"{name}.weight"] = self.random.uniform(0.5, 1.5, x.shape[-1]).astype("float32")
+        return x * gain + self.tensor(f"{name}.bias", x.shape[-1])
+
+    def same(self, name, x, filters, size, stride=1, depthwise=False, standardised=False):
+        weight = self.tensor(f"{name}.weight", filters, 1 if depthwise else x.shape[-1], size, size)
+        if standardised:
+            weight = (weight - weight.mean((1, 2, 3), keepdims=True)) / weight.std((1, 2, 3), keepdims=True)
+        windows = same_windows(x, size, stride)
+        return (
+            (windows * weight[:, 0]).sum((4, 5)) if depthwise else np.tensordot(windows, weight, ([3, 4, 5], [1, 2, 3]))
+        )
+
+
+def same_windows(x, size, stride, fill=0):
+    pad = max(size - (x.shape[1] % stride or stride), 0)
+    x = np.pad(x, ((0, 0), *[(pad // 2, pad - pad // 2)] * 2, (0, 0)), constant_values=fill)
+    return sliding_window_view(x, (size, size), axis=(1, 2))[:, ::stride, ::stride]
+
+
+def hybrid_vit(pixels):
+    tensors = Deep()
+
+    def unit(name, suffix, x, *shape):
+        x = tensors.same(f"patch_embed.backbone.{name}.conv{suffix}", x, *shape, standardised=True)
+        groups = x.reshape(len(x), -1, 32, x.shape[-1] // 32)
+        groups = (groups - groups.mean((1, 3), keepdims=True)) / np.sqrt(groups.var((1, 3), keepdims=True) + 1e-5)
+        return tensors.affine(f"patch_embed.backbone.{name}.norm{suffix}", groups.reshape(x.shape))
+
+    x = same_windows(unit("stem", "", pixels, 64, 7, 2).clip(0), 3, 2, -np.inf).max((4, 5))
+    for stage, depth in enumerate((3, 4, 6, 3)):
+        for block in range(depth):
+            name, width, stride = f"stages.{stage}.blocks.{block}", 64 * 2**stage, 2 if stage and not block else 1
+            y = unit(name, 2, unit(name, 1, x, width, 1).clip(0), width, 3, stride).clip(0)
+            x = (
+                unit(name, 3, y, 4 * width, 1)
+                + (x if block else unit(f"{name}.downsample", "", x, 4 * width, 1, stride))
+            ).clip(0)
+    x = (tensors.same("patch_embed.proj", x, 8, 1) + tensors.tensor("patch_embed.proj.bias", 8)).reshape(2, 4, 8)
+    x = np.concatenate([tensors.tensor("cls_token", 1, 1, 8).repeat(2, 0), x], 1) + tensors.tensor("pos_embed", 1, 5, 8)
+    x = tensors.layer_norm("norm", tensors.block("blocks.0", x, "timm"))[:, 0]
+    return (
+        timm_config("vit_large_r50_s32_224", embed_dim=8, depth=1, num_heads=2),
+        tensors,
+        tensors.linear("head", x, 5),
+    )
+
+
+def efficientnet(pixels):
+    tensors = Deep()
+
+    def unit(conv, norm, x, *shape, activated=True, **options):
+        x = tensors.same(conv, x, *shape, **options)
+        # These very images' statistics, as after training. Others would let the signal fade.
+        mean, variance = (np.float32(moment) for moment in (x.mean((0, 1, 2)), x.var((0, 1, 2)) + 0.1))
+        tensors.update({f"{norm}.running_mean": mean, f"{norm}.running_var": variance})
+        x = tensors.affine(norm, (x - mean) / np.sqrt(variance + 1e-3))
+        return x * expit(x) if activated else x
+
+    def excited(name, x, width):
+        y = tensors.same(f"{name}.conv_reduce", x.mean((1, 2), keepdims=True), width, 1)
+        y = y + tensors.tensor(f"{name}.conv_reduce.bias", width)
+        y = tensors.same(f"{name}.conv_expand", y * expit(y), x.shape[-1], 1)
+        return x * expit(y + tensors.tensor(f"{name}.conv_expand.bias", x.shape[-1]))
+
+    x = unit("conv_stem", "bn1", pixels, 32, 3, 2)
+    stages = [
+        (4, 1, 1, 32),
+        (7, 2, 4, 64),
+        (7, 2, 4, 96),
+        (10, 2, 4, 192),
+        (19, 1, 6, 224),
+        (25, 2, 6, 384),
+        (7, 1, 6, 640),
+    ]
+    for stage, (depth, first_stride, expansion, width) in enumerate(stages):
+        for block in range(depth):
+            at, stride, inner = f"blocks.{stage}.{block}.", 1 if block else first_stride, expansion * x.shape[-1]
+            if stage == 0:
+                y = unit(at + "conv", at + "bn1", x, width, 3)
+            elif stage < 3:
+                y = unit(at + "conv_exp", at + "bn1", x, inner, 3, stride)
+            else:
+                y = unit(at + "conv_pw", at + "bn1", x, inner, 1)
+                y = excited(
+                    at + "se", unit(at + "conv_dw", at + "bn2", y, inner, 3, stride, depthwise=True), x.shape[-1] // 4
+                )
+            if stage:
+                y = unit(at + "conv_pwl", at + ("bn2" if stage < 3 else "bn3"), y, width, 1, activated=False)
+            x = x + y if x.shape == y.shape else y
+    x = unit("conv_head", "bn2", x, 1280, 1).mean((1, 2))
+    return timm_config("tf_efficientnetv2_l"), tensors, tensors.linear("classifier", x, 5)
+
+
+@pytest.mark.parametrize("network", [hybrid_vit, efficientnet])
+def test_the_deep_networks_give_the_checkpoints_logits(network, tmp_path):
+    images = np.random.default_rng(0).uniform(0, [[[[255]]], [[[90]]]], (2, 64, 64, 3)).astype("float32")
+    config, tensors, logits = network(np.float32((images / 255 - MEAN) / STD))
+    config["pretrained_cfg"]["input_size"] = [3, 64, 64]
+    found = load_pretrained(write(tmp_path, config, tensors))(images)
+    (tmp_path / "model.safetensors").unlink()  # It is large, and pytest keeps its folders.
+    np.testing.assert_allclose(found, logits, atol=np.abs(logits[0] - logits[1]).max() / 100)
 
 
 def swin(layout):

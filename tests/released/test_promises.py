@@ -59,7 +59,9 @@ def test_a_finished_run_scores_as_it_did(stored):
     suites = [key for key, block in before.items() if isinstance(block, dict) and "intervals" in block]
     now = figures(vac.evaluate("finished", "photos", suites).to_dict()["models"]["finished"])
     expected = {key: value for key, value in figures(before).items() if not key.endswith((".clean", ".corrupted"))}
-    close = {key: pytest.approx(value, 1e-3, 1e-3) if type(value) is float else value for key, value in expected.items()}
+    close = {
+        key: pytest.approx(value, 1e-3, 1e-3) if type(value) is float else value for key, value in expected.items()
+    }
     assert {key: now.get(key) for key in expected} == close
     assert vac.load_model("finished").get_layer("embedding").patch_norm == "dual"
 

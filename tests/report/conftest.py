@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from keras_vac.report import FORMAT, mean_interval, pack_counts, wilson_interval
-from keras_vac.report.schema import SWEEPS
+from keras_vac.corruptions.sweeps import SWEEPS
+from keras_vac.results.schema import FORMAT
+from keras_vac.results.statistics import mean_interval, pack_counts, wilson_interval
 
 GROUPS = {
     "noise": ["gaussian_noise", "shot_noise", "impulse_noise"],

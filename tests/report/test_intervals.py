@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keras_vac.report import counts, mean_interval, pack_counts, unpack_counts, wilson_interval
-from keras_vac.report.intervals import paired_interval
+from keras_vac.results.statistics import mean_interval, pack_counts, paired_interval, unpack_counts, wilson_interval
 
 
 @pytest.mark.parametrize(("wrong", "total"), [(0, 1), (1, 1), (0, 50), (3, 17), (50, 50), (1080, 10_000)])
@@ -61,6 +60,6 @@ def test_counts_that_a_byte_cannot_hold_are_refused(values):
 
 
 def test_unpacking_stops_at_the_limit(monkeypatch):
-    monkeypatch.setattr(counts, "MOST_IMAGES", 100)
+    monkeypatch.setattr("keras_vac.results.statistics.MOST_IMAGES", 100)
     with pytest.raises(ValueError, match="more than 100"):
         unpack_counts(pack_counts(np.zeros(1000)))

@@ -7,9 +7,10 @@ import subprocess
 
 import pytest
 
-from keras_vac.report import html_report, html_table
-from keras_vac.report.grids import class_rows, heat_maps
-from keras_vac.report.verdict import verdict
+from keras_vac.report.page import html_report, html_table
+from keras_vac.report.sections import all_panels
+from keras_vac.report.sections.clean import class_rows
+from keras_vac.report.wording import verdict
 
 # A frame sets the width, because a headless window cannot be as narrow as a phone.
 PHONE = """<!doctype html><meta charset="utf-8"><pre></pre><iframe width="360" height="700" srcdoc="%s"></iframe>
@@ -35,7 +36,7 @@ def sections(page):
 def test_sections_follow_the_blocks_that_are_present(every_sweep, results, model):
     page = html_report(every_sweep)
     assert " ".join(sections(page)) == (
-        "verdict summary corruptions sweeps ecpe trends classes calibration curriculum examples serving method"
+        "verdict summary corruptions sweeps ecpe trends classes calibration examples curriculum serving method"
     )
     assert page.count('class="plot"') == 8 + 1 + 9 + 1 + 1
     assert set(re.findall(r'(?:src|href)="(data:|#|[^"]*)', page)) == {"data:", "#"}
@@ -44,7 +45,7 @@ def test_sections_follow_the_blocks_that_are_present(every_sweep, results, model
 
 
 def test_heat_maps_show_each_cell_and_the_difference(pair):
-    vanilla, vac, difference = heat_maps(pair["models"], verdict(pair["models"]))
+    vanilla, vac, difference = all_panels(pair["models"], verdict(pair["models"]))[0].content
     before, after = (model["corruptions"]["errors"]["snow"][4] for model in pair["models"].values())
     assert [heat.rows["Snow"][4].text for heat in (vanilla, vac)] == [f"{before:.0f}", f"{after:.0f}"]
     assert (difference.model, difference.minus) == ("vac", "vanilla")

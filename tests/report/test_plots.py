@@ -6,14 +6,16 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import Image
 
-from keras_vac.errors import InputError
-from keras_vac.report import html_report, save_plots
-from keras_vac.report.plots import page_plots
+from keras_vac._utils.errors import InputError
+from keras_vac.report.page import html_report, save_plots
+from keras_vac.report.sections import all_panels
+from keras_vac.report.wording import verdict
 
 
 def drawn(results, name):
     figure = Figure()
-    next(plot for plot in page_plots(results["models"]) if plot.name == name).draw(figure)
+    panels = all_panels(results["models"], verdict(results["models"]))
+    next(plot for panel in panels for plot in panel.plots if plot.name == name).draw(figure)
     return figure.axes[0]
 
 
@@ -36,13 +38,16 @@ def test_each_plot_is_saved_under_its_name(pair, tmp_path):
     paths = save_plots(pair, tmp_path)
     assert [path.name for path in paths] == ["headline.png", "corruptions.png", "contrast.png", "calibration.png"]
     assert set(tmp_path.iterdir()) == set(paths)
-    with Image.open(paths[0]) as headline:
-        assert {(0x00, 0x72, 0xB2), (0xD5, 0x5E, 0x00)} <= {rgb for _, rgb in headline.convert("RGB").getcolors(10**6)}
+    marks = re.findall(r'class="mark \w+" style="background: #(\w{6})', html_report(pair))
+    with Image.open(paths[0]) as headline:  # Each model has a colour of its own, and the same one as on the page.
+        assert len({bytes(rgb).hex() for _, rgb in headline.convert("RGB").getcolors(10**6)} & set(marks)) == 2
 
 
 @pytest.mark.filterwarnings("error")
 def test_legends_keep_awkward_names(awkward, tmp_path):
-    models = {name: {"clean": model["clean"]} for name, model in awkward["models"].items()}
+    models = {
+        name: {key: model[key] for key in ("clean", "images", "family")} for name, model in awkward["models"].items()
+    }
     headline, _ = save_plots(awkward | {"models": models}, tmp_path, format="svg")
     # Matplotlib draws outlines, and leaves each line's text in a comment.
     labels = [html.unescape(label) for label in re.findall("<!-- (.*?) -->", headline.read_text("utf-8"))]

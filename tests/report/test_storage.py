@@ -3,8 +3,11 @@ import json
 
 import pytest
 
-from keras_vac.errors import InputError
-from keras_vac.report import html_report, html_table, read_results, results_csv, storage, text_table, write_report
+from keras_vac._utils.errors import InputError
+from keras_vac.report import page as storage
+from keras_vac.report.page import html_report, html_table, write_report
+from keras_vac.report.text import results_csv, text_table
+from keras_vac.results.comparison import read_results
 
 
 def saved(results, path):
@@ -72,9 +75,9 @@ def test_merging_never_drops_a_model(results, model, tmp_path):
         ('{"format": 1, "mod', "Cannot read"),
         ("[]", "no format number"),
         ('{"format": 2}', "Upgrade keras-vac"),
-        ('{"format": 1, "versions": {}}', "models is missing"),
-        ('{"format": 1, "versions": {}, "models": {}}', "models is empty"),
-        ('{"format": 1, "versions": {}, "models": {"a\\nb": 3}}', r"models.a\nb must be an object"),
+        ('{"format": 1, "versions": {}}', "models: Field required"),
+        ('{"format": 1, "versions": {}, "models": {}}', "models: Dictionary should have at least 1 item"),
+        ('{"format": 1, "versions": {}, "models": {"a\\nb": 3}}', r"models.a\nb: Input should be a valid dict"),
         pytest.param("[" * 100_000, "Give a file that keras-vac", id="deep"),
     ],
 )
@@ -91,12 +94,12 @@ def test_missing_files_are_refused(tmp_path):
 @pytest.mark.parametrize(
     ("block", "key", "value", "cause"),
     [
-        ("clean", "error", float("nan"), "models.vac.clean.error must be a percentage"),
-        ("clean", "interval", [1], "clean.interval must hold 2 values"),
-        ("clean", "per_image", "not packed", "clean.per_image is damaged"),
-        ("corruptions", "cells", 2, "corruptions.per_image is damaged"),
-        ("corruptions", "intervals", {}, "intervals for each corruption"),
-        ("contrast", "errors", [1, 2], "one interval for each factor"),
+        ("clean", "error", float("nan"), "models.vac.clean.error: Input should be"),
+        ("clean", "interval", [1], "clean.interval: List should have at least 2"),
+        ("clean", "per_image", "not packed", "clean: These are not packed counts"),
+        ("corruptions", "cells", 2, "corruptions: per_image is damaged"),
+        ("corruptions", "intervals", {}, "corruptions: it needs one value and one interval"),
+        ("contrast", "errors", [1, 2], "contrast: it needs one value and one interval"),
     ],
 )
 def test_damage_is_located(pair, tmp_path, block, key, value, cause):

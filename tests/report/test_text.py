@@ -6,7 +6,7 @@ import sys
 import pytest
 from rich.cells import cell_len
 
-from keras_vac.report import results_csv, text_table
+from keras_vac.report.text import results_csv, text_table
 
 
 def test_says_what_was_measured_and_how(pair):

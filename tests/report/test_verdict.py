@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keras_vac.report import pack_counts, unpack_counts
-from keras_vac.report.measures import gap, scores
-from keras_vac.report.trend import trends
-from keras_vac.report.verdict import verdict
+from keras_vac.report.sections.trends import trends
+from keras_vac.report.wording import verdict
+from keras_vac.results.comparison import gap, scores
+from keras_vac.results.statistics import pack_counts, unpack_counts
 
 
 def said(results):

@@ -43,12 +43,12 @@ def test_xla_half_precision_and_several_steps_in_a_call(name, npz, tmp_path, com
 
 
 TWO_REPLICAS = """
-from keras_vac.cli.startup import start_keras
+from keras_vac._utils.startup import start_keras
 start_keras()
 import os, keras, numpy as np, tensorflow as tf
 from keras_vac.training.hardware import Execution
-from keras_vac.training.phases import Compiler
-from keras_vac.training.recipes import settle
+from keras_vac.training.network import Compiler
+from keras_vac.training.recipes import resolve_settings
 
 tf.config.set_visible_devices([], "GPU")
 cpu = tf.config.list_physical_devices("CPU")[0]
@@ -57,7 +57,7 @@ with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
     head = keras.layers.Dense(2, kernel_initializer="zeros", dtype="mixed_float16")
     model = keras.Sequential([keras.Input((1,)), head])
     compiler = Compiler(9, Execution("mixed_float16", False, 1), lambda model: model)
-    compiler(model, settle({"data": "d"}, (16, 16)))
+    compiler(model, resolve_settings({"data": "d"}, (16, 16)))
 for second in (1000, 1):
     model.fit(np.array([[1], [second]], "f4"), np.eye(2)[[0, 0]], batch_size=2, shuffle=False, verbose=0)
     print(np.abs(model.get_weights()[0]).max())

@@ -11,11 +11,11 @@ from keras_vac.training.array_feed import ArrayFeed
 from keras_vac.training.batches import Batches
 from keras_vac.training.dataset_feed import DatasetFeed
 from keras_vac.training.hardware import Execution, execution_for
-from keras_vac.training.recipes import settle
+from keras_vac.training.recipes import resolve_settings
 
 
 def settings(**choices):
-    return settle({"data": "d", **choices}, (16, 16))
+    return resolve_settings({"data": "d", **choices}, (16, 16))
 
 
 @pytest.mark.parametrize(("has_bfloat16", "precision"), [(True, "mixed_bfloat16"), (False, "float32")])

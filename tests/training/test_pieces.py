@@ -3,15 +3,19 @@ import itertools
 import keras
 import numpy as np
 import pytest
+from absl import flags
 from scipy import ndimage
 
+from keras_vac._utils.files import replacing
 from keras_vac.augment.crops import resized_crop, shifted
+from keras_vac.cli import train
+from keras_vac.cli.parsing import parse
+from keras_vac.cli.shared_flags import chosen_settings
 from keras_vac.data.split import Split
-from keras_vac.files import replacing
 from keras_vac.images.framing import Framing
 from keras_vac.training.batches import Batches
 from keras_vac.training.optimizers import LearningRate, TorchSGD
-from keras_vac.training.recipes import RECIPES, check_choices, settle
+from keras_vac.training.recipes import RECIPES, check_choices, resolve_settings
 
 
 @pytest.mark.parametrize(("nesterov", "expected"), [(False, [0.75, 0.025]), (True, [0.525, -0.35975])])
@@ -35,13 +39,19 @@ def test_sgd_steps_as_pytorch_defines_them(nesterov, expected):
     ],
 )
 def test_the_papers_rates_by_epoch(recipe, rates):
-    schedule = LearningRate(settle({"recipe": recipe}, (224, 224)), steps_per_epoch=10)
+    schedule = LearningRate(resolve_settings({"recipe": recipe}, (224, 224)), steps_per_epoch=10)
     assert {epoch: float(schedule(round(10 * epoch))) for epoch in rates} == pytest.approx(rates, abs=1e-8)
 
 
 def test_the_papers_recipes_have_the_published_segments():
-    assert settle({"recipe": "cifar10"}, (32, 32)).schedule.segments == ((13, 2), (27, 1), (160, 0))
-    assert settle({"recipe": "imagenet100"}, (375, 500)).schedule.segments == ((1, 8), (3, 4), (5, 2), (11, 1), (80, 0))
+    assert resolve_settings({"recipe": "cifar10"}, (32, 32)).schedule.segments == ((13, 2), (27, 1), (160, 0))
+    assert resolve_settings({"recipe": "imagenet100"}, (375, 500)).schedule.segments == (
+        (1, 8),
+        (3, 4),
+        (5, 2),
+        (11, 1),
+        (80, 0),
+    )
 
 
 @pytest.mark.parametrize(
@@ -58,20 +68,27 @@ def test_the_papers_recipes_have_the_published_segments():
     ],
 )
 def test_flags_over_recipe_over_image_size(choices, pictures, expected):
-    settings = settle({"data": "d", **choices}, pictures)
+    settings = resolve_settings({"data": "d", **choices}, pictures)
     assert (settings.recipe, settings.model, settings.image_size, settings.sigma_max) == expected
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_a_recipe_passes_the_checks_that_flags_do(name):
-    check_choices(RECIPES[name])
-    assert settle({"data": "d", "recipe": name}, (32, 32)).epochs == RECIPES[name]["epochs"]
+    """So that naming it gives the run that typing out its flags would."""
+    spelt = {
+        key: ",".join(map(str, value)) if isinstance(value, tuple) else value for key, value in RECIPES[name].items()
+    }
+    typed = [f"--{key}" if value is True else f"--{key}={value}" for key, value in spelt.items()]
+    train.define_flags(values := flags.FlagValues())
+    parse(values, [*typed, f"--recipe={name}", "--data=d"])
+    by_flags = resolve_settings(check_choices(chosen_settings(values)), (32, 32))
+    assert by_flags == resolve_settings({"data": "d", "recipe": name}, (32, 32))
 
 
 @pytest.mark.parametrize(("count", "workers"), [(40, 1), (33, 1), (35, 2), (37, 2), (3, 3)])
 def test_workers_share_out_each_epoch_in_a_new_order(count, workers):
     split = Split.of(np.zeros((count, 8, 8, 3), np.uint8), np.zeros(count, int), None)
-    settings = settle({"data": "d", "batch_size": 8}, (8, 8))
+    settings = resolve_settings({"data": "d", "batch_size": 8}, (8, 8))
     shards = [Batches(split, 1, settings, worker, workers, workers) for worker in range(workers)]
     steps = shards[0].steps_per_epoch
     epochs = [[shard.indices(epoch * steps + step) for step in range(steps) for shard in shards] for epoch in (0, 1)]

@@ -15,7 +15,7 @@ from keras_vac.training.folder import RunWriter
 SIGNALLED = """
 import os, sys
 from keras_vac.cli.main import main
-from keras_vac.training.monitor import Monitor
+from keras_vac.training.checkpoint import Monitor
 
 steps = []
 def on_train_batch_begin(self, batch, logs=None):
@@ -69,6 +69,26 @@ def test_a_killed_run_resumes_to_the_same_weights(cause, status, uninterrupted, 
     assert files == {"config.json", "history.csv", "model.keras", "saved_model", "seen_files.txt"}
 
 
+def test_the_python_form_gives_the_commands_run(uninterrupted, npz, tmp_path):
+    settings = {"epochs": np.int64(4), "batch_size": 16, "color_jitter": 0.2, "keep": "best", "learning_rate": 0.02}
+    assert vac.train(npz, str(tmp_path), seed=5, augment=[], limit=None, **settings) == tmp_path
+    assert_same_run(tmp_path, uninterrupted)
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"epoch": 3}, "Did you mean 'epochs'"),
+        ({"epochs": 2.5}, "whole number"),
+        ({"flip": "no"}, "True or False"),
+        ({"rate_cuts": [2]}, "from 0 to 1"),
+    ],
+)
+def test_the_python_form_checks_its_settings(setting, message, npz, tmp_path):
+    with pytest.raises(vac.InputError, match=message):
+        vac.train(npz, tmp_path, **setting)
+
+
 def test_a_full_disk_keeps_the_last_checkpoint(uninterrupted, npz, tmp_path, command, refusal, monkeypatch):
     write_bytes, saves = Path.write_bytes, []
 
@@ -93,7 +113,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(uninterrupted, npz, tmp_path, com
 
 
 def test_the_best_epoch_is_the_one_exported(npz, tmp_path, command, monkeypatch):
-    from keras_vac.training.monitor import Monitor
+    from keras_vac.training.checkpoint import Monitor
 
     weights, on_epoch_end = [], Monitor.on_epoch_end
 

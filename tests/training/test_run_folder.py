@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import keras_vac as vac
-from keras_vac.training.monitor import Monitor
+from keras_vac.training.checkpoint import Monitor
 
 MINE = [
     "logs/notes.txt",

@@ -7,15 +7,14 @@ from contextlib import contextmanager
 import keras
 from numpy.typing import ArrayLike
 
-from keras_vac.errors import InputError, check_name, check_whole, first_line
+from keras_vac._utils.errors import InputError, check_name, check_whole, first_line
 from keras_vac.layers.patch_embedding import PATCH_NORMS
 from keras_vac.models.catalog import ImageSize, assemble, height_and_width, no_position_embedding
+from keras_vac.models.inspection import image_batch
 from keras_vac.models.patch_norm import insert_patch_norm
 from keras_vac.models.pretrained import timm_layout, transformers_layout
-from keras_vac.models.pretrained.blueprint import Blueprint
 from keras_vac.models.pretrained.source import Source
-from keras_vac.models.pretrained.weights import copy_weights
-from keras_vac.models.probe import image_batch
+from keras_vac.models.pretrained.weights import Blueprint, copy_weights
 
 
 def load_pretrained(

@@ -9,7 +9,7 @@ from typing import Any
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
-from keras_vac.errors import InputError, first_line
+from keras_vac._utils.errors import InputError, first_line
 
 _PICKLES = (".bin", ".ckpt", ".pickle", ".pkl", ".pt", ".pth")
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?")

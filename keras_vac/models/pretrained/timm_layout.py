@@ -4,9 +4,9 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
 from keras_vac.models.catalog import NETWORKS, height_and_width
-from keras_vac.models.pretrained.blueprint import Blueprint
+from keras_vac.models.pretrained.weights import Blueprint
 
 _ARCHITECTURES = {
     r"(?P<name>resnet18|resnet50|wide_resnet50_2|resnext50_32x4d)": "{name}",
@@ -98,7 +98,7 @@ def read(config: dict[str, Any]) -> Blueprint:
     name, sizes = _identify(config["architecture"])
     network = NETWORKS[name]
     arguments = config.get("model_args", {})
-    known = _ARGUMENTS[network.module]
+    known = _ARGUMENTS[network.builder]
     if unknown := sorted(arguments.keys() - known.keys() - _READ_ELSEWHERE - _TRAINING_ONLY):
         raise InputError(f"its model_args set {unknown[0]}, which our {name} cannot follow")
     pooling = "token" if "patch_norm" in network.options else "avg"
@@ -122,7 +122,7 @@ def read(config: dict[str, Any]) -> Blueprint:
         height_and_width(arguments.get("img_size", image_size)),
         arguments.get("in_chans", channels),
         config["num_classes"],
-        _MODULES[network.module],
+        _MODULES[network.builder],
     )
 
 

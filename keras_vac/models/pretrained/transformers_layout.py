@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from keras_vac.errors import InputError
+from keras_vac._utils.errors import InputError
 from keras_vac.models.catalog import NETWORKS, Network, height_and_width
-from keras_vac.models.pretrained.blueprint import Blueprint
+from keras_vac.models.pretrained.weights import Blueprint
 
 Config = dict[str, Any]
 
@@ -119,7 +119,7 @@ def _require(config: Config, **values: object) -> None:
 def _our_name(family: str, shape: Config) -> str:
     """The table's name for a network of these sizes, or the family's if it has none."""
     for name, network in NETWORKS.items():
-        if network.module == family and all(shape.get(key) == value for key, value in network.shape.items()):
+        if network.builder == family and all(shape.get(key) == value for key, value in network.shape.items()):
             return name
     return family
 

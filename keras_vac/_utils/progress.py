@@ -1,0 +1,57 @@
+"""Long work: its progress on standard error, and the threads that run ahead of it."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import TypeVar
+
+import cv2
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+_SECONDS_BETWEEN_LOG_LINES = 20
+
+
+@contextmanager
+def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances a bar. A log file, which cannot redraw, gets a line now and then instead."""
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    redraws = console.is_terminal or console.is_jupyter
+    with Progress(*columns, console=console, transient=True, disable=not redraws) as bar:
+        task = bar.add_task(label, total=total)
+        last_line = time.monotonic()
+
+        def advance(amount: int) -> None:
+            nonlocal last_line
+            bar.advance(task, amount)
+            if not redraws and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
+                last_line = time.monotonic()
+                console.print(f"{label}: {bar.tasks[0].percentage:.0f}%")
+
+        yield advance
+
+
+Result = TypeVar("Result")
+# Past this many, threads that run NumPy mostly wait for Python's lock.
+_MOST_THREADS = 8
+
+
+def thread_count() -> int:
+    """OpenCV's count respects a container's limit, and `cv2.setNumThreads`."""
+    return min(max(cv2.getNumThreads(), 1), _MOST_THREADS)
+
+
+def in_order(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """Each job's result. No more than one job for each core runs ahead, which bounds the memory."""
+    threads = thread_count()
+    with ThreadPoolExecutor(threads) as pool:
+        ahead: deque[Future[Result]] = deque()
+        for job in jobs:
+            ahead.append(pool.submit(job))
+            if len(ahead) > threads:
+                yield ahead.popleft().result()
+        while ahead:
+            yield ahead.popleft().result()

@@ -1,0 +1,33 @@
+"""Starting TensorFlow for a command: quietly, and with its fast CPU kernels."""
+
+import logging
+import os
+import platform
+import tempfile
+from importlib import import_module
+
+
+def choose_kernels(in_batches: bool = True) -> None:
+    """`in_batches` says that the work comes many images at a time."""
+    # Without these, each backend claims most of a GPU's memory at once.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if in_batches and platform.machine().lower() in ("x86_64", "amd64"):
+        # TensorFlow turns oneDNN on only for recent processors. On older ones batches gain too, and few images lose.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+def start_keras(in_batches: bool = True) -> None:
+    choose_kernels(in_batches)
+    if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
+        return
+    # The import writes notices straight to the descriptor, whatever the log level.
+    standard_error = os.dup(2)
+    try:
+        with tempfile.TemporaryFile() as discarded:
+            os.dup2(discarded.fileno(), 2)
+            import_module("keras")
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS's notices.

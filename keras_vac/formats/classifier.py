@@ -1,0 +1,63 @@
+"""`Classifier`: how to feed a model that was made elsewhere."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from numbers import Real
+from typing import Any
+
+from keras_vac._utils.errors import InputError, check_name, check_whole
+from keras_vac.data.split import checked_class_names
+from keras_vac.images.framing import PIXEL_RANGE, RESIZE_MODES, Size, checked_value_range
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """A model, with what it expects of its input. `evaluate` and `export` both take one.
+
+    Args:
+        model: A Keras model; the path of a `.keras` file, a SavedModel or a run folder; or a function from a float32
+            batch to scores. Scores may be logits, probabilities, or one unit for two classes.
+        value_range: The values that stand for black and for white.
+        preprocess: Applied to the batch after `value_range`, such as `keras.applications.resnet50.preprocess_input`.
+        resize: For pictures of another size: "crop" keeps their proportions and takes the centre, "squash" stretches.
+        class_names: In the order of the model's outputs. The data's classes are matched to them by name.
+        image_size: A side or (height, width), for a model that does not state its own.
+        crop_fraction: How much of the short side "crop" keeps. ImageNet models mostly expect 0.875.
+    """
+
+    model: Any
+    value_range: tuple[float, float] = PIXEL_RANGE
+    preprocess: Callable[[Any], Any] | None = None
+    resize: str = "crop"
+    class_names: Sequence[str] | None = None
+    _: KW_ONLY
+    image_size: int | Size | None = None
+    crop_fraction: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "value_range", checked_value_range(self.value_range))
+        if self.preprocess is not None and not callable(self.preprocess):
+            raise InputError(f"preprocess must be a function of a batch of images, not {self.preprocess!r}.")
+        check_name("resize mode", self.resize, RESIZE_MODES)
+        if self.crop_fraction is not None and not (
+            isinstance(self.crop_fraction, Real) and 0 < self.crop_fraction <= 1
+        ):
+            raise InputError(f"crop_fraction must be above 0 and at most 1, not {self.crop_fraction!r}.")
+        if self.image_size is not None:
+            for side in self.size or ():
+                check_whole("image_size", side)
+        if self.class_names is not None:
+            object.__setattr__(self, "class_names", checked_class_names(self.class_names))
+
+    @property
+    def size(self) -> Size | None:
+        if isinstance(self.image_size, tuple | list):
+            return self.image_size[0], self.image_size[1]
+        return None if self.image_size is None else (self.image_size, self.image_size)
+
+    def prepare(self, images: Any) -> Any:
+        """From a float32 batch in 0-255, array or tensor, to what the model takes."""
+        if self.value_range != PIXEL_RANGE:
+            black, white = self.value_range
+            images = images * ((white - black) / 255) + black
+        return self.preprocess(images) if self.preprocess else images

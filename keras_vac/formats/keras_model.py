@@ -1,0 +1,68 @@
+"""A Keras model: opening a stored one, and running it."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+import keras_vac.layers  # noqa: F401  Registers our layers.
+from keras_vac._utils.errors import InputError, first_line
+from keras_vac._utils.files import PathLike
+from keras_vac.formats.base import ModelFormat, the_scores
+from keras_vac.formats.folders import RunFolder
+from keras_vac.models.inspection import family
+
+
+def load_model(path: PathLike) -> keras.Model:
+    """The uncompiled Keras model of a run folder or a `.keras` file. No code in the file is run."""
+    file = Path(path).expanduser()
+    if file.is_dir():
+        file = (RunFolder.around(file) or RunFolder(file)).keras_file
+    if not file.is_file():
+        raise InputError(f"There is no {file}. Give a finished run folder or a .keras file.")
+    if file.suffix != ".keras" or not zipfile.is_zipfile(file):
+        raise InputError(
+            f"{file} is not a whole .keras file. Save the model with model.save('model.keras'); "
+            "other formats can run code when they load, and are not opened."
+        )
+    try:
+        return keras.saving.load_model(file, compile=False, safe_mode=True)
+    except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"Keras cannot load {file}: {first_line(error)}. If it has layers of your own or Lambda layers, "
+            "give the SavedModel that model.export() writes instead."
+        ) from error
+
+
+class KerasModel(ModelFormat):
+    kind = "keras"
+
+    def __init__(self, model: keras.Model) -> None:
+        self.keras_model, self.family = model, family(model)
+        self.device = keras.distribution.list_devices()[0].split(":")[0].upper()
+        # A subclassed model remembers only how it was built.
+        self.input_shape = getattr(model, "input_shape", None) or (model.get_build_config() or {}).get("input_shape")
+        # A KerasHub task applies its preprocessor in its own `predict`, and not in its call.
+        self._preprocessor = (
+            getattr(model, "preprocessor", None) if type(model).predict is not keras.Model.predict else None
+        )
+        if size := getattr(self._preprocessor, "image_size", None):
+            self.recorded = {"input": {"size": size}}
+        last = model
+        while isinstance(last, keras.Model) and last.layers and hasattr(last, "input_shape"):
+            last = last.layers[-1]
+        self.last_activation = getattr(getattr(last, "activation", None), "__name__", None)
+
+    def __call__(self, images: np.ndarray) -> Any:
+        batch = np.repeat(images, 2, axis=0) if len(images) == 1 else images  # See `export` for why two are faster.
+        if self._preprocessor is None:
+            scores = self.keras_model.predict_on_batch(batch)
+        else:  # The task's own method may apply it once more.
+            scores = keras.Model.predict_on_batch(self.keras_model, self._preprocessor(batch))
+        # Under a tf.distribute strategy, too, there are more rows: each replica answers for the whole batch.
+        return the_scores(scores)[: len(images)]
+
+    def trace(self, images: Any) -> Any:
+        return self.keras_model(images if self._preprocessor is None else self._preprocessor(images), training=False)

@@ -1,0 +1,73 @@
+"""95% intervals, in percent, and the counts for each image that let two models be paired."""
+
+import base64
+import math
+import zlib
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Z = NormalDist().inv_cdf(0.975)
+
+
+def wilson_interval(wrong: int, total: int) -> list[float]:
+    """Wilson's score interval for `wrong` out of `total`."""
+    if not 0 <= wrong <= total:
+        raise ValueError(f"Cannot have {wrong} wrong out of {total}.")
+    centre = (wrong + Z**2 / 2) / (total + Z**2)
+    reach = Z * math.sqrt(wrong * (total - wrong) / max(total, 1) + Z**2 / 4) / (total + Z**2)
+    # Set the ends exactly, or rounding could leave an error of 0 or 100 outside its own interval.
+    low = 0.0 if wrong == 0 else 100 * float(centre - reach)
+    high = 100.0 if wrong == total else 100 * float(centre + reach)
+    return [low, high]
+
+
+def mean_interval(values: ArrayLike) -> list[float]:
+    """The interval for the mean of one value from 0 to 1 for each image.
+
+    Two imaginary images, one at 0 and one at 1, join the real ones. They vanish among hundreds, and keep the interval
+    wide when there are only a few images or all of them agree.
+    """
+    return _padded_interval(np.asarray(values, np.float64), padding=[0, 1])
+
+
+def paired_interval(first: ArrayLike, second: ArrayLike) -> list[float]:
+    """The interval for the mean of `first - second`: two models' values from 0 to 1, on the same images.
+
+    The two imaginary images are spread evenly over both right, both wrong, and either one wrong. For values of 0 or 1
+    this is Agresti and Min's interval.
+    """
+    return _padded_interval(np.subtract(first, second, dtype=np.float64), padding=[-1, 0, 0, 1])
+
+
+def _padded_interval(values: np.ndarray, padding: list[int]) -> list[float]:
+    """The normal interval for a mean, after adding `padding` with the total weight of two images."""
+    padded = np.append(values, padding)
+    weights = np.append(np.ones(values.size), np.full(len(padding), 2 / len(padding)))
+    mean = np.average(padded, weights=weights)
+    reach = Z * math.sqrt(np.average((padded - mean) ** 2, weights=weights) / weights.sum())
+    return (100 * np.clip([mean - reach, mean + reach], min(padding), max(padding))).tolist()
+
+
+MOST_IMAGES = 50_000_000  # Bounds the memory that a damaged file can claim.
+
+
+def pack_counts(counts: np.ndarray) -> str:
+    """Whole numbers from 0 to 255, as base64 of zlib of their bytes."""
+    counts = np.asarray(counts)
+    if counts.ndim != 1 or not np.all((counts >= 0) & (counts <= 255) & (counts % 1 == 0)):
+        raise ValueError("Counts must be a row of whole numbers from 0 to 255.")
+    return base64.b64encode(zlib.compress(counts.astype(np.uint8).tobytes())).decode("ascii")
+
+
+def unpack_counts(packed: str) -> np.ndarray:
+    """The uint8 counts that `pack_counts` was given. Other text raises ValueError."""
+    inflater = zlib.decompressobj()
+    try:
+        raw = inflater.decompress(base64.b64decode(packed, validate=True), MOST_IMAGES)
+    except (ValueError, zlib.error) as error:
+        raise ValueError("These are not packed counts.") from error
+    if not inflater.eof:
+        raise ValueError(f"The packed counts are cut short, or number more than {MOST_IMAGES:,}.")
+    return np.frombuffer(raw, np.uint8).copy()
