@@ -24,6 +24,7 @@ _HOMES = {
     "export": "serving.export",
     "gaussian_blur": "images.blur",
     "grad_cam": "evaluation.grad_cam",
+    "harden": "training.harden",
     "load_model": "formats.keras_model",
     "train": "training.train",
 }
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from keras_vac.formats.opening import MODEL_LOADERS
     from keras_vac.images.blur import gaussian_blur
     from keras_vac.serving.export import export
+    from keras_vac.training.harden import harden
     from keras_vac.training.train import train
 
 

@@ -2,7 +2,7 @@
 
 import threading
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -49,7 +49,7 @@ class Augmentation:
 
         # Trying a blank batch gives the results' types, and refuses bad labels here and not inside a graph.
         trial = augment(
-            0, np.zeros((len(blanks[0]) if blanks else 1, 4, 4, 3), specs[places[0]].dtype.as_numpy_dtype), *blanks
+            0, np.zeros((len(blanks[0]) if blanks else 1, 32, 32, 3), specs[places[0]].dtype.as_numpy_dtype), *blanks
         )
 
         @tf.autograph.experimental.do_not_convert
@@ -75,11 +75,14 @@ class PixelAugmentation(Augmentation):
     value_range: tuple[float, float] = field(default=PIXEL_RANGE, kw_only=True)
 
     def __call__(self, images: np.ndarray, labels: Any, random: np.random.Generator) -> tuple[np.ndarray, Any]:
+        return self.on_pixels(images, lambda image: self.change(image, random)), labels
+
+    def on_pixels(self, images: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         if images.shape[-1] not in (1, 3):
             raise InputError(f"{type(self).__name__} takes grey or RGB images, channels last, not {images.shape}.")
         if images.dtype == np.uint8:
             with _ONE_THREAD_AT_A_TIME if max(images.shape[1:3]) <= _SMALL_SIDE else nullcontext():
-                return np.stack([self.change(image, random) for image in images]), labels
+                return np.stack([change(image) for image in images])
         black, white = self.value_range
         scale = 255 / (white - black)
         if (
@@ -91,8 +94,8 @@ class PixelAugmentation(Augmentation):
                 f"{type(self).__name__} expects pixels in 0-255, and these run from {images.min():.3g} to "
                 f"{images.max():.3g}. Give their value_range, or augment before normalising."
             )
-        pixels, _ = self(np.rint((images - black) * scale).clip(0, 255).astype(np.uint8), labels, random)
-        return (pixels / scale + black).astype(images.dtype), labels
+        pixels = self.on_pixels(np.rint((images - black) * scale).clip(0, 255).astype(np.uint8), change)
+        return (pixels / scale + black).astype(images.dtype)
 
     def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Augment one (H, W, 1 or 3) uint8 image."""

@@ -11,7 +11,8 @@ from keras_vac._utils.errors import InputError, check_name
 from keras_vac._utils.files import check_replaceable, check_writable
 from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import define_skip_flag
-from keras_vac.corruptions import BENCHMARK, VALIDATION
+from keras_vac.corruptions import BENCHMARK
+from keras_vac.corruptions.generate import CORRUPTIONS, NAMED_GROUPS
 from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.data.corrupted_copies import is_sheet_file, write_copies, write_sheet
 from keras_vac.data.folder import gather_files
@@ -23,7 +24,7 @@ _SEVERITIES = list(map(str, SEVERITIES))
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("data", None, "The folder or file, if it is not given as an argument.", values)
     flags.DEFINE_string("output", None, "Name a new folder for the copies, or a .png or .jpg for a sheet.", values)
-    flags.DEFINE_list("corruption", None, "One or several, such as fog,snow. Default: the 15 of mCE.", values)
+    flags.DEFINE_list("corruption", None, "One or several, such as fog,snow or camera. Default: the 15 of mCE.", values)
     flags.DEFINE_list("severity", None, "One or several of 1 to 5. Default: 3 for copies, all for a sheet.", values)
     flags.DEFINE_integer("image_size", None, "Resize and crop to this side first.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "Decides the random draws.", flag_values=values)
@@ -37,10 +38,12 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         raise InputError("Give one folder of images, or one image file.")
     source, output = sources[0], required_path(values, "output")
     is_sheet = output.suffix.lower() in (".png", ".jpg", ".jpeg")
-    names = list(dict.fromkeys(values.corruption or BENCHMARK))
+    names = list(
+        dict.fromkeys(one for name in values.corruption or BENCHMARK for one in NAMED_GROUPS.get(name, [name]))
+    )
     severities = list(dict.fromkeys(values.severity or (_SEVERITIES if is_sheet else ["3"])))
     for name in names:
-        check_name("corruption", name, (*BENCHMARK, *VALIDATION))
+        check_name("corruption", name, CORRUPTIONS)
     for severity in severities:
         check_name("severity", severity, _SEVERITIES)
     checked_choices({"seed": values.seed, "image_size": values.image_size})

@@ -31,7 +31,7 @@ _GATES = {"max_error": ("clean", "error"), "max_mce": ("corruptions", "mce")}
 def define_flags(values: flags.FlagValues) -> None:
     define_data_flags(values)
     flags.DEFINE_string("output", None, "Name the folder for results.json, results.csv and report.html.", values)
-    suites = f"clean, corruptions, {', '.join(SWEEPS)}, ecpe, fgsm, pgd; a corruption (fog) or a group (noise)"
+    suites = f"clean, corruptions, {', '.join(SWEEPS)}, ecpe, fgsm, pgd; a corruption (fog) or a group (noise, camera)"
     flags.DEFINE_list("suites", list(DEFAULT_SUITES), f"Any of {suites}; or my_file.py:function.", values)
     flags.DEFINE_multi_string("field", None, "NAME=FOLDER of labelled real bad pictures. It may be repeated.", values)
     flags.DEFINE_string("split", "test", "test, validation or train.", values)

@@ -10,7 +10,7 @@ from keras_vac._utils.files import check_replaceable
 from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_data_flags
-from keras_vac.corruptions import BENCHMARK, VALIDATION
+from keras_vac.corruptions.generate import CORRUPTIONS
 from keras_vac.data.folder import check_apart
 
 _ROWS, _MOST_ROWS = 6, 50
@@ -36,7 +36,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     check_replaceable(output, is_our_figure)
     check_apart(output.parent, values.data, may_hold=True)
     if values.corruption:
-        check_name("corruption", values.corruption, (*BENCHMARK, *VALIDATION))
+        check_name("corruption", values.corruption, CORRUPTIONS)
     elif values["severity"].present:
         raise InputError("--severity is that of a corruption. Name one with --corruption.")
     check_whole("seed", values.seed, minimum=0)

@@ -18,6 +18,7 @@ from keras_vac.cli.parsing import help_text, parse
 COMMANDS = {
     "demo": "Train with and without the curriculum on bundled images, and compare.",
     "train": "Train or fine-tune a classifier, and export it.",
+    "harden": "Make a model that you have hold up on bad pictures.",
     "evaluate": "Score models on clean, corrupted and adjusted images.",
     "export": "Write a SavedModel for TensorFlow Serving.",
     "predict": "Classify image files.",
@@ -59,7 +60,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
     except KeyboardInterrupt:
         resumes = (
             " Run the same command to resume from the last finished epoch."
-            if name in ("train", "demo", "reproduce")
+            if name in ("train", "harden", "demo", "reproduce")
             else ""
         )
         _stop(f"stopped.{resumes}", INTERRUPTED)

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from absl import flags
 
-from keras_vac._utils.errors import InputError, check_name
+from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import read_class_names
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.folders import DESCRIPTION, RunFolder, newest_version
@@ -51,7 +51,8 @@ def define_classifier_flags(values: flags.FlagValues) -> None:
     )
     flags.DEFINE_string("resize", "crop", "For pictures of another size: crop or squash.", values)
     flags.DEFINE_float("crop_fraction", None, "How much of the short side a crop keeps.", flag_values=values)
-    flags.DEFINE_integer("image_size", None, "The input's side, if the model does not state it.", flag_values=values)
+    if "image_size" not in values:
+        flags.DEFINE_integer("image_size", None, "The input's side, if the model states none.", flag_values=values)
     flags.DEFINE_string("class_names", None, "In output order: a,b,c or a text file with one a line.", values)
 
 
@@ -87,12 +88,9 @@ def _value_range(ends: list[str] | None) -> tuple[float, float]:
 def _preprocess(name: str | None) -> Callable[[Any], Any] | None:
     if name is None:
         return None
-    import keras
+    from keras_vac.formats.keras_model import preprocess_of  # It loads Keras.
 
-    families = [name for name, module in vars(keras.applications).items() if hasattr(module, "preprocess_input")]
-    name = name.removeprefix("keras.applications.").removesuffix(".preprocess_input")
-    check_name("keras.applications family", name, families)
-    return getattr(keras.applications, name).preprocess_input
+    return preprocess_of(name)
 
 
 def _class_names(text: str | None) -> list[str] | None:

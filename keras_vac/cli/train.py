@@ -10,7 +10,7 @@ from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import no_arguments, required_path
 from keras_vac.cli.shared_flags import chosen_settings, define_setting_flags
 from keras_vac.training.recipes import check_choices
-from keras_vac.training.train import train
+from keras_vac.training.train import OPTIONS, train
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -24,5 +24,5 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     no_arguments(arguments)
     output, choices = required_path(values, "output"), check_choices(chosen_settings(values))
     start_keras(in_batches=choices.get("batch_size") != 1)
-    options = {name: getattr(values, name) for name in ("overwrite", "data_dir", "skip_bad_files", "tensorboard")}
+    options = {name: getattr(values, name) for name in OPTIONS}
     train(choices.pop("data", None), output, **options, **choices)

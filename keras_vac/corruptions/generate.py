@@ -17,9 +17,10 @@ from numpy.typing import ArrayLike
 from keras_vac._utils.errors import InputError, check_name, check_whole, first_line
 from keras_vac._utils.progress import in_order
 from keras_vac.corruptions import blur, digital, noise, weather
+from keras_vac.corruptions.camera import CAMERA, FAULTS, through_camera
 from keras_vac.corruptions.draws import Draws
 from keras_vac.corruptions.filters import to_grey, to_rgb
-from keras_vac.corruptions.strengths import BENCHMARK, SEVERITIES, TABLES, VALIDATION, Strengths, table_for
+from keras_vac.corruptions.strengths import BENCHMARK, GROUPS, SEVERITIES, TABLES, VALIDATION, Strengths, table_for
 
 # A corruption yields a uint8 batch for each of the strengths, so that it can do the work they share once.
 _Generator = Callable[[np.ndarray, Strengths, Draws], Iterator[np.ndarray]]
@@ -39,7 +40,7 @@ def corrupt(images: ArrayLike, name: str, severity: int = 3, seed: int = 0, tabl
 
     Args:
         images: uint8, channels last. One image, (H, W) or (H, W, 1 or 3), or a batch, (N, H, W) or (N, H, W, 1 or 3).
-        name: one of `BENCHMARK` or `VALIDATION`, such as "fog".
+        name: one of `BENCHMARK` or `VALIDATION`, such as "fog"; or one of the camera's, such as "low_light".
         severity: 1 to 5.
         seed: with `name` and an image's index in the batch, it fixes that image's random draw.
         table: the strengths of "cifar" or of "imagenet". By default "cifar" up to a shorter side of 64 px.
@@ -79,10 +80,14 @@ def _generate(
 ) -> list[np.ndarray]:
     count, height, width, channels = images.shape
     table = table_for(height, width) if table is None else table
-    check_name("corruption", name, _CORRUPTIONS)
+    check_name("corruption", name, CORRUPTIONS)
     check_name("table", table, TABLES)
     check_whole("seed", seed, minimum=0)
 
+    if name not in _CORRUPTIONS:
+        return [
+            CORRUPTIONS[name].at(severity, images, seed, start) if count else images.copy() for severity in severities
+        ]
     strengths = [TABLES[table][name][severity - 1] for severity in severities]
     through_rgb = channels == 1 and name in _NEED_RGB
     results = [np.empty(images.shape, np.uint8) for _ in severities]
@@ -192,6 +197,19 @@ def _benchmarks(name: str, images: np.ndarray, severity: int, random: np.random.
 
 
 CORRUPTIONS = {name: Corruption(name, partial(_benchmarks, name)) for name in (*BENCHMARK, *VALIDATION)}
+CORRUPTIONS |= {fault.__name__: Corruption(fault.__name__, partial(through_camera, fault)) for fault in FAULTS}
+NAMED_GROUPS = GROUPS | {"camera": CAMERA}
+
+
+def find_corruptions(given: Any) -> tuple[Corruption, ...]:
+    """From one or several of: a name, a group, a `Corruption`, and `my_file.py:function`."""
+    found = []
+    for one in given.split(",") if isinstance(given, str) else [given] if isinstance(given, Corruption) else given:
+        one = from_users_file(one) if isinstance(one, str) and ".py:" in one else one
+        if not isinstance(one, Corruption):
+            check_name("corruption", one, [*CORRUPTIONS, *NAMED_GROUPS])
+        found += [one] if isinstance(one, Corruption) else [CORRUPTIONS[name] for name in NAMED_GROUPS.get(one, [one])]
+    return tuple(dict.fromkeys(found))
 
 
 def from_users_file(reference: str) -> Any:

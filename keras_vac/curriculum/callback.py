@@ -66,7 +66,9 @@ class BlurCurriculum(keras.callbacks.Callback):
         self._has_run = False
         self._length = self._earlier_length = 0
 
-    def apply(self, dataset: "tf.data.Dataset", image_key: str | None = None) -> "tf.data.Dataset":
+    def apply(
+        self, dataset: "tf.data.Dataset", image_key: str | None = None, *, damage: Any = None
+    ) -> "tf.data.Dataset":
         """Return `dataset` with its images blurred as the schedule says. Structure, shapes and dtypes stay.
 
         Apply it after `cache`, `shuffle`, crops and flips, and before other augmentation. It is fastest on batches.
@@ -74,8 +76,9 @@ class BlurCurriculum(keras.callbacks.Callback):
         Args:
             dataset: Images, `(x, y)`, `(x, y, weight)` or dicts, single or batched, with channels last.
             image_key: Which entry of a dict to blur, if it is not "image", "images" or the only one shaped like them.
+            damage: An `augment.Damage` to steer in the blur's place, at full strength for the strongest sigma.
         """
-        blur_map = BlurMap(dataset, image_key, self._open_pass)
+        blur_map = BlurMap(dataset, image_key, self._open_pass, damage)
         if self._per_batch and not blur_map.batched:
             raise InputError("per_batch needs batches, and these are single images. Batch before apply.")
         self._maps.add(blur_map)

@@ -20,7 +20,9 @@ _QUIET_SECONDS, _LONGEST_WAIT = 0.1, 5
 class BlurMap:
     """One `apply`. Each pass over it asks `open_pass` for a cursor, and with None leaves its images as they are."""
 
-    def __init__(self, source: Any, image_key: str | None, open_pass: Callable[["BlurMap"], Cursor | None]) -> None:
+    def __init__(
+        self, source: Any, image_key: str | None, open_pass: Callable[["BlurMap"], Cursor | None], damage: Any
+    ) -> None:
         import tensorflow as tf  # The rest of the curriculum runs without it.
 
         from keras_vac.images.datasets import check_dataset, find_images, holds_batches
@@ -33,6 +35,7 @@ class BlurMap:
         if self.endless and not self.batched:
             raise InputError(BATCH_FIRST)
         self.pass_ended, self._last_read = True, -math.inf
+        self._damage = damage
         self._cursors: list[Cursor | None] = []
 
     def count(self) -> int | None:
@@ -56,10 +59,10 @@ class BlurMap:
             count = tf.shape(tf.nest.flatten(element)[self._place])[0] if self.batched else 1
             return element, tf.numpy_function(self._draw, [pass_number, count], tf.float64)
 
-        def blur(element: Any, sigmas: tf.Tensor) -> Any:
+        def blur(element: Any, drawn: tf.Tensor) -> Any:
             tensors = tf.nest.flatten(element)
             images = tensors[self._place]
-            blurred = tf.numpy_function(blur_each, [images if self.batched else images[None], sigmas], images.dtype)
+            blurred = tf.numpy_function(self._change, [images if self.batched else images[None], drawn], images.dtype)
             tensors[self._place] = tf.ensure_shape(blurred if self.batched else blurred[0], images.shape)
             return tf.nest.pack_sequence_as(element, tensors)
 
@@ -74,7 +77,8 @@ class BlurMap:
         # A dataset of no elements, which tells when a reader has really come to the end.
         end = once.filter(as_is(lambda _: tf.reshape(tf.numpy_function(self._end, [], tf.bool), ())))
         end = end.map(as_is(lambda _: tf.experimental.Optional.empty(blurred.element_spec).get_value()))
-        return blurred.concatenate(end.apply(tf.data.experimental.assert_cardinality(0)))
+        # Without a buffer of ours at the end, tf.data adds one that may grow to gigabytes.
+        return blurred.concatenate(end.apply(tf.data.experimental.assert_cardinality(0))).prefetch(1)
 
     def _open(self) -> np.int64:
         self._last_read, cursor = time.monotonic(), self._open_pass(self)
@@ -83,7 +87,14 @@ class BlurMap:
 
     def _draw(self, pass_number: int, count: int) -> np.ndarray:
         self._last_read, cursor = time.monotonic(), self._cursors[pass_number]
-        return cursor.next_sigmas(int(count)) if cursor else np.zeros(count)
+        sigmas, *place = cursor.next_sigmas(int(count)) if cursor else (np.zeros(count), 0, 0)
+        return np.concatenate([sigmas, (pass_number, *place)])  # One tensor crosses into TensorFlow faster than two.
+
+    def _change(self, images: np.ndarray, drawn: np.ndarray) -> np.ndarray:
+        sigmas, (pass_number, epoch, position) = drawn[:-3], map(int, drawn[-3:].tolist())
+        if self._damage and (cursor := self._cursors[pass_number]):
+            return cursor.draws.damaged(self._damage, images, sigmas, epoch, position)
+        return blur_each(images, sigmas)
 
     def _end(self) -> bool:
         self._last_read, self.pass_ended = time.monotonic(), True
@@ -118,7 +129,6 @@ class DatasetSteering:
         for blur_map, cursor in list(self._cursors.items()):
             if not cursor.stride or cursor.ahead_of(epoch) < 0:
                 self._drop(blur_map)
-            cursor.had_surplus = blur_map.pass_ended and cursor.ahead_of(epoch) > 0
 
     def begin_step(self, step: int) -> None:
         if self._steps_begun == self._steps_per_call:  # The model has just had the epoch's first batch.
@@ -145,8 +155,8 @@ class DatasetSteering:
         self._repeats |= ahead >= 0
         if cursor and cursor.first_epoch < epoch and self._steps_begun <= self._steps_per_call:
             # A surplus may wait in a buffer. If each epoch has had a pass of its own all the same, it was dropped.
-            cursor.surpluses += cursor.had_surplus
-            self._reads_anew |= cursor.surpluses == cursor.passes == epoch - cursor.first_epoch > 1
+            cursor.surpluses += cursor.ahead_of(epoch) > 0
+            self._reads_anew |= cursor.surpluses == cursor.passes == epoch - cursor.first_epoch > 2
             if not blur_map.pass_ended or self._reads_anew:
                 self._drop(blur_map)
         if blur_map not in self._cursors:

@@ -18,7 +18,7 @@ from keras_vac.experiments.tables import MEASURES, TABLES, Job, Study
 from keras_vac.formats.folders import RunFolder
 from keras_vac.results.comparison import read_results
 from keras_vac.training.folder import differing
-from keras_vac.training.inputs import keeps_copies_together, read_inputs
+from keras_vac.training.inputs import read_inputs
 from keras_vac.training.recipes import resolve_settings
 from keras_vac.training.run import run as train
 
@@ -60,21 +60,19 @@ def _check(jobs: Sequence[Job], train_options: Mapping[str, Any], scoring: Mappi
     """Read each data set once, and refuse now what a later row would refuse after hours."""
     read: dict[tuple[str, str, bool], Any] = {}
     for job in jobs:
-        key = job.choices["data"], job.choices["recipe"], keeps_copies_together(RunFolder(job.folder))
+        earlier = run.config() if (run := RunFolder.around(job.folder)) else None
+        key = job.choices["data"], job.choices["recipe"], not earlier or "copies_together" in earlier["data"]
         if key not in read:
             options = train_options.get("data_dir"), bool(train_options.get("skip_bad_files"))
-            _, inputs = read_inputs(job.choices, *options, key[2])
+            _, inputs = read_inputs(job.choices, *options, earlier)
             read[key] = inputs.train.typical_shape()[0], inputs.fingerprint
             if location := scoring.get("corruptions_from"):
                 open_published(location, inputs.test, options[0])
         picture_size, fingerprint = read[key]
-        settings = asdict(resolve_settings(job.choices, picture_size)) | {"data": fingerprint}
-        if run := RunFolder.around(job.folder):
-            recorded = run.config()
-            if differences := differing(recorded["settings"] | {"data": recorded["data"]["fingerprint"]}, settings):
-                raise InputError(
-                    f"{job.folder} holds a run with other settings: {differences}. Choose another --output."
-                )
+        settings = asdict(resolve_settings(job.choices, picture_size, earlier)) | {"data": fingerprint}
+        before = earlier["settings"] | {"data": earlier["data"]["fingerprint"]} if earlier else {}
+        if differences := differing(before, settings):
+            raise InputError(f"{job.folder} holds a run with other settings: {differences}. Choose another --output.")
 
 
 def _suites_scored(job: Job, scoring: Mapping[str, Any]) -> list[str]:

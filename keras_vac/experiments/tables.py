@@ -94,6 +94,7 @@ _VITS = [Row(f"vit-{norm}", {**VANILLA, "patch_norm": norm}, recipe="cars") for 
 _INGREDIENTS = [
     _of_recipe("vanilla", "quick", **VANILLA),
     _of_recipe("vanilla-longer", "quick", **VANILLA, epochs=20),
+    _of_recipe("vanilla-muon-nudge", "robust", **VANILLA, equalize=False, augment=()),
     _of_recipe("vac", "quick"),
     _of_recipe("robust", "robust"),
     _of_recipe("no-equalizer", "robust", equalize=False),

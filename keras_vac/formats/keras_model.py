@@ -1,6 +1,7 @@
 """A Keras model: opening a stored one, and running it."""
 
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import keras
 import numpy as np
 
 import keras_vac.layers  # noqa: F401  Registers our layers.
-from keras_vac._utils.errors import InputError, first_line
+from keras_vac._utils.errors import InputError, check_name, first_line
 from keras_vac._utils.files import PathLike
 from keras_vac.formats.base import ModelFormat, the_scores
 from keras_vac.formats.folders import RunFolder
@@ -34,6 +35,18 @@ def load_model(path: PathLike) -> keras.Model:
             f"Keras cannot load {file}: {first_line(error)}. If it has layers of your own or Lambda layers, "
             "give the SavedModel that model.export() writes instead."
         ) from error
+
+
+def preprocess_of(family: str) -> Callable[[Any], Any]:
+    """The `preprocess_input` of a module of `keras.applications`."""
+    families = [name for name, module in vars(keras.applications).items() if hasattr(module, "preprocess_input")]
+    name = family.removeprefix("keras.applications.").removesuffix(".preprocess_input")
+    if "." in name:
+        raise InputError(
+            f"The model needs your function {name}. Give it as Classifier(preprocess=), or use the export."
+        )
+    check_name("keras.applications family", name, families)
+    return getattr(keras.applications, name).preprocess_input
 
 
 class KerasModel(ModelFormat):
@@ -64,5 +77,5 @@ class KerasModel(ModelFormat):
         # Under a tf.distribute strategy, too, there are more rows: each replica answers for the whole batch.
         return the_scores(scores)[: len(images)]
 
-    def trace(self, images: Any) -> Any:
-        return self.keras_model(images if self._preprocessor is None else self._preprocessor(images), training=False)
+    def trace(self, images: Any, training: bool = False) -> Any:
+        return self.keras_model(images if self._preprocessor is None else self._preprocessor(images), training=training)

@@ -14,8 +14,8 @@ from keras_vac.data.split import Seen
 from keras_vac.formats.base import Function, ModelFormat, the_scores
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.folders import RunFolder, newest_version
-from keras_vac.formats.keras_model import KerasModel, load_model
-from keras_vac.images.framing import Framing, Size
+from keras_vac.formats.keras_model import KerasModel, load_model, preprocess_of
+from keras_vac.images.framing import PIXEL_RANGE, Framing, Size
 
 
 def _saved_model(path: Path) -> ModelFormat | None:
@@ -50,6 +50,11 @@ class OpenModel:
         return self.model.seen
 
     @property
+    def trained_on(self) -> Any:
+        """The damage that it was trained on, and the corruptions that this resembles."""
+        return (self.run.config() if self.run else self.model.recorded).get("trained_on")
+
+    @property
     def input_shape(self) -> tuple[int | None, ...] | None:
         """(height, width, channels), or (height, width) for a grey model with no channel axis; None if unknown."""
         if (shape := self.model.input_shape) is None:
@@ -80,9 +85,9 @@ class OpenModel:
         prepared = self.classifier.prepare(images)
         return prepared[..., 0] if len(self.input_shape or ()) == 2 else prepared
 
-    def trace(self, images: Any) -> Any:
+    def trace(self, images: Any, **options: Any) -> Any:
         """Float32 scores for a float32 tensor in 0-255, in a form that can be differentiated."""
-        return keras.ops.cast(the_scores(self.model.trace(self.prepare(images))), "float32")
+        return keras.ops.cast(the_scores(self.model.trace(self.prepare(images), **options)), "float32")
 
     def check_class_count(self, count: int) -> None:
         names = self.classifier.class_names
@@ -107,7 +112,10 @@ def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
             "or the path of a run folder, a SavedModel or a .keras file."
         )
     # What the user left unsaid comes from what the file, or else its run, recorded.
-    recorded = loaded.recorded or (run.config() if run and loaded.keras_model else {})
+    recorded = run.config() if run and loaded.keras_model else loaded.recorded
+    if "feeding" in recorded and classifier.value_range == PIXEL_RANGE and classifier.preprocess is None:
+        value_range, preprocess = recorded["feeding"]["value_range"], recorded["feeding"]["preprocess"]
+        classifier = replace(classifier, value_range=value_range, preprocess=preprocess and preprocess_of(preprocess))
     framing = recorded.get("input", {})
     described = replace(
         classifier,

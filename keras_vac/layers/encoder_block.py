@@ -18,9 +18,19 @@ class EncoderBlock(keras.layers.Layer):
         mlp_width: The width of the MLP's hidden layer.
         dropout: The share of each branch's output that is dropped in training.
         epsilon: Of the two norms.
+        layer_scale: Whether each branch ends in a learned factor for each channel, as in DINOv2.
     """
 
-    def __init__(self, heads: int, mlp_width: int, dropout: float = 0.0, epsilon: float = 1e-6, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        heads: int,
+        mlp_width: int,
+        dropout: float = 0.0,
+        epsilon: float = 1e-6,
+        *,
+        layer_scale: bool = False,
+        **kwargs: Any,
+    ) -> None:
         check_whole("heads", heads)
         check_whole("mlp_width", mlp_width)
         if not 0 <= dropout < 1:
@@ -30,6 +40,7 @@ class EncoderBlock(keras.layers.Layer):
         self.mlp_width = int(mlp_width)
         self.dropout = dropout
         self.epsilon = epsilon
+        self.layer_scale = layer_scale
         self.input_spec = keras.InputSpec(ndim=3)
 
     def build(self, input_shape: tuple[int, ...]) -> None:
@@ -51,13 +62,18 @@ class EncoderBlock(keras.layers.Layer):
         self.mlp_in = built(keras.layers.Dense, width, units=self.mlp_width, activation="gelu", name="mlp_in")
         self.mlp_out = built(keras.layers.Dense, self.mlp_width, units=width, name="mlp_out")
         self.drop = built(keras.layers.Dropout, width, rate=self.dropout, name="drop")
+        if self.layer_scale:
+            self.attention_scale = self.add_weight(shape=(width,), initializer="ones", name="attention_scale")
+            self.mlp_scale = self.add_weight(shape=(width,), initializer="ones", name="mlp_scale")
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         # One row for each token: on a batch of matrices, TensorFlow would form a kernel gradient for every image.
         shape = tuple(inputs.shape[1:])
         x = ops.reshape(inputs, (-1, shape[-1]))
-        x = x + self.drop(self.mix_tokens(self.attention_norm(x), shape), training=training)
-        x = x + self.drop(self.mlp_out(self.mlp_in(self.mlp_norm(x))), training=training)
+        mixed = self.mix_tokens(self.attention_norm(x), shape)
+        x = x + self.drop(mixed * self.attention_scale if self.layer_scale else mixed, training=training)
+        hidden = self.mlp_out(self.mlp_in(self.mlp_norm(x)))
+        x = x + self.drop(hidden * self.mlp_scale if self.layer_scale else hidden, training=training)
         return ops.reshape(x, (-1, *shape))
 
     def mix_tokens(self, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -80,5 +96,5 @@ class EncoderBlock(keras.layers.Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        arguments = ("heads", "mlp_width", "dropout", "epsilon")
+        arguments = ("heads", "mlp_width", "dropout", "epsilon", *["layer_scale"] * self.layer_scale)
         return super().get_config() | {name: getattr(self, name) for name in arguments}

@@ -20,7 +20,7 @@ IMAGENET_PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 # The same in every channel, without which patch_norm="dual" would not cancel a gain and an offset exactly.
 CENTRED_PIXELS = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
 _FILES = {"preact_resnet": "resnet", "cifar_resnet": "resnet", "hybrid_vit": "vit", "efficientnet": "mobilenet"}
-_FILES |= dict.fromkeys(("quick_cnn", "all_conv"), "small_cnns")
+_FILES |= dict.fromkeys(("quick_cnn", "all_conv"), "small_cnns") | {"dinov2": "vit"}
 
 
 @dataclass(frozen=True)
@@ -153,13 +153,15 @@ def height_and_width(image_size: ImageSize) -> tuple[int, int]:
 
 
 def is_pretrained(model: str) -> bool:
-    """A hub name has a slash, and a local checkpoint is a folder."""
-    return model not in NETWORKS and ("/" in model or Path(model).is_dir())
+    """A hub name has a slash, and a local checkpoint is a folder or a .keras file."""
+    return model not in NETWORKS and ("/" in model or Path(model).is_dir() or model.endswith(".keras"))
 
 
 def is_transformer(model: str) -> bool:
-    """Judged by the name, for choices that are made before the model is built."""
+    """Judged by the name, or by a local checkpoint's own, for choices that are made before the model is built."""
+    if (config := Path(model, "config.json")).is_file():
+        return any(family in config.read_bytes().lower() for family in (b'"vit', b'"deit', b'"swin', b'"dino'))
     return any(
         family in Path(model if Path(model).is_dir() else model.partition("@")[0]).name.lower()
-        for family in ("vit", "deit", "swin")
+        for family in ("vit", "deit", "swin", "dino")
     )

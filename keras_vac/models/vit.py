@@ -29,6 +29,22 @@ def vit(
     return layers.GlobalAveragePooling1D(name="pool")(x)
 
 
+def dinov2(
+    x: KerasTensor, width: int, depth: int, heads: int, mlp_width: int, epsilon: float, **embedding: Any
+) -> KerasTensor:
+    """DINOv2 (Oquab et al., 2024): the class token's final state, beside the mean of the patches'."""
+    x = PatchEmbedding(width, name="embedding", **embedding)(x)
+    for block in range(depth):
+        x = EncoderBlock(heads, mlp_width, epsilon=epsilon, layer_scale=True, name=f"block{block}")(x)
+    x = layers.LayerNormalization(epsilon=epsilon, name="final_norm")(x)
+    parts = {"class_token": (0, x.shape[1] - 1), "patch_tokens": (1, 0)}
+    means = [
+        layers.GlobalAveragePooling1D(name=f"{key}_pool")(layers.Cropping1D(cut, name=key)(x))
+        for key, cut in parts.items()
+    ]
+    return layers.Concatenate(name="pool")(means)
+
+
 def hybrid_vit(x: KerasTensor, resnet_depths: Sequence[int], **transformer: Any) -> KerasTensor:
     """The Hybrid-ViT (Dosovitskiy et al., 2021): each place in a ResNet's last map is a token."""
     # This ResNet was published in JAX, so padding="same" is what its weights expect.

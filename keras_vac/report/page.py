@@ -25,6 +25,7 @@ def html_report(results: Results) -> str:
     return _template("report.html").render(
         models=models,
         versions=results["versions"],
+        notice=results.get("notice"),
         marks=palette.marks(models),
         shades=palette.shades(),
         verdict=judged,

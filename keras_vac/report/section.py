@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from keras_vac.report.wording import Verdict, figure
+from keras_vac.report.wording import Verdict, figure, overlap_mark
 from keras_vac.results.comparison import ranking
 from keras_vac.results.schema import Models
 
@@ -104,6 +104,8 @@ def error_column(
     rivals = [score.model for score in ranking(models, suite) if score.model in errors]
     lowest = min(errors[name][0] for name in rivals) if len(rivals) > 1 else None
     return {
-        name: Cell(figure(error), bracketed(interval), lowest=name in rivals and error == lowest)
+        name: Cell(
+            figure(error), bracketed(interval), overlap_mark(models[name], suite), name in rivals and error == lowest
+        )
         for name, (error, interval) in errors.items()
     }

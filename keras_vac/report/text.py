@@ -32,6 +32,7 @@ def text_table(results: Results) -> str:
         for sentences in ([judged.headline, *judged.details], notes(models), hints(models), lines)
     ]
 
+    sections.insert(0, [_plain(results["notice"])] if "notice" in results else [])
     page = io.StringIO()
     console = Console(
         file=page, width=WIDTH, color_system=None, force_terminal=False, force_jupyter=False, legacy_windows=False

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from keras_vac.corruptions.generate import NAMED_GROUPS
+from keras_vac.corruptions.strengths import BENCHMARK
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.results.comparison import Score, gap, measure_name, ranking, scores
 from keras_vac.results.schema import Models, blocks_of
@@ -50,6 +52,7 @@ def heading(key: str) -> str:
 def settings(models: Models) -> dict[str, dict[str, list[str]]]:
     """How the models were measured: for each topic, each description and the models that it is true of."""
     describers = {"Images": _images, "Input": _input, "Ran as": _ran_as, "Corruptions": _corruptions}
+    describers["Overlap"] = _overlap
     topics: dict[str, dict[str, list[str]]] = {}
     for topic, describe in describers.items():
         for name, model in models.items():
@@ -69,6 +72,23 @@ def notes(models: Models) -> list[str]:
 
 def hints(models: Models) -> list[str]:
     return [f"Hint for {name}: {hint}" for name, model in models.items() for hint in model.get("hints", [])]
+
+
+def overlap_mark(model: Mapping[str, Any], suite: str) -> str:
+    """A dagger, if the model was trained on damage that resembles this suite, or any corruption in it."""
+    name = suite.removeprefix("conditions.").removesuffix(", mean")
+    scored = BENCHMARK if suite == "corruptions" else NAMED_GROUPS.get(name, ())
+    return "†" * any(one in model.get("trained_on", {}).get("overlap", ()) for one in (name, *scored))
+
+
+def _overlap(model: Mapping[str, Any]) -> str | None:
+    if "trained_on" not in model:
+        return None
+    count = len({*BENCHMARK} & {*model["trained_on"]["overlap"]})
+    return (
+        f"trained on {', '.join(model['trained_on']['damage'])}, which resembles {count} of mCE's {len(BENCHMARK)} "
+        "corruptions. Figures marked † flatter it on damage of other kinds"
+    )
 
 
 def serving_summary(name: str, serving: Mapping[str, Any]) -> str:

@@ -32,6 +32,7 @@ Disagreement = TypedDict("Disagreement", {"file": str, "evaluated": str, "served
 Serving = TypedDict("Serving", {"files": Count, "disagreements": list[Disagreement]})
 Training = TypedDict("Training", {"curriculum": str, "epochs": Count, "mix": list[dict[Sigma, Number]]})
 Images = TypedDict("Images", {"data": str | None, "count": Positive, "seed": int, "fingerprint": str})
+TrainedOn = TypedDict("TrainedOn", {"damage": list[str], "overlap": list[str]})
 _FIVE = Field(min_length=len(SEVERITIES), max_length=len(SEVERITIES))
 
 
@@ -153,6 +154,7 @@ def _validator() -> TypeAdapter[Any]:
         "ecpe": _block(Ecpe),
         "serving": Serving,
         "training": Training,
+        "trained_on": TrainedOn,
     }
     required = {"kind": str, "outputs": str, "input": Input, "images": Images, "clean": _block(Clean)}
     required |= dict.fromkeys(("source", "device", "family"), str | None)
@@ -160,6 +162,7 @@ def _validator() -> TypeAdapter[Any]:
 
     class Whole(TypedDict):
         versions: dict[str, str]
+        notice: NotRequired[str]
         models: Annotated[dict[str, model], Field(min_length=1)]
 
     return TypeAdapter(Whole)

@@ -55,19 +55,20 @@ def export(
 
     opened = open_model(model, prefer_keras=True)
     classifier = opened.classifier if class_names is None else replace(opened.classifier, class_names=class_names)
-    return _export(replace(opened, classifier=classifier), target, opened.seen)
+    return _export(replace(opened, classifier=classifier), target, opened.seen, opened.trained_on)
 
 
-def export_with(classifier: Classifier, target: Path, seen: Seen) -> Path:
+def export_with(classifier: Classifier, target: Path, seen: Seen, trained_on: Any) -> Path:
     """For a model that has just been trained on `seen`."""
-    return _export(open_model(classifier), target, seen)
+    return _export(open_model(classifier), target, seen, trained_on)
 
 
-def _export(opened: OpenModel, target: Path, seen: Seen) -> Path:
+def _export(opened: OpenModel, target: Path, seen: Seen, trained_on: Any) -> Path:
     with in_float32(opened.model.keras_model) if opened.model.keras_model else nullcontext() as network:
         module = _servable(replace(opened, model=KerasModel(network)) if network else opened)
     signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
     description = {"input": asdict(opened.framing()), "class_names": opened.classifier.class_names}
+    description |= {"trained_on": trained_on} if trained_on else {}
     with replacing(target) as draft:
         try:
             tf.saved_model.save(module, str(draft), signatures)

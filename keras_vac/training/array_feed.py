@@ -30,9 +30,17 @@ class ArrayFeed:
         if any(name.startswith(PREFIX) for name in settings.augment):
             raise InputError("KerasCV's layers run in tf.data. Leave them out, or train with KERAS_BACKEND unset.")
         self._augments = bool(batches.changes or batches.mixings)
-        self._crops_on_host = self._augments or settings.crop == "resized"
+        self._crops_on_host = (
+            self._augments
+            or settings.crop == "resized"
+            or batches.steering
+            or settings.anchor
+            or batches.targets is not None
+        )
         self.curriculum: BlurCurriculum | HostBlur | None = None
-        if (schedule := settings.schedule) and self._augments:
+        if batches.steering:
+            self.curriculum = HostBlur(batches.steering)
+        elif (schedule := settings.schedule) and self._augments:
             self.curriculum = HostBlur(SigmaDraws(schedule, settings.seed, per_batch=settings.sigma_per_batch))
         elif schedule:
             self.curriculum = BlurCurriculum(schedule=schedule, per_batch=settings.sigma_per_batch, seed=settings.seed)
@@ -59,7 +67,7 @@ class ArrayFeed:
         return _Validation(self._batches, split)
 
     def _host_sigmas(self, step: int) -> np.ndarray | None:
-        if not isinstance(self.curriculum, HostBlur):
+        if not isinstance(self.curriculum, HostBlur) or self._batches.steering:
             return None
         length = self._batches.steps_per_epoch
         return self.curriculum.draws.sigmas(*divmod(step, length), length, len(self._batches.indices(step)))

@@ -5,9 +5,10 @@ from functools import lru_cache
 import numpy as np
 
 from keras_vac._utils.errors import InputError
-from keras_vac.augment import AutoAugment, ColorJitter, CutMix, DetailSwap, MixUp, RandAugment
+from keras_vac.augment import AutoAugment, ColorJitter, CutMix, Damage, DetailSwap, MixUp, RandAugment
 from keras_vac.augment.base import Augmentation
 from keras_vac.augment.crops import resized_crop, shifted
+from keras_vac.curriculum.draws import SigmaDraws
 from keras_vac.data.split import Split
 from keras_vac.training.settings import Settings
 
@@ -20,11 +21,19 @@ Batch = tuple[np.ndarray, np.ndarray]
 class Batches:
     """One worker's share of every batch, with one-hot labels. Together the workers see each image once an epoch.
 
+    If `targets` is set, its rows take the training labels' place.
     The order of the stages is fixed, whatever the flags': `cropped`, the blur, `changed`, KerasCV's layers, `mixed`.
     """
 
     def __init__(
-        self, split: Split, class_count: int, settings: Settings, worker: int = 0, workers: int = 1, replicas: int = 1
+        self,
+        split: Split,
+        class_count: int,
+        settings: Settings,
+        worker: int = 0,
+        workers: int = 1,
+        replicas: int = 1,
+        damage: Damage | None = None,
     ) -> None:
         if min(settings.batch_size, len(split)) < replicas:
             raise InputError(f"{replicas} devices need at least one image each. Raise --batch_size, or give more data.")
@@ -38,6 +47,12 @@ class Batches:
         self._order = lru_cache(maxsize=2)(self._shuffle)
         self.changes: list[Augmentation] = [ColorJitter(settings.color_jitter)] if settings.color_jitter else []
         self.changes += [change for name, change in _ON_PIXELS.items() if name in settings.augment]
+        self.framing, self._damage = settings.framing, damage
+        self.targets: np.ndarray | None = None
+        self.steering: SigmaDraws | None = None
+        if damage and settings.steer == "damage" and (schedule := settings.schedule):
+            self.steering = SigmaDraws(schedule, settings.seed, worker, settings.sigma_per_batch)
+        self.changes += [damage] if damage and not self.steering else []
         self.mixings: list[Augmentation] = [mixing for name, mixing in _MIXING.items() if name in settings.augment]
 
     def indices(self, step: int) -> np.ndarray:
@@ -45,7 +60,7 @@ class Batches:
         return self._order(epoch)[self._starts[place] : self._starts[place + 1]][self._worker :: self._workers]
 
     def cropped(self, step: int) -> Batch:
-        settings, framing = self.settings, self.settings.framing
+        settings, framing = self.settings, self.framing
         indices, random = self.indices(step), self._random(_CROP, step)
         if settings.crop == "resized":
             pictures = map(self._split.picture, indices.tolist())
@@ -55,7 +70,11 @@ class Batches:
         if settings.flip:
             flipped = random.random(len(images)) < 0.5
             images[flipped] = images[flipped, :, ::-1]
-        return images, self._one_hot(self._split.labels[indices])
+        if self.steering:
+            epoch, place = divmod(int(step), self.steps_per_epoch)
+            sigmas = self.steering.sigmas(epoch, place, self.steps_per_epoch, len(images))
+            images = self.steering.damaged(self._damage, images, sigmas, epoch, place)
+        return images, self.one_hot(self._split.labels[indices]) if self.targets is None else self.targets[indices]
 
     def changed(self, step: int, images: np.ndarray, labels: np.ndarray) -> Batch:
         return _augmented(self.changes, images, labels, self._random(_AUGMENT, step))
@@ -73,17 +92,21 @@ class Batches:
     def of_validation(self, validation: Split, number: int) -> Batch:
         size = self.settings.batch_size
         end = len(validation) if number + 1 == self.count_for(validation) else (number + 1) * size
-        return self._framed(validation, np.arange(number * size, end))
+        images, labels = self._framed(validation, np.arange(number * size, end))
+        if self._damage:  # Every other image, and alike in each epoch, so that the best epoch is good on both kinds.
+            levels, random = np.arange(len(images)) % 2, np.random.default_rng([self.settings.split_seed, int(number)])
+            images = self._damage.steered(images, levels, random)
+        return images, labels
 
     def _framed(self, split: Split, indices: np.ndarray) -> Batch:
-        framing, pictures = self.settings.framing, split.pictures
+        framing, pictures = self.framing, split.pictures
         if isinstance(pictures, np.ndarray) and pictures.shape[1:] == (*framing.size, framing.channels):
             images = pictures[split.rows[indices]]  # A loop over the images would take longer than a GPU's step.
         else:
             images = np.stack([framing(split.picture(index)) for index in indices.tolist()])
-        return images, self._one_hot(split.labels[indices])
+        return images, self.one_hot(split.labels[indices])
 
-    def _one_hot(self, labels: np.ndarray) -> np.ndarray:
+    def one_hot(self, labels: np.ndarray) -> np.ndarray:
         return (labels[:, None] == np.arange(self.class_count)).astype(np.float32)
 
     def _shuffle(self, epoch: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from keras_vac._utils.errors import InputError
 from keras_vac.augment.keras_cv_layers import PREFIX, keras_cv_layer
 from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.data.split import Split
+from keras_vac.training.array_feed import HostBlur
 from keras_vac.training.batches import Batch, Batches
 
 Tensors = tuple[tf.Tensor, tf.Tensor]
@@ -22,8 +23,8 @@ class DatasetFeed:
     def __init__(self, batches: Batches) -> None:
         self._batches, settings = batches, batches.settings
         self._faults: list[BaseException] = []
-        self.curriculum: BlurCurriculum | None = None
-        if schedule := settings.schedule:
+        self.curriculum: BlurCurriculum | HostBlur | None = HostBlur(batches.steering) if batches.steering else None
+        if not batches.steering and (schedule := settings.schedule):
             self.curriculum = BlurCurriculum(schedule=schedule, per_batch=settings.sigma_per_batch, seed=settings.seed)
         layers = [keras_cv_layer(name, settings.seed) for name in settings.augment if name.startswith(PREFIX)]
         self._stages = [
@@ -54,7 +55,7 @@ class DatasetFeed:
         """Epoch after epoch, without end."""
         steps = tf.data.Dataset.counter(first_epoch * self._batches.steps_per_epoch)
         dataset = self._loaded(steps, self._batches.cropped)
-        if self.curriculum:
+        if isinstance(self.curriculum, BlurCurriculum):
             dataset = self.curriculum.apply(dataset)
         for stage in self._stages:
             dataset = tf.data.Dataset.zip(steps, dataset).map(stage, tf.data.AUTOTUNE, deterministic=True)
@@ -62,14 +63,17 @@ class DatasetFeed:
 
     def validation(self, split: Split) -> tf.data.Dataset:
         numbers = tf.data.Dataset.range(self._batches.count_for(split))
-        return _for_model(self._loaded(numbers, partial(self._batches.of_validation, split)))
+        return _for_model(self._loaded(numbers, partial(self._batches.of_validation, split), self._batches.class_count))
 
-    def _loaded(self, numbers: tf.data.Dataset, load: Callable[[int], Batch]) -> tf.data.Dataset:
+    def _loaded(
+        self, numbers: tf.data.Dataset, load: Callable[[int], Batch], width: int | None = None
+    ) -> tf.data.Dataset:
         @tf.autograph.experimental.do_not_convert
         def load_op(number: tf.Tensor) -> Tensors:
-            return self._shaped(
-                *tf.numpy_function(partial(self._noting_faults, load), [number], [tf.uint8, tf.float32], stateful=False)
+            images, labels = tf.numpy_function(
+                partial(self._noting_faults, load), [number], [tf.uint8, tf.float32], stateful=False
             )
+            return self._shaped(images, labels, width)
 
         return numbers.map(load_op, tf.data.AUTOTUNE, deterministic=True)
 
@@ -84,8 +88,9 @@ class DatasetFeed:
 
         return stage
 
-    def _shaped(self, images: tf.Tensor, labels: tf.Tensor) -> Tensors:
-        size, classes = self._batches.settings.image_size, self._batches.class_count
+    def _shaped(self, images: tf.Tensor, labels: tf.Tensor, width: int | None = None) -> Tensors:
+        size, targets = self._batches.settings.image_size, self._batches.targets
+        classes = width or (self._batches.class_count if targets is None else targets.shape[1])
         return tf.ensure_shape(images, (None, *size, 3)), tf.ensure_shape(labels, (None, classes))
 
 

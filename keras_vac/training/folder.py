@@ -26,6 +26,7 @@ from keras_vac.data.split import Seen
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.folders import DESCRIPTION, RunFolder, carry_over
 from keras_vac.training.checkpoint import Checkpoint
+from keras_vac.training.settings import DEFAULTS
 
 
 class RunWriter:
@@ -47,6 +48,12 @@ class RunWriter:
             with self.locked():
                 pass
         self._check_free()
+
+    def unfinished(self) -> dict[str, Any] | None:
+        """The record of the run that this one may be resuming."""
+        candidates = (self.run.arriving, *([self.run.successor] if self._overwrite else []), self.run)
+        config = next((one.config() for one in candidates if one.config_file.exists() and not one.finished), None)
+        return config if config and ("choices" in config or not self._overwrite) else None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -113,7 +120,9 @@ class RunWriter:
             return self.draft.keras_file
         from keras_vac.serving.export import export_with
 
-        return export_with(classifier, self.draft.export, Seen.read(self.draft.seen_files))
+        return export_with(
+            classifier, self.draft.export, Seen.read(self.draft.seen_files), self.draft.config().get("trained_on")
+        )
 
     def finish(self) -> None:
         if self.draft == self.run.successor:
@@ -192,7 +201,11 @@ def differing(before: dict[str, Any], now: dict[str, Any]) -> str:
 
 def _deciding(config: dict[str, Any]) -> dict[str, Any]:
     """What decides a run's result. The data may move, as long as their content is the same."""
-    return config["settings"] | {
-        "data": f"content {config['data']['fingerprint']}",
-        **{name: config["hardware"][name] for name in ("workers", "backend", "precision")},
-    }
+    return (
+        DEFAULTS
+        | config["settings"]
+        | {
+            "data": f"content {config['data']['fingerprint']}",
+            **{name: config["hardware"][name] for name in ("workers", "backend", "precision")},
+        }
+    )

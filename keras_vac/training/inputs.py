@@ -1,20 +1,23 @@
 """A run's data: read, divided, checked, and fingerprinted so that a resumed run can tell they are the same."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import console
-from keras_vac.data.folder import files_of
+from keras_vac.augment import Damage
+from keras_vac.corruptions.generate import CORRUPTIONS, Corruption
+from keras_vac.data.folder import ImageFiles, class_folders, files_of, gather_files
 from keras_vac.data.sources import SPLITS, class_list, read_source, resplit, with_test_split, without_bad_files
 from keras_vac.data.split import Seen, Split
-from keras_vac.formats.folders import RunFolder
 from keras_vac.training.recipes import RECIPES, resolve_settings
 from keras_vac.training.settings import Settings
+from keras_vac.training.start import Start
 
 _VALIDATION_SHARE = 0.1
 
@@ -28,26 +31,52 @@ class Inputs:
     seen: Seen
     fingerprint: str
     copies_together: bool
+    damage: Damage | None = None
+    answers: np.ndarray | None = None  # For pictures with no labels: the first model's probabilities.
 
 
 def read_inputs(
-    choices: Mapping[str, Any], data_dir: str | None, skip_bad_files: bool, copies_together: bool = True
+    choices: Mapping[str, Any],
+    data_dir: str | None,
+    skip_bad_files: bool,
+    earlier: Mapping[str, Any] | None = None,
+    start: Start | None = None,
+    corruptions: Sequence[Corruption] = (),
 ) -> tuple[Settings, Inputs]:
-    """The settings come back too, since the size of the pictures decides some of them."""
-    known = {**RECIPES.get(choices.get("recipe", ""), {}), **choices}
+    """The settings come back too, since the size of the pictures decides some of them.
+
+    Args:
+        earlier: The record of a run that may be resuming.
+        start: The user's own model.
+        corruptions: The user's own, which `against` names.
+    """
+    known = {**RECIPES.get(choices.get("recipe", ""), {}), **(start.inherited if start else {}), **choices}
     if not known.get("data"):
         raise InputError("--data is missing. Give sample, a TFDS name, an .npz file or a folder of images.")
-    split_seed = known.get("split_seed", 0)
-    splits = read_source(known["data"], SPLITS, data_dir, class_list(known.get("classes")))
+    # A run from before copies were kept on one side of a split goes on with the images that it had.
+    copies_together = not earlier or bool(earlier["data"].get("copies_together"))
+    split_seed, folder, answers = known.get("split_seed", 0), Path(known["data"]).expanduser(), None
+    if known.get("unlabelled") or (start and folder.is_dir() and not class_folders(folder)):
+        if not start:
+            raise InputError("--unlabelled needs a trained model. Give a run folder or a .keras file as the model.")
+        files = gather_files([folder], skip_bad_files)
+        start.meet(pictures := Split.of(ImageFiles(files), np.zeros(len(files), int), None))
+        answers, names = start.answers(pictures), start.opened.classifier.class_names
+        splits = {"all": Split.of(pictures.pictures, answers.argmax(axis=1), tuple(names) if names else None)}
+    else:
+        splits = read_source(known["data"], SPLITS, data_dir, class_list(known.get("classes")))
     splits = (resplit if known.get("resplit") else with_test_split)(splits, split_seed, copies_together)
     if "train" not in splits:
         raise InputError(f"{known['data']} has no training images. Add a train folder beside the others.")
-    class_count = _class_count(splits)
+    class_count = 0 if start else _class_count(splits)
     # The subset follows the split's seed, so that runs with different seeds learn from the same images.
     splits = {name: split.limited(known.get("limit"), split_seed) for name, split in splits.items()}
     splits = without_bad_files(splits, skip_bad_files)
 
-    settings = resolve_settings(choices, splits["train"].typical_shape()[0])
+    follows = (start.meet(splits["train"]), start.opened.model.family) if start else None
+    settings = resolve_settings(choices, splits["train"].typical_shape()[0], earlier, follows)
+    if start:
+        splits, class_count = {name: start.relabelled(one) for name, one in splits.items()}, start.predictor.class_count
     if settings.keep == "best" and "validation" not in splits:
         splits["train"], splits["validation"] = splits["train"].divided(
             [_VALIDATION_SHARE], split_seed, copies_together
@@ -55,6 +84,8 @@ def read_inputs(
     used = [splits[name] for name in ("train", "validation") if name in splits]
     digests = [digest for split in used if files_of(split) for digest in split.digests()]
     seen, fingerprint = Seen.of(*used), _fingerprint(used, digests)
+    if start:
+        seen, fingerprint = Seen.union([seen, start.opened.seen]), f"{fingerprint} and model {start.digest[:12]}"
     for name in (name for name in ("validation", "test") if name in splits):
         if copies := int(seen.among(splits[name].pixel_digests(), name).sum()):
             effect = "They are left out of the score" if name == "test" else "They flatter the validation accuracy"
@@ -62,14 +93,20 @@ def read_inputs(
                 f"Warning: {copies:,} of the {len(splits[name]):,} {name} images are copies of ones "
                 f"that training uses. {effect}."
             )
-    return settings, Inputs(
-        splits["train"], splits.get("validation"), splits["test"], class_count, seen, fingerprint, copies_together
-    )
+    damage, answers = _damage(settings, corruptions), None if answers is None else answers[splits["train"].rows]
+    parts = splits["train"], splits.get("validation"), splits["test"]
+    return settings, Inputs(*parts, class_count, seen, fingerprint, copies_together, damage, answers)
 
 
-def keeps_copies_together(run: RunFolder) -> bool:
-    """False for a run from before copies were kept on one side of a split. It goes on with the images that it had."""
-    return RunFolder.around(run.path) is None or bool(run.config()["data"].get("copies_together"))
+def _damage(settings: Settings, corruptions: Sequence[Corruption]) -> Damage | None:
+    """A corruption among the augmentations is trained on alone, unless `Damage`'s own families are asked for too."""
+    own = {corruption.name: corruption for corruption in corruptions}
+    aims = [own.get(name, name) for name in settings.against] + [
+        name for name in settings.augment if name in CORRUPTIONS
+    ]
+    if "damage" in settings.augment or settings.against or (settings.steer == "damage" and not aims):
+        return Damage(aims, share=settings.damage_share)
+    return Damage(aims, share=settings.damage_share, families=()) if aims else None
 
 
 def _class_count(splits: dict[str, Split]) -> int:

@@ -9,15 +9,19 @@ import numpy as np
 
 from keras_vac import models
 from keras_vac._utils.errors import InputError
+from keras_vac.formats.base import as_logits
 from keras_vac.layers import Equalizer
 from keras_vac.methods import AdversarialTraining
 from keras_vac.models.catalog import is_pretrained
 from keras_vac.models.inspection import all_layers
+from keras_vac.training.batches import Batches
 from keras_vac.training.hardware import Execution
 from keras_vac.training.inputs import Inputs
 from keras_vac.training.methods import METHODS
 from keras_vac.training.optimizers import SharedLossScale, make_optimizer
 from keras_vac.training.settings import Settings
+from keras_vac.training.start import Start
+from keras_vac.training.teaching import Anchored, Student, accuracy, fit_head, tune_only
 
 _CALIBRATION_IMAGES = 32
 
@@ -61,6 +65,32 @@ def _with_equalizer(model: keras.Model) -> keras.Model:
     return keras.models.clone_model(model, clone_function=lambda layer: layer, call_function=call)
 
 
+def to_fit(model: keras.Model, inputs: Inputs, batches: Batches, start: Start | None) -> tuple[keras.Model, float]:
+    """What trains `model`, and the variance of the features that it is anchored to. It sets the batches' targets."""
+    settings, variance = batches.settings, 1.0
+    if settings.tune < 1:
+        tune_only(model, settings.tune)
+    if not (start or settings.probe or settings.anchor):
+        return model, variance
+
+    def logits(images: Any, training: bool) -> Any:
+        if not start:
+            return model(images, training=training)
+        if start.predictor.framing.channels == 1:
+            images = keras.ops.image.rgb_to_grayscale(images)
+        return as_logits(start.opened.trace(images, training=training), start.predictor.outputs, keras.ops)
+
+    student = Student(model, logits, inputs.class_count, anchored=bool(settings.anchor))
+    if settings.probe or settings.anchor:
+        features = student.features_of(inputs.train, batches.framing)
+        if settings.probe:
+            fit_head(model, features, inputs.train.labels)
+        if settings.anchor:
+            labels = batches.one_hot(inputs.train.labels) if inputs.answers is None else inputs.answers
+            batches.targets, variance = np.hstack([labels, features]), float(features.var(axis=0).mean()) or 1.0
+    return student.as_model(batches.framing), variance
+
+
 def for_inference(model: keras.Model, weights: list[np.ndarray]) -> keras.Model:
     """A float32 copy with no optimizer and no tie to a distribution strategy."""
     copy = keras.Model.from_config(model.get_config())
@@ -78,10 +108,13 @@ class Compiler:
     steps_per_epoch: int
     execution: Execution
     prepare: Callable[[keras.Model], keras.Model]
+    feature_variance: float = 1.0
 
     def __call__(self, model: keras.Model, settings: Settings) -> keras.Model:
         usual = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
         loss = METHODS[settings.method].loss(model, settings) or usual
+        class_count = model.output_shape[-1]
+        loss = Anchored(loss, class_count, settings.anchor / self.feature_variance) if settings.anchor else loss
         model = self.prepare(model)
         if "adversarial" in settings.augment:
             model = AdversarialTraining(model)
@@ -89,6 +122,6 @@ class Compiler:
         if self.execution.precision == "mixed_float16":
             optimizer = SharedLossScale(optimizer)
         execution = {"jit_compile": self.execution.xla, "steps_per_execution": self.execution.steps_per_execution}
-        model.compile(optimizer, loss, metrics=[keras.metrics.CategoricalAccuracy("accuracy")], **execution)
+        model.compile(optimizer, loss, metrics=[accuracy(class_count)], **execution)
         optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
         return model

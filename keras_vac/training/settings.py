@@ -12,11 +12,12 @@ from typing import Any, get_args, get_origin
 from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac.augment.crops import CROPS
 from keras_vac.augment.keras_cv_layers import PREFIX
+from keras_vac.corruptions.generate import CORRUPTIONS
 from keras_vac.curriculum.schedule import NAMES, Schedule, halvings
 from keras_vac.images.framing import Framing, Size
 from keras_vac.training.methods import METHODS
 
-AUGMENTATIONS = ("mixup", "cutmix", "randaugment", "autoaugment", "detail_swap", "adversarial")
+AUGMENTATIONS = ("damage", "mixup", "cutmix", "randaugment", "autoaugment", "detail_swap", "adversarial")
 MAX_IMAGE_SIZE = 2048
 Check = Callable[[str, Any], object]
 
@@ -36,7 +37,7 @@ def _within(lowest: float, highest: float, name: str, value: float) -> None:
 
 def _augmentation(_: str, name: str) -> None:
     if not name.startswith(PREFIX):
-        check_name("augmentation", name, AUGMENTATIONS)
+        check_name("augmentation", name, (*AUGMENTATIONS, *CORRUPTIONS))
 
 
 _share, _positive, _seed = partial(_within, 0, 1), partial(_within, 0, math.inf), partial(_within, 0, 2**31 - 1)
@@ -48,7 +49,7 @@ class Settings:
 
     data: str = _setting("Give sample, a TFDS name, an .npz file or a folder of images.")
     recipe: str = _setting("One of {recipes}. Default: by image size and model.")
-    model: str = _setting("A network's name, a Hugging Face name, or a folder of pretrained weights.")
+    model: str = _setting("A network's name, a Hugging Face name, a folder of weights, a run folder or a .keras file.")
     image_size: Size = _setting("The side of the model's input, in pixels.", partial(_within, 8, MAX_IMAGE_SIZE))
     patch_size: int | None = _setting("The side of a ViT's patches.", check_whole, None)
     patch_norm: str | None = _setting("For a ViT: {}. pre is PreLayerNorm.", ("none", "pre", "dual"), None)
@@ -62,8 +63,19 @@ class Settings:
     method: str = _setting("One of {}.", tuple(METHODS), "none")
     equalize: bool = _setting("Start the model with an Equalizer, which evens out contrast and spectrum.", None, False)
     augment: tuple[str, ...] = _setting(
-        f"Any of {', '.join(AUGMENTATIONS)}, or KerasCV's: keras_cv.GridMask, say.", _augmentation, ()
+        f"Any of {', '.join(AUGMENTATIONS)}; a corruption; or KerasCV's keras_cv.GridMask, say.", _augmentation, ()
     )
+    against: tuple[str, ...] = _setting("Corruptions, groups or my_file.py:function to train on most.", None, ())
+    damage_share: float = _setting("The share of the images that are damaged.", _share, 0.7)
+    steer: str = _setting(
+        "What the curriculum's schedule sets: blur, or the strength of damage.", ("blur", "damage"), "blur"
+    )
+    probe: bool = _setting("First fit the head to the frozen features.", None, False)
+    anchor: float = _setting(
+        "The weight of a loss that holds the features to their first, clean values.", _positive, 0.0
+    )
+    tune: float = _setting("Train only this share of the layers, from the input on, and the head.", _share, 1.0)
+    unlabelled: bool = _setting("Ignore subfolders, and learn the model's own answers on clean pictures.", None, False)
     epochs: int = _setting("Passes over the training images.", check_whole)
     batch_size: int = _setting("Images in a step, over all devices together.", check_whole)
     optimizer: str = _setting(
@@ -106,6 +118,7 @@ class Settings:
 
 
 FIELDS = {one.name: one for one in fields(Settings)}
+DEFAULTS = {name: one.default for name, one in FIELDS.items() if one.default is not MISSING}
 
 
 def kind_of(name: str) -> tuple[type, bool]:

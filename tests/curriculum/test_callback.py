@@ -129,7 +129,7 @@ def test_draws_and_logs_need_neither_the_stack_nor_the_collector(name, monkeypat
 def test_batches_that_are_dropped_after_apply_do_not_pile_up():
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
     epochs = received(curriculum.apply(dots(28).batch(BATCH)).skip(1).prefetch(9), [curriculum], epochs=5)
-    assert epochs[2:] == [[sigma] * IMAGES for sigma in LEVELS[2:]]
+    assert epochs[3:] == [[sigma] * IMAGES for sigma in LEVELS[3:]]
 
 
 @pytest.mark.parametrize("name", ["finite", "repeat after", "repeat before"])

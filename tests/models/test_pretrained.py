@@ -13,6 +13,7 @@ from PIL import Image
 from safetensors.numpy import save_file
 from scipy.special import erf, expit, softmax
 
+import keras_vac as vac
 from keras_vac import InputError
 from keras_vac.models import load_pretrained
 
@@ -97,6 +98,51 @@ def vit(layout):
     if timm:
         config = timm_config("vit_tiny_patch4_16", embed_dim=8, depth=2, num_heads=2)
     return config, tensors, tensors.linear("head" if timm else "classifier", x, 5)
+
+
+def dinov2():
+    """Its head reads the class token and the mean patch."""
+    tensors = Checkpoint()
+    x = tensors.patches("embeddings.patch_embeddings.projection", 8, 4)
+    x = np.concatenate([tensors.tensor("embeddings.cls_token", 1, 1, 8).repeat(2, 0), x], 1)
+    x = x + tensors.tensor("embeddings.position_embeddings", 1, 17, 8)
+    tensors.tensor("embeddings.mask_token", 1, 8)
+    for at in (f"encoder.layer.{index}." for index in range(3)):
+        normed = tensors.layer_norm(at + "norm1", x)
+        query, key, value = (
+            tensors.linear(f"{at}attention.attention.{p}", normed, 8) for p in ("query", "key", "value")
+        )
+        mixed = softmax(query @ key.swapaxes(1, 2) / np.sqrt(8), -1) @ value
+        x = x + tensors.linear(at + "attention.output.dense", mixed, 8) * tensors.tensor(at + "layer_scale1.lambda1", 8)
+        hidden = tensors.linear(at + "mlp.fc1", tensors.layer_norm(at + "norm2", x), 32)
+        hidden = hidden * (1 + erf(hidden / np.sqrt(2))) / 2
+        x = x + tensors.linear(at + "mlp.fc2", hidden, 8) * tensors.tensor(at + "layer_scale2.lambda1", 8)
+    x = tensors.layer_norm("layernorm", x)
+    config = {"model_type": "dinov2", "architectures": ["Dinov2Model"], "hidden_size": 8, "num_hidden_layers": 3}
+    return (
+        config | {"num_attention_heads": 1, "patch_size": 4, "image_size": 16},
+        tensors,
+        np.hstack([x[:, 0], x[:, 1:].mean(1)]),
+    )
+
+
+def test_dinov2_gives_its_features_and_takes_other_sizes_and_norms(tmp_path):
+    config, tensors, features = dinov2()
+    model = load_pretrained(write(tmp_path, config, tensors), num_classes=16, image_size=16)
+    model.get_layer("head").set_weights([np.eye(16), np.zeros(16)])
+    np.testing.assert_allclose(model(IMAGES), features, atol=1e-4)
+    with pytest.warns(UserWarning, match="fine-tuned"):
+        other = load_pretrained(tmp_path, num_classes=2, image_size=(24, 12), patch_norm="pre")
+    assert other.get_layer("embedding").grid == (6, 3) and other.get_layer("block0").layer_scale
+
+
+def test_robust_finetune_fits_the_head_and_tunes_only_the_first_block(npz, tmp_path):
+    first = load_pretrained(write(tmp_path, *dinov2()[:2]), num_classes=3, image_size=16)
+    run = vac.train(npz, tmp_path / "run", recipe="robust", model=tmp_path, image_size=16, epochs=1)
+    tuned = vac.load_model(run)
+    moved = [not np.array_equal(*(m.get_layer(f"block{n}").qkv.kernel for m in (first, tuned))) for n in range(3)]
+    assert moved == [True, False, False] and all(weight.trainable for weight in tuned.weights)
+    assert vac.evaluate({"m": run}, npz, "clean").to_dict()["models"]["m"]["clean"]["error"] == 0
 
 
 class Deep(Checkpoint):

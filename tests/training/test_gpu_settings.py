@@ -13,7 +13,8 @@ from keras_vac.training.folder import RunWriter
 from keras_vac.training.recipes import RECIPES
 
 FLAGS = {
-    **{name: f"--recipe={name} --model=quick_cnn" for name in RECIPES},
+    **{name: f"--recipe={name} --model=quick_cnn" for name in RECIPES if name != "harden"},
+    "anchored": "--recipe=robust-finetune --model=quick_cnn --anchor=1",
     **{name: f"--method={name}" for name in ("cbs", "superloss", "fixres")},
     "adversarial": "--augment=adversarial",
 }

@@ -5,12 +5,11 @@ from typing import Any
 
 from keras_vac._utils.errors import InputError, check_name
 from keras_vac._utils.files import PathLike
-from keras_vac.corruptions.generate import CORRUPTIONS, Corruption, from_users_file
-from keras_vac.corruptions.strengths import GROUPS
+from keras_vac.corruptions.generate import CORRUPTIONS, NAMED_GROUPS, Corruption, from_users_file
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.evaluation.cache import CorruptionCache
 from keras_vac.evaluation.selection import Selection
-from keras_vac.evaluation.suites.always import CleanSuite, ServingSuite, TrainingSuite
+from keras_vac.evaluation.suites.always import CleanSuite, OverlapSuite, ServingSuite, TrainingSuite
 from keras_vac.evaluation.suites.attacks import AttackSuite
 from keras_vac.evaluation.suites.base import Suite
 from keras_vac.evaluation.suites.corruptions import Benchmark, Conditions, PublishedBenchmark
@@ -27,7 +26,7 @@ def suites_for(
     cache = CorruptionCache.from_environment()
     conditions = {name: Conditions([corruption], cache) for name, corruption in CORRUPTIONS.items()}
     conditions |= {
-        group: Conditions([CORRUPTIONS[name] for name in names], cache, group) for group, names in GROUPS.items()
+        group: Conditions([CORRUPTIONS[name] for name in names], cache, group) for group, names in NAMED_GROUPS.items()
     }
     named: dict[str, Suite] = {
         "clean": CleanSuite(),
@@ -65,4 +64,4 @@ def suites_for(
     if not isinstance(field or {}, Mapping):
         raise InputError('field takes names and folders, such as {"night": "photos/night"}.')
     suites += [FieldSuite(str(name), folder, selection) for name, folder in (field or {}).items()]
-    return list(dict.fromkeys([named["clean"], *suites, ServingSuite(), TrainingSuite()]))
+    return list(dict.fromkeys([named["clean"], *suites, ServingSuite(), TrainingSuite(), OverlapSuite()]))

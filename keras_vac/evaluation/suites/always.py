@@ -14,7 +14,7 @@ from keras_vac.evaluation.scoring import Trial
 from keras_vac.evaluation.suites.base import Suite
 from keras_vac.images.decode import decode
 from keras_vac.images.framing import PIXEL_RANGE
-from keras_vac.results.schema import Bin, Calibration, Clean, Disagreement, Error, Serving, Training
+from keras_vac.results.schema import Bin, Calibration, Clean, Disagreement, Error, Serving, TrainedOn, Training
 from keras_vac.results.statistics import pack_counts, wilson_interval
 
 _CALIBRATION_BINS = 15
@@ -46,6 +46,13 @@ class TrainingSuite(Suite):
             return None
         settings, mixes = run.config()["settings"], [mix or {"0": 1.0} for mix in run.blur_mixes()]
         return {"curriculum": settings["curriculum"], "epochs": settings["epochs"], "mix": mixes}
+
+
+class OverlapSuite(Suite):
+    key = "trained_on"
+
+    def block(self, trial: Trial) -> TrainedOn | None:
+        return trial.opened.trained_on or None
 
 
 def error_of(wrong: np.ndarray) -> Error:

@@ -51,7 +51,11 @@ def load_pretrained(
     num_classes = num_classes or blueprint.num_classes
     with _blaming(source):
         model = assemble(
-            blueprint.name, blueprint.network, size or blueprint.image_size, num_classes, blueprint.channels
+            blueprint.name,
+            blueprint.network,
+            size or blueprint.usual_size or blueprint.image_size,
+            num_classes,
+            blueprint.channels,
         )
     inserts_norm = patch_norm not in (None, "none")
     if inserts_norm and images is not None:

@@ -46,6 +46,14 @@ _MODULES = {
         _STAGE + "_shortcut_norm": "encoder.stages.{0-1}.layers.{1}.shortcut.normalization",
     },
 }
+_MODULES["dinov2"] = _MODULES["vit"] | {
+    r"block(\d+)/attention_norm": "encoder.layer.{0}.norm1",
+    r"block(\d+)/mlp_norm": "encoder.layer.{0}.norm2",
+    r"block(\d+)/mlp_in": "encoder.layer.{0}.mlp.fc1",
+    r"block(\d+)/mlp_out": "encoder.layer.{0}.mlp.fc2",
+    r"block(\d+)/attention_scale": "encoder.layer.{0}.layer_scale1.lambda1",
+    r"block(\d+)/mlp_scale": "encoder.layer.{0}.layer_scale2.lambda1",
+}
 
 
 def _vit(config: Config) -> Config:
@@ -59,6 +67,13 @@ def _vit(config: Config) -> Config:
         "patch_norm": "none",
         "epsilon": config.get("layer_norm_eps", 1e-12),
     }
+
+
+def _dinov2(config: Config) -> Config:
+    _require(config, use_swiglu_ffn=False)
+    return _vit(
+        {"layer_norm_eps": 1e-6, **config, "intermediate_size": int(config["hidden_size"] * config.get("mlp_ratio", 4))}
+    )
 
 
 def _swin(config: Config) -> Config:
@@ -85,7 +100,7 @@ def _resnet(config: Config) -> Config:
     }
 
 
-_SHAPES: dict[str, Callable[[Config], Config]] = {"vit": _vit, "swin": _swin, "resnet": _resnet}
+_SHAPES: dict[str, Callable[[Config], Config]] = {"vit": _vit, "dinov2": _dinov2, "swin": _swin, "resnet": _resnet}
 
 
 def read(config: Config, preprocessor: Config | None) -> Blueprint:
@@ -107,6 +122,7 @@ def read(config: Config, preprocessor: Config | None) -> Blueprint:
         config.get("num_channels", 3),
         num_classes if has_head else 0,
         modules,
+        _image_size({}, {"size": preprocessor.get("crop_size", 224)}) if family == "dinov2" else None,
     )
 
 

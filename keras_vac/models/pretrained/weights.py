@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import keras
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -42,6 +43,7 @@ class Blueprint:
     channels: int
     num_classes: int
     modules: Mapping[str, str]
+    usual_size: tuple[int, int] | None = None  # If it is not the size that the position embedding was made for.
 
     def tensor_names(self, weight_path: str) -> list[str]:
         layer, _, leaf = weight_path.rpartition("/")
@@ -63,8 +65,8 @@ def _fill(template: str, groups: tuple[str, ...]) -> str:
     return re.sub(r"\{(\d)(-\d)?\}", value, template)
 
 
-# PyTorch saves these beside the weights; they are counters, or follow from the architecture.
-_NOT_WEIGHTS = (".num_batches_tracked", ".relative_position_index", ".attn_mask")
+# PyTorch saves these beside the weights; they count steps, follow from the architecture, or serve pretraining.
+_NOT_WEIGHTS = (".num_batches_tracked", ".relative_position_index", ".attn_mask", ".mask_token")
 # What a bare Transformers backbone has in place of a head. Its classifiers do not use it either.
 _POOLER = ("pooler.dense.weight", "pooler.dense.bias")
 
@@ -116,7 +118,7 @@ def _convert(
             raise InputError(f"{name} holds {tensor.dtype}; quantised weights are not supported")
     value = np.concatenate(tensors).astype("float32")
     if weight.name == "position":
-        return _resize_positions(value[0], _trained_grid(layer, blueprint), layer.grid)
+        return _resize_positions(value[0], _trained_grid(layer, blueprint), layer.grid, blueprint.network.builder)
     if weight.name == "kernel" and value.ndim == 4:
         value = value.transpose(2, 3, 1, 0)
     elif weight.name == "kernel":
@@ -146,9 +148,12 @@ def _trained_grid(embedding: PatchEmbedding, blueprint: Blueprint) -> tuple[int,
     return -(-height // stride), -(-width // stride)
 
 
-def _resize_positions(positions: np.ndarray, old: tuple[int, int], new: tuple[int, int]) -> np.ndarray:
+def _resize_positions(positions: np.ndarray, old: tuple[int, int], new: tuple[int, int], builder: str) -> np.ndarray:
     """Resample the patches' positions as a picture. The first row is the class token's, and stays."""
     if old == new:
         return positions
+    if builder == "dinov2":  # It was published with PyTorch's plain bicubic, whose kernel OpenCV shares.
+        planes = [cv2.resize(plane.reshape(old), new[::-1], interpolation=cv2.INTER_CUBIC) for plane in positions[1:].T]
+        return np.concatenate([positions[:1], np.reshape(planes, (len(planes), -1)).T])
     grid = keras.ops.image.resize(positions[1:].reshape(*old, -1), new, interpolation="bicubic", antialias=True)
     return np.concatenate([positions[:1], keras.ops.convert_to_numpy(grid).reshape(-1, positions.shape[1])])

@@ -7,7 +7,7 @@ import numpy as np
 
 from keras_vac.report.palette import heat_map
 from keras_vac.report.section import Panel, Row, Section, Table, error_column
-from keras_vac.report.wording import Verdict
+from keras_vac.report.wording import Verdict, overlap_mark
 from keras_vac.results.schema import Condition, Models, blocks_of
 from keras_vac.results.statistics import mean_interval, unpack_counts
 
@@ -26,7 +26,10 @@ class ConditionSection(Section):
         curves: dict[tuple[str, Any], dict[str, Any]] = {}
         for name, own in blocks_of(models, "conditions").items():
             for key, block in own.items():
-                curves.setdefault((name, tuple(block["levels"])), {})[key] = block["errors"], block["intervals"]
+                curves.setdefault((name, tuple(block["levels"])), {})[key + overlap_mark(models[name], key)] = (
+                    block["errors"],
+                    block["intervals"],
+                )
         maps = [heat_map(name, levels, rows) for (name, levels), rows in curves.items()]
         yield Panel(
             "conditions", "Conditions", "Error in percent at each level. None of these counts in mCE.", content=maps

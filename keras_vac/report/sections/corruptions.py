@@ -9,7 +9,7 @@ from typing import Any
 from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.report.palette import HeatMap, Square, gap_shade, heat_map
 from keras_vac.report.section import Columns, Panel, Row, Section, error_column
-from keras_vac.report.wording import Verdict, figure, heading
+from keras_vac.report.wording import Verdict, figure, heading, overlap_mark
 from keras_vac.results.schema import Corruptions, Models, blocks_of
 
 _TITLES = {"mce": "mCE", "non_blur_mce": "Non-blur mCE", "alexnet_mce": "AlexNet-normalised mCE"}
@@ -31,7 +31,8 @@ class CorruptionSection(Section):
         lead = "Error in percent at each severity; darker is worse."
         maps = []
         for name, block in blocks.items():
-            rows = {heading(key): (errors, block["intervals"][key]) for key, errors in block["errors"].items()}
+            titles = {key: heading(key) + overlap_mark(models[name], key) for key in block["errors"]}
+            rows = {titles[key]: (errors, block["intervals"][key]) for key, errors in block["errors"].items()}
             maps.append(heat_map(name, SEVERITIES, rows))
         if verdict.ranked and verdict.suite == "corruptions":
             best, rival = (score.model for score in verdict.scores[:2])

@@ -24,7 +24,8 @@ class SweepSection(Section):
             sweeps = blocks_of(models, suite)
             cells = error_column(models, suite, {name: (s["mean_error"], s["interval"]) for name, s in sweeps.items()})
             columns[heading(suite)] = {
-                name: cells[name]._replace(remark=figure(s["rise"], True)) for name, s in sweeps.items()
+                name: cells[name]._replace(remark=figure(s["rise"], True) + cells[name].remark)
+                for name, s in sweeps.items()
             }
         yield Table(
             "Mean error in each sweep, % [95% interval], and its rise over unchanged images", list(models), columns

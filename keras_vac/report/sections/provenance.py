@@ -26,6 +26,10 @@ class TrainingSection(Section):
         lead = "The share of training images at each Gaussian blur σ, epoch by epoch."
         yield Panel("curriculum", "Blur during training", lead, plots, half=len(plots) == 1, late=True)
 
+    def rows(self, model: Mapping[str, Any]) -> Iterator[Row]:
+        for name in model.get("trained_on", {}).get("overlap", ()):
+            yield Row("trained_on", "overlap", None, condition=name)
+
 
 class ServingSection(Section):
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
