@@ -13,6 +13,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+_EVERYTHING = ["-e", ".[dev,litert,onnx]"]
 
 
 class Environment:
@@ -34,9 +35,9 @@ class Environment:
 
 def main(task: str = "", *arguments: str) -> None:
     if task == "demo":
-        Environment(".venv", ["-e", ".[dev]"]).run("keras_vac", "demo", *arguments, cwd=Path.cwd())
+        Environment(".venv", _EVERYTHING).run("keras_vac", "demo", *arguments, cwd=Path.cwd())
     elif task == "check":
-        environment = Environment(".venv", ["-e", ".[dev]"])
+        environment = Environment(".venv", _EVERYTHING)
         environment.run("ruff", "check", ".")
         environment.run("ruff", "format", "--check", ".")
         environment.run("mypy")

@@ -22,6 +22,9 @@ TOLERANCE = 1e-3  # of the standard deviation of the logits
 TIMM_CASES = (
     "wide_resnet50_2",
     "resnext50_32x4d",
+    "mobilenetv3_small_100",
+    "mobilenetv3_large_100",
+    "efficientnet_b0",
     "tf_efficientnetv2_l",
     "vit_tiny_patch16_224",
     "vit_tiny_patch16_224@160x320",

@@ -113,8 +113,13 @@ def write_json(target: Path, content: dict[str, Any]) -> None:
 
 def read_json(source: Path, newest_format: int) -> dict[str, Any]:
     """Read one of our JSON files, refusing a `format` newer than this release knows."""
+    return parse_json(None, source, newest_format)
+
+
+def parse_json(text: str | bytes | None, source: Path, newest_format: int) -> dict[str, Any]:
+    """The same for `text` that was found inside `source`."""
     try:
-        content = json.loads(source.read_bytes())
+        content = json.loads(text or source.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {source}: {first_line(error)}. Give a file that keras-vac wrote.") from error
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):

@@ -3,7 +3,10 @@
 import logging
 import os
 import platform
+import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 
 
@@ -21,13 +24,20 @@ def start_keras(in_batches: bool = True) -> None:
     choose_kernels(in_batches)
     if os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3":
         return
-    # The import writes notices straight to the descriptor, whatever the log level.
+    with silenced():
+        import_module("keras")
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS's notices.
+
+
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Some libraries write notices straight to the descriptor of standard error, whatever the log level."""
+    sys.stderr.flush()
     standard_error = os.dup(2)
     try:
         with tempfile.TemporaryFile() as discarded:
-            os.dup2(discarded.fileno(), 2)
-            import_module("keras")
+            os.dup2(discarded.fileno() if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3" else standard_error, 2)
+            yield
     finally:
         os.dup2(standard_error, 2)
         os.close(standard_error)
-    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS's notices.

@@ -1,16 +1,16 @@
 """Usage: keras-vac evaluate MODEL... --data=DATA --output=DIR [FLAGS]
 
-Score models on clean, corrupted and adjusted images, and write a report. MODEL is a run folder, a SavedModel or a
-.keras file. The exit status is 1 if a model is past --max_error or --max_mce.
+Score models on clean, corrupted and adjusted images, and write a report. MODEL is a run folder, a SavedModel, or a
+.keras, .h5, .tflite or .onnx file. The exit status is 1 if one is past a limit, or worse than --baseline.
 """
 
-import sys
 from pathlib import Path
 
 from absl import flags
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.startup import start_keras
+from keras_vac.cli.gates import Gates, define_gate_flags
 from keras_vac.cli.parsing import required_path
 from keras_vac.cli.shared_flags import (
     classifiers,
@@ -24,8 +24,6 @@ from keras_vac.evaluation import DEFAULT_SUITES
 from keras_vac.report.page import check_report_folder
 
 PAST_A_LIMIT = 1
-# Each gate's flag, and the suite and figure that it reads.
-_GATES = {"max_error": ("clean", "error"), "max_mce": ("corruptions", "mce")}
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -37,8 +35,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("split", "test", "test, validation or train.", values)
     flags.DEFINE_integer("seed", 0, "Decides the corruptions' draws, and the images of --limit.", flag_values=values)
     flags.DEFINE_integer("batch_size", None, "Images in each call of a model.", flag_values=values)
-    flags.DEFINE_float("max_error", None, "Fail if a model's clean error is above this percentage.", flag_values=values)
-    flags.DEFINE_float("max_mce", None, "Fail if a model's mCE is above this percentage.", flag_values=values)
+    define_gate_flags(values)
     flags.DEFINE_string("classes", None, "Keep only these: imagenet100, or a text file. Default: the run's.", values)
     flags.DEFINE_bool("score_seen", False, "Also score images that a run trained on.", values)
     define_corruptions_from_flag(values)
@@ -47,13 +44,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> int:
     required_path(values, "data")
-    output, suites = required_path(values, "output"), ["clean", *values.suites]
-    limits = {gate: limit for gate in _GATES if (limit := getattr(values, gate)) is not None}
-    for gate, limit in limits.items():
-        if not 0 <= limit <= 100:
-            raise InputError(f"--{gate} is a percentage from 0 to 100, not {limit:g}.")
-        if _GATES[gate][0] not in suites:
-            raise InputError(f"--{gate} needs the {_GATES[gate][0]} suite. Add it to --suites.")
+    output = required_path(values, "output")
+    gates = Gates(values, output)
     field = dict(text.split("=", 1) if "=" in text else (Path(text).name, text) for text in values.field or ())
     if len(field) < len(values.field or ()):
         raise InputError("Two --field flags have one name. Give each as NAME=FOLDER, with a name of its own.")
@@ -62,22 +54,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
         check_apart(output, data, may_hold=True)
     start_keras()
     from keras_vac.evaluation.evaluate import evaluate
+    from keras_vac.evaluation.suites.baseline import SameImagesAs
 
     names = "limit seed split batch_size classes corruptions_from data_dir skip_bad_files score_seen".split()  # noqa: SIM905
     options = {name: getattr(values, name) for name in names}
-    results = evaluate(classifiers(values, arguments), values.data, values.suites, field=field, **options)
+    suites = [*values.suites, *([SameImagesAs(gates.stored)] if gates.stored else [])]
+    results = evaluate(classifiers(values, arguments), values.data, suites, field=field, **options)
     try:
         results.save(output)
     finally:  # Neither a full disk nor a closed pipe may lose the figures.
         print(results, flush=True)
     print(f"Report: {output / 'report.html'}")
-
-    failures = [
-        f"{name} fails --{gate}={limit:g} with {figure:.2f}"
-        for name, model in results.to_dict()["models"].items()
-        for gate, limit in limits.items()
-        if (figure := round(model[_GATES[gate][0]][_GATES[gate][1]], 9)) > limit
-    ]
-    for failure in failures:
-        print(f"keras-vac: {failure}", file=sys.stderr)
-    return PAST_A_LIMIT if failures else 0
+    return 0 if gates.passed(results.to_dict()["models"]) else PAST_A_LIMIT

@@ -1,6 +1,7 @@
-"""Usage: keras-vac export MODEL --output=DIR [FLAGS]
+"""Usage: keras-vac export MODEL --output=DIR|FILE.tflite|FILE.onnx [--quantize=int8] [--data=DATA] [FLAGS]
 
-Write a float32 SavedModel for TensorFlow Serving. MODEL is a run folder, a .keras file or a SavedModel.
+Write a SavedModel for TensorFlow Serving, or a file for LiteRT or ONNX Runtime. MODEL is a run folder, a .keras file
+or a SavedModel.
 """
 
 from absl import flags
@@ -12,9 +13,13 @@ from keras_vac.cli.shared_flags import classifiers, define_classifier_flags
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("output", None, "Name the base folder, in which the version's own is made.", values)
+    flags.DEFINE_string("output", None, "Name a .tflite or .onnx file, or a SavedModel's base folder.", values)
     flags.DEFINE_integer("version", 1, "TensorFlow Serving serves the highest.", flag_values=values)
-    flags.DEFINE_bool("overwrite", False, "Replace an export of this version.", values)
+    flags.DEFINE_bool("overwrite", False, "Replace an earlier export.", values)
+    flags.DEFINE_string("quantize", None, "int8 or float16, for a .tflite file.", values)
+    flags.DEFINE_string(
+        "data", None, "Its training images calibrate int8, and check a file. Default: the run's.", values
+    )
     define_classifier_flags(values)
 
 
@@ -26,4 +31,5 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     from keras_vac.serving.export import export
 
     (classifier,) = classifiers(values, arguments)
-    print(f"Wrote {export(classifier, output, version=values.version, overwrite=values.overwrite)}")
+    options = {name: getattr(values, name) for name in ("version", "overwrite", "quantize", "data")}
+    print(f"Wrote {export(classifier, output, **options)}")

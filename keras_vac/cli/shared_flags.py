@@ -9,7 +9,7 @@ from absl import flags
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import read_class_names
 from keras_vac.formats.classifier import Classifier
-from keras_vac.formats.folders import DESCRIPTION, RunFolder, newest_version
+from keras_vac.formats.folders import DESCRIPTION, EDGE_SUFFIXES, RunFolder, describes_itself, newest_version
 from keras_vac.images.framing import PIXEL_RANGE
 from keras_vac.training.recipes import RECIPES
 from keras_vac.training.settings import FIELDS, checked_choices, kind_of
@@ -59,7 +59,7 @@ def define_classifier_flags(values: flags.FlagValues) -> None:
 def classifiers(values: flags.FlagValues, paths: list[str]) -> list[Classifier]:
     """Our own models describe themselves, so in mixed company the flags are for the others."""
     if not paths:
-        raise InputError("No model is named. Give a run folder, a SavedModel or a .keras file.")
+        raise InputError("No model is named. Give a run folder, a SavedModel or a model file.")
     description = {
         "value_range": _value_range(values.value_range),
         "preprocess": _preprocess(values.preprocess),
@@ -73,6 +73,8 @@ def classifiers(values: flags.FlagValues, paths: list[str]) -> list[Classifier]:
 
 
 def _is_ours(path: Path) -> bool:
+    if path.suffix.lower() in EDGE_SUFFIXES and path.is_file():
+        return describes_itself(path.read_bytes())
     export = newest_version(path)
     return RunFolder.around(path) is not None or (export is not None and (export / DESCRIPTION).exists())
 

@@ -150,6 +150,10 @@ class Seen:
         end = lines.index(_VALIDATION) if _VALIDATION in lines else training_images or len(lines)
         return cls(frozenset(lines[:end]), frozenset(lines[end:]) - {_VALIDATION})
 
+    @staticmethod
+    def is_list(content: bytes) -> bool:
+        return _VALIDATION.encode() in content.splitlines()
+
     @classmethod
     def union(cls, records: Iterable["Seen"]) -> "Seen":
         records = list(records)

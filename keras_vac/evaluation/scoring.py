@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from keras_vac.evaluation.predictor import Predictor
 from keras_vac.formats.base import softmax
 from keras_vac.images.framing import Framing, Size
 
+_FINGERPRINT_LENGTH = 24
 _BATCHES_IN_A_CHUNK = 2
 
 
@@ -111,9 +113,7 @@ def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int],
     framings = {canvas: _on_canvas(framing, canvas) for canvas in (None, *(change.canvas for change in changes))}
     for trial in trials:
         trial.changed = {change.name: np.tile(trial.answers, (len(change.levels), 1)) for change in changes}
-    # Classes are numbered by first appearance, so that the same images under other class numbers still pair up.
-    _, first_seen, classes = np.unique(split.labels, return_index=True, return_inverse=True)
-    fingerprint = hashlib.sha256(first_seen[classes].astype("<i8").tobytes())
+    fingerprint = _labels_digest(split)
 
     for start in range(0, len(split), chunk_size):
         span, framed = slice(start, start + chunk_size), []
@@ -141,7 +141,21 @@ def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int],
                     trial.changed[change.name][level, span] = trial.predictor.logits(images).argmax(axis=1)
                 advance(len(images))
     for trial in trials:
-        trial.fingerprint = fingerprint.hexdigest()[:24]
+        trial.fingerprint = fingerprint.hexdigest()[:_FINGERPRINT_LENGTH]
+
+
+def _labels_digest(split: Split) -> Any:
+    """Classes are numbered by first appearance, so that the same images under other class numbers still pair up."""
+    _, first_seen, classes = np.unique(split.labels, return_index=True, return_inverse=True)
+    return hashlib.sha256(first_seen[classes].astype("<i8").tobytes())
+
+
+def fingerprint_of(split: Split) -> str:
+    """What `score` will find, for those who must know it first."""
+    digest = _labels_digest(split)
+    for index in range(len(split)):
+        digest.update(split.picture(index).tobytes())
+    return digest.hexdigest()[:_FINGERPRINT_LENGTH]
 
 
 def _on_canvas(framing: Framing, canvas: Size | None) -> Framing:

@@ -12,18 +12,18 @@ import keras_vac.layers  # noqa: F401  Registers our layers.
 from keras_vac._utils.errors import InputError, check_name, first_line
 from keras_vac._utils.files import PathLike
 from keras_vac.formats.base import ModelFormat, the_scores
-from keras_vac.formats.folders import RunFolder
+from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder
 from keras_vac.models.inspection import family
 
 
 def load_model(path: PathLike) -> keras.Model:
-    """The uncompiled Keras model of a run folder or a `.keras` file. No code in the file is run."""
+    """The uncompiled Keras model of a run folder or a `.keras` or `.h5` file. No code in the file is run."""
     file = Path(path).expanduser()
     if file.is_dir():
         file = (RunFolder.around(file) or RunFolder(file)).keras_file
     if not file.is_file():
         raise InputError(f"There is no {file}. Give a finished run folder or a .keras file.")
-    if file.suffix != ".keras" or not zipfile.is_zipfile(file):
+    if file.suffix not in KERAS_SUFFIXES or (file.suffix == ".keras" and not zipfile.is_zipfile(file)):
         raise InputError(
             f"{file} is not a whole .keras file. Save the model with model.save('model.keras'); "
             "other formats can run code when they load, and are not opened."

@@ -13,8 +13,10 @@ from keras_vac._utils.errors import InputError
 from keras_vac.data.split import Seen
 from keras_vac.formats.base import Function, ModelFormat, the_scores
 from keras_vac.formats.classifier import Classifier
-from keras_vac.formats.folders import RunFolder, newest_version
+from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder, newest_version
 from keras_vac.formats.keras_model import KerasModel, load_model, preprocess_of
+from keras_vac.formats.litert_model import LiteRtModel
+from keras_vac.formats.onnx_model import OnnxModel
 from keras_vac.images.framing import PIXEL_RANGE, Framing, Size
 
 
@@ -27,11 +29,16 @@ def _saved_model(path: Path) -> ModelFormat | None:
 
 
 def _keras_file(path: Path) -> ModelFormat | None:
-    return KerasModel(load_model(path)) if path.suffix == ".keras" else None
+    return KerasModel(load_model(path)) if path.suffix in KERAS_SUFFIXES else None
+
+
+def _edge_file(path: Path) -> ModelFormat | None:
+    runtime = {".tflite": LiteRtModel, ".onnx": OnnxModel}.get(path.suffix.lower())
+    return runtime(path).warn_if_alone() if runtime and path.is_file() else None
 
 
 # Each is offered a path that exists, and returns None unless it is of its own kind.
-MODEL_LOADERS: list[Callable[[Path], ModelFormat | None]] = [_keras_file, _saved_model]
+MODEL_LOADERS: list[Callable[[Path], ModelFormat | None]] = [_keras_file, _edge_file, _saved_model]
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
     else:
         raise InputError(
             f"A {type(given).__name__} is no model. Give a Keras model, a function of a batch of images, "
-            "or the path of a run folder, a SavedModel or a .keras file."
+            "or the path of a run folder, a SavedModel or a model file."
         )
     # What the user left unsaid comes from what the file, or else its run, recorded.
     recorded = run.config() if run and loaded.keras_model else loaded.recorded
@@ -137,7 +144,7 @@ def _within(run: RunFolder, path: Path, prefer_keras: bool) -> Path:
 
 
 def _loaded(path: Path) -> ModelFormat:
-    cure = "Give a run folder, a SavedModel or a .keras file"
+    cure = "Give a run folder, a SavedModel, or a .keras, .h5, .tflite or .onnx file"
     if not path.exists():
         raise InputError(f"There is no model at {path}. {cure}.")
     for load in MODEL_LOADERS:

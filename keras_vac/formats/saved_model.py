@@ -35,14 +35,19 @@ class SavedModel(ModelFormat):
         self._signature, self._input_name, self._input = _image_signature(self.loaded.signatures, folder)
         self._output_name = _score_output(self._signature, folder)
         self.input_shape = tuple(self._input.shape)
-        self._run = self.trace
+        self._run = self._served
         # A fixed batch of one cannot be doubled to spare it oneDNN's slow convolution. XLA does not use oneDNN.
         if self.input_shape[0] == 1 and None not in self.input_shape and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1":
             with suppress(tf.errors.OpError, ValueError):
-                (compiled := tf.function(self.trace, jit_compile=True, autograph=False))(tf.zeros(self.input_shape))
+                (compiled := tf.function(self._served, jit_compile=True, autograph=False))(tf.zeros(self.input_shape))
                 self._run = compiled
 
     def trace(self, images: tf.Tensor) -> tf.Tensor:
+        """Our exports also hold the bare network, without the server's guards, which converters do not know."""
+        is_bare = self.serves_files and hasattr(self.loaded, "logits")
+        return self.loaded.logits(images)["logits"] if is_bare else self._served(images)
+
+    def _served(self, images: tf.Tensor) -> tf.Tensor:
         images = tf.cast(tf.round(images) if self._input.dtype.is_integer else images, self._input.dtype)
         return self._signature(**{self._input_name: images})[self._output_name]
 

@@ -21,6 +21,7 @@ IMAGENET_PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 CENTRED_PIXELS = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
 _FILES = {"preact_resnet": "resnet", "cifar_resnet": "resnet", "hybrid_vit": "vit", "efficientnet": "mobilenet"}
 _FILES |= dict.fromkeys(("quick_cnn", "all_conv"), "small_cnns") | {"dinov2": "vit"}
+_FILES |= dict.fromkeys(("mobilenet_v3", "efficientnet_b0"), "phone")
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,9 @@ NETWORKS = {
     "wide_resnet50_2": _resnet((3, 4, 6, 3), widen=2),
     "resnext50_32x4d": _resnet((3, 4, 6, 3), widen=2, groups=32),
     "mobilenet_v2": Network("mobilenet", IMAGENET_PIXELS),
+    "mobilenet_v3_small": Network("mobilenet_v3", IMAGENET_PIXELS, {"size": "small", "features": 1024}),
+    "mobilenet_v3_large": Network("mobilenet_v3", IMAGENET_PIXELS, {"size": "large", "features": 1280}),
+    "efficientnet_b0": Network("efficientnet_b0", IMAGENET_PIXELS),
     "convnext_tiny": Network("convnext", IMAGENET_PIXELS, {"depths": (3, 3, 9, 3), "widths": (96, 192, 384, 768)}),
     "efficientnet_v2_l": Network("efficientnet", CENTRED_PIXELS),
 }
@@ -154,7 +158,9 @@ def height_and_width(image_size: ImageSize) -> tuple[int, int]:
 
 def is_pretrained(model: str) -> bool:
     """A hub name has a slash, and a local checkpoint is a folder or a .keras file."""
-    return model not in NETWORKS and ("/" in model or Path(model).is_dir() or model.endswith(".keras"))
+    return model not in NETWORKS and (
+        "/" in model or Path(model).is_dir() or model.endswith((".keras", ".h5", ".hdf5"))
+    )
 
 
 def is_transformer(model: str) -> bool:

@@ -11,7 +11,7 @@ from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.results.comparison import Score, gap, measure_name, ranking, scores
 from keras_vac.results.schema import Models, blocks_of
 
-_KINDS = {"saved_model": "SavedModel", "keras": "Keras model", "function": "function"}
+_KINDS = {"saved_model": "SavedModel", "keras": "Keras model", "litert": "LiteRT file", "onnx": "ONNX file"}
 
 
 def printable(text: str) -> str:
@@ -107,11 +107,26 @@ def _input(model: Mapping[str, Any]) -> str:
     given = model["input"]
     (height, width), (low, high) = given["size"], given["value_range"]
     colour = {1: "grey", 3: "RGB"}.get(given["channels"], f"with {given['channels']} channels")
-    fitting = "squashed to fit"
-    if given["resize"] == "crop":
-        fitting = "centre crop" + ("" if given["crop_fraction"] == 1 else f" of {100 * given['crop_fraction']:.3g}%")
+    fitting = _fitting(given)
     preprocess = f"then {given['preprocess']}" if given["preprocess"] else "no preprocessing"
     return f"{height}x{width} {colour}, {fitting}, values {low:g} to {high:g}, {preprocess}"
+
+
+def _fitting(given: Mapping[str, Any]) -> str:
+    if given["resize"] != "crop":
+        return "squashed to fit"
+    return "centre crop" + ("" if given["crop_fraction"] == 1 else f" of {100 * given['crop_fraction']:.3g}%")
+
+
+def framed_apart(pair: Models) -> list[str]:
+    """A warning, if two models were shown different parts of the pictures."""
+    fittings = {name: _fitting(model["input"]) for name, model in pair.items()}
+    if len({*fittings.values()}) == 1:
+        return []
+    each = "; ".join(f"{name}: {fitting}" for name, fitting in fittings.items())
+    return [
+        f"They are cropped differently ({each}), which can cause a gap by itself. See --crop_fraction and --resize."
+    ]
 
 
 def _ran_as(model: Mapping[str, Any]) -> str:
@@ -181,6 +196,7 @@ def _comparison(models: Models, suite: str, ranked: list[Score]) -> Verdict:
     if suite != "clean":
         clean = scores(models, "clean")
         details += _price(clean[best.model], clean[rival.model])
+    details += framed_apart({name: models[name] for name in (best.model, rival.model)})
     return Verdict(headline, details + _left_out(models, suite, ranked), suite, ranked, ranked=True)
 
 

@@ -11,7 +11,7 @@ from keras_vac._utils.files import PathLike
 from keras_vac._utils.startup import choose_kernels
 from keras_vac.corruptions.generate import Corruption, find_corruptions
 from keras_vac.formats.classifier import Classifier
-from keras_vac.formats.folders import RunFolder, newest_version
+from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder, newest_version
 from keras_vac.training.recipes import check_choices
 
 OPTIONS = ("overwrite", "data_dir", "skip_bad_files", "tensorboard")
@@ -77,7 +77,7 @@ def _own_model(given: Any) -> tuple[Any, Any]:
     if callable(model):
         return given, "a model in memory"
     is_path = isinstance(model, str | os.PathLike)
-    is_own = is_path and (Path(model).suffix == ".keras" or RunFolder.around(Path(model).expanduser()))
+    is_own = is_path and (Path(model).suffix in KERAS_SUFFIXES or RunFolder.around(Path(model).expanduser()))
     return given if is_own or model is not given else None, model
 
 

@@ -1,6 +1,7 @@
 """Tiny checkpoints in PyTorch's conventions, and forward passes in NumPy that read them by PyTorch's names."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import huggingface_hub
@@ -248,7 +249,57 @@ def efficientnet(pixels):
     return timm_config("tf_efficientnetv2_l"), tensors, tensors.linear("classifier", x, 5)
 
 
-@pytest.mark.parametrize("network", [hybrid_vit, efficientnet])
+def phone(pixels, architecture):
+    """From the papers' tables: (blocks, kernel, stride, expansion, channels) for each part of each stage."""
+    tensors, is_v3 = Deep(), architecture.startswith("mobile")
+    v3 = [[(1, 3, 2, 1, 16)], [(1, 3, 2, 4.5, 24), (1, 3, 1, 3.67, 24)], [(1, 5, 2, 4, 40), (2, 5, 1, 6, 40)]]
+    v3 += [[(2, 5, 1, 3, 48)], [(3, 5, 2, 6, 96)]]
+    b0 = [(1, 3, 1, 1, 16), (2, 3, 2, 6, 24), (2, 5, 2, 6, 40), (3, 3, 2, 6, 80), (3, 5, 1, 6, 112), (4, 5, 2, 6, 192)]
+    gate = (lambda x: np.clip(x / 6 + 0.5, 0, 1)) if is_v3 else expit
+    swish, relu = (lambda x: x * gate(x)), (lambda x: x.clip(0))
+
+    def unit(conv, norm, x, filters, size=1, stride=1):
+        weight = tensors.tensor(f"{conv}.weight", filters, 1 if "_dw" in conv else x.shape[-1], size, size)
+        windows = padded_windows(x, size, stride, size // 2)
+        x = (
+            (windows * weight[:, 0]).sum((4, 5))
+            if "_dw" in conv
+            else np.tensordot(windows, weight, ([3, 4, 5], [1, 2, 3]))
+        )
+        if norm is None:
+            return x + tensors.tensor(f"{conv}.bias", filters)
+        mean, variance = (np.float32(moment) for moment in (x.mean((0, 1, 2)), x.var((0, 1, 2)) + 0.1))
+        tensors.update({f"{norm}.running_mean": mean, f"{norm}.running_var": variance})
+        return tensors.affine(norm, (x - mean) / np.sqrt(variance + 1e-5))
+
+    x = swish(unit("conv_stem", "bn1", pixels, 16 if is_v3 else 32, 3, 2))
+    for stage, parts in enumerate(v3 if is_v3 else [[part] for part in (*b0, (1, 3, 1, 6, 320))]):
+        for block, (size, stride, expansion, width) in enumerate(part[1:] for part in parts for _ in range(part[0])):
+            at, inner, active = (
+                f"blocks.{stage}.{block}.",
+                round(expansion * x.shape[-1]),
+                relu if is_v3 and stage < 2 else swish,
+            )
+            y = active(unit(at + "conv_pw", at + "bn1", x, inner)) if stage else x
+            y = active(unit(at + "conv_dw", at + ("bn2" if stage else "bn1"), y, inner, size, 1 if block else stride))
+            if not (is_v3 and stage == 1):
+                few = -(-inner // 32) * 8 if is_v3 else x.shape[-1] // 4
+                means = (relu if is_v3 else swish)(
+                    unit(at + "se.conv_reduce", None, y.mean((1, 2), keepdims=True), few)
+                )
+                y = y * gate(unit(at + "se.conv_expand", None, means, inner))
+            y = unit(at + ("conv_pwl" if stage else "conv_pw"), at + ("bn3" if stage else "bn2"), y, width)
+            x = x + y if x.shape == y.shape else y
+    if is_v3:
+        x = swish(unit("blocks.5.0.conv", "blocks.5.0.bn1", x, 576)).mean((1, 2), keepdims=True)
+    x = swish(unit("conv_head", None if is_v3 else "bn2", x, 1024 if is_v3 else 1280)).mean((1, 2))
+    return timm_config(architecture), tensors, tensors.linear("classifier", x, 5)
+
+
+PHONES = [partial(phone, architecture=name) for name in ("mobilenetv3_small_100", "efficientnet_b0")]
+
+
+@pytest.mark.parametrize("network", [hybrid_vit, efficientnet, *PHONES])
 def test_the_deep_networks_give_the_checkpoints_logits(network, tmp_path):
     images = np.random.default_rng(0).uniform(0, [[[[255]]], [[[90]]]], (2, 64, 64, 3)).astype("float32")
     config, tensors, logits = network(np.float32((images / 255 - MEAN) / STD))

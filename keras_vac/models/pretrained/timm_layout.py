@@ -14,6 +14,8 @@ _ARCHITECTURES = {
     r"deit_base_patch(?P<patch_size>\d+)_\d+": "deit_base",
     r"vit_large_r50_s32_\d+": "hybrid_vit_large",
     r"swin_(?P<size>tiny|base|large)_patch(?P<patch_size>\d+)_window(?P<window_size>\d+)_\d+": "swin_{size}",
+    r"mobilenetv3_(?P<size>small|large)_100": "mobilenet_v3_{size}",
+    r"efficientnet_b0": "efficientnet_b0",
     r"tf_efficientnetv2_l": "efficientnet_v2_l",
 }
 
@@ -24,7 +26,6 @@ _ARGUMENTS = {
     "hybrid_vit": _TRANSFORMER_ARGUMENTS,
     "swin": {"embed_dim": "width", "depths": "depths", "num_heads": "heads", "window_size": "window_size"},
     "resnet": {"layers": "depths", "channels": "widths"},
-    "efficientnet": {},
 }
 _READ_ELSEWHERE = {"img_size", "in_chans", "num_classes"}
 _TRAINING_ONLY = {"drop_rate", "drop_path_rate"}
@@ -65,6 +66,21 @@ def _efficientnet_modules() -> dict[str, str]:
     }
 
 
+def _phone_modules() -> dict[str, str]:
+    """The first stage has no expansion, so timm numbers its norms from the depthwise one."""
+    first = {"depthwise_norm": "bn1", "project_conv": "conv_pw", "project_norm": "bn2"}
+    later = {"expand_conv": "conv_pw", "expand_norm": "bn1", "depthwise_conv": "conv_dw", "depthwise_norm": "bn2"}
+    later |= {
+        "squeeze": "se.conv_reduce",
+        "excite": "se.conv_expand",
+        "project_conv": "conv_pwl",
+        "project_norm": "bn3",
+    }
+    blocks = {f"stage1_block0_{ours}": f"blocks.0.0.{theirs}" for ours, theirs in first.items()}
+    blocks |= {f"{_STAGE}_{ours}": "blocks.{0-1}.{1}." + theirs for ours, theirs in later.items()}
+    return blocks | {"stem_conv": "conv_stem", "stem_norm": "bn1", "head": "classifier"}
+
+
 _MODULES = {
     "vit": _VIT,
     "hybrid_vit": {
@@ -90,6 +106,12 @@ _MODULES = {
         _STAGE + "_shortcut_norm": "layer{0}.{1}.downsample.1",
         "head": "fc",
     },
+    "efficientnet_b0": _phone_modules() | {"final_conv": "conv_head", "final_norm": "bn2"},
+    **{
+        f"mobilenet_v3_{size}": _phone_modules()
+        | {"final_conv": f"blocks.{last}.0.conv", "final_norm": f"blocks.{last}.0.bn1", "features": "conv_head"}
+        for size, last in (("small", 5), ("large", 6))
+    },
     "efficientnet": _efficientnet_modules() | {"head": "classifier"},
 }
 
@@ -98,7 +120,7 @@ def read(config: dict[str, Any]) -> Blueprint:
     name, sizes = _identify(config["architecture"])
     network = NETWORKS[name]
     arguments = config.get("model_args", {})
-    known = _ARGUMENTS[network.builder]
+    known = _ARGUMENTS.get(network.builder, {})
     if unknown := sorted(arguments.keys() - known.keys() - _READ_ELSEWHERE - _TRAINING_ONLY):
         raise InputError(f"its model_args set {unknown[0]}, which our {name} cannot follow")
     pooling = "token" if "patch_norm" in network.options else "avg"
@@ -122,7 +144,7 @@ def read(config: dict[str, Any]) -> Blueprint:
         height_and_width(arguments.get("img_size", image_size)),
         arguments.get("in_chans", channels),
         config["num_classes"],
-        _MODULES[network.builder],
+        _MODULES.get(name) or _MODULES[network.builder],
     )
 
 
@@ -134,6 +156,6 @@ def _identify(architecture: str) -> tuple[str, dict[str, Any]]:
             return name.format(**parts), {key: int(value) for key, value in parts.items() if value.isdigit()}
     raise InputError(
         f"its architecture is {architecture}, and from timm we read resnet18, resnet50, wide_resnet50_2, "
-        "resnext50_32x4d, tf_efficientnetv2_l, vit_{tiny,small,base,large}_patch*, deit_base_patch*, "
-        "vit_large_r50_s32_* and swin_{tiny,base,large}_patch*"
+        "resnext50_32x4d, mobilenetv3_{small,large}_100, efficientnet_b0, tf_efficientnetv2_l, "
+        "vit_{tiny,small,base,large}_patch*, deit_base_patch*, vit_large_r50_s32_* and swin_{tiny,base,large}_patch*"
     )

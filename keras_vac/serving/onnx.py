@@ -1,0 +1,39 @@
+"""Converting to ONNX."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import onnx
+import tf2onnx
+
+from keras_vac._utils.errors import InputError, first_line
+from keras_vac._utils.files import json_text
+from keras_vac.formats.folders import DESCRIPTION
+from keras_vac.serving.traced import Traced
+
+_OPSET = 17
+
+
+def to_onnx(traced: Traced) -> bytes:
+    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # What it cannot convert is named below.
+    try:
+        model, _ = tf2onnx.convert.from_function(
+            traced.module.logits, [traced.spec], opset=_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
+        )
+    except (ValueError, RuntimeError, AssertionError) as error:
+        raise InputError(f"The model cannot be converted to ONNX: {first_line(error)}. Export a SavedModel.") from error
+    if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
+        raise InputError(f"ONNX has no operation for the model's {unknown[0]}. Replace it, or export a SavedModel.")
+    for tensor in (*model.graph.input, *model.graph.output):
+        tensor.type.tensor_type.shape.dim[0].dim_param = "batch"
+    del model.opset_import[1:]  # Only the standard domain is used.
+    onnx.helper.set_model_props(model, {DESCRIPTION.name: json_text(traced.description)})
+    return model.SerializeToString()
+
+
+def _erfc(graph: Any, node: Any, name: str, _: Any) -> None:
+    """TensorFlow's GELU uses it, and ONNX has only Erf."""
+    one = graph.make_const(f"{name}_one", np.ones((), np.float32))
+    node.type = "Sub"
+    graph.replace_inputs(node, [one.output[0], graph.make_node("Erf", [node.input[0]]).output[0]])

@@ -1,0 +1,85 @@
+"""A model as one checked TensorFlow graph from pixels to logits, which every kind of export starts from."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict, replace
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from keras_vac._utils.errors import InputError, first_line
+from keras_vac._utils.files import versions
+from keras_vac.formats.base import as_logits, check_finite, check_repeats, kind_of
+from keras_vac.formats.folders import EXPORT_FORMAT
+from keras_vac.formats.keras_model import KerasModel
+from keras_vac.formats.opening import OpenModel
+from keras_vac.images.framing import Framing
+from keras_vac.serving.portable import TRACEABLE, check_operations, in_float32, nodes_of
+
+_HALF = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
+_TEXTURED_PROBES = 12
+
+
+class Traced:
+    """`scores` is the model as it answers, and `module.logits` the same from `images` to one named output."""
+
+    def __init__(self, opened: OpenModel, trained_on: Any) -> None:
+        self.framing = framing = opened.framing()
+        self.spec = tf.TensorSpec((None, *framing.size, framing.channels), tf.float32, name="images")
+        with in_float32(opened.model.keras_model) if opened.model.keras_model else nullcontext() as network:
+            scores = _traced((replace(opened, model=KerasModel(network)) if network else opened).trace, self.spec)
+        self.scores, self.probes = scores, _probes(framing)
+        probe = scores(tf.constant(self.probes)).numpy()
+        # A flat picture may divide a sound model by zero.
+        check_finite(probe[:_TEXTURED_PROBES], opened.source)
+        for weight in (variable for variable in scores.variables if variable.dtype.is_floating):
+            check_finite(np.minimum(np.abs(weight.numpy()), 1), opened.source)  # A mask may hold infinities.
+        check_repeats(probe, scores(tf.constant(self.probes)).numpy(), opened.source)
+        is_finite = np.isfinite(probe).reshape(len(probe), -1).all(axis=1)
+        self.probes, self.kind = self.probes[is_finite], kind_of(probe[is_finite], opened.model.last_activation)
+        class_count, names = as_logits(probe, self.kind).shape[1], opened.classifier.class_names
+        opened.check_class_count(class_count)
+        self.class_names = names or [str(number) for number in range(class_count)]
+        self.description = {"format": EXPORT_FORMAT, "input": asdict(framing), "class_names": names}
+        self.description |= {"family": opened.model.family, "versions": versions()}
+        self.description |= {"trained_on": trained_on} if trained_on else {}
+
+        self.module = tf.Module()
+        self.module.weights = list(scores.variables)  # Only what inference reads: no optimizer, metrics or seeds.
+        self.module.logits = tf.function(
+            lambda images: {"logits": as_logits(scores(images), self.kind, keras.ops)},
+            input_signature=[self.spec],
+            autograph=False,
+        )
+
+    def __call__(self, images: np.ndarray) -> np.ndarray:
+        """Logits."""
+        batches = np.array_split(images, -(-len(images) // 16))
+        return np.concatenate([self.module.logits(batch)["logits"] for batch in batches])
+
+
+def _traced(function: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> Any:
+    try:
+        traced = tf.function(function, autograph=False).get_concrete_function(spec)
+    except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
+        raise InputError(f"The model cannot be traced into a graph: {first_line(error)}. {TRACEABLE}") from error
+    graph = traced.graph.as_graph_def()
+    check_operations(graph)
+    if any(attribute.type in _HALF for node in nodes_of(graph) for attribute in node.attr.values()):
+        warnings.warn(
+            "Part of this model is tied to half precision, and stays so in the export. For a float32 one, "
+            "build the model under the float32 policy and load its weights.",
+            stacklevel=2,
+        )
+    return traced
+
+
+def _probes(framing: Framing) -> np.ndarray:
+    """Pictures unlike each other, whose scores show whether the model returns logits or probabilities."""
+    shape = (*framing.size, framing.channels)
+    noise = np.random.default_rng(0).integers(0, 256, (_TEXTURED_PROBES - 1, *shape))
+    ramp = np.linspace(0, 255, noise[0].size).reshape(shape)
+    return np.array([*noise, ramp, np.zeros(shape), np.full(shape, 255)], np.float32)
