@@ -48,7 +48,8 @@ RECIPES: dict[str, dict[str, Any]] = {
     "dogs": {**_PRELAYERNORM_PAPER, "data": "stanford_dogs", "learning_rate": 0.001},
 }
 # A pretrained transformer keeps its features, and its first blocks learn to see through the damage.
-_GENTLE = {"epochs": 3, "batch_size": 16, "learning_rate": 5e-5, "tune": 1 / 3, "anchor": 1.0, "label_smoothing": 0.0}
+_GENTLE = {"epochs": 2, "batch_size": 16, "learning_rate": 5e-5, "tune": 1 / 3, "anchor": 1.0, "label_smoothing": 0.0}
+_GENTLE |= {"damage_share": 0.8, "crop": "none", "flip": False}  # The clean features are of the picture as it is.
 _FOR_TRANSFORMERS: dict[str, Any] = {"finetune": {"learning_rate": 5e-4}, "robust-finetune": _GENTLE, "harden": _GENTLE}
 # A run that recorded no choices began under these.
 _FIRST_RECIPES: dict[str, Any] = RECIPES | {"finetune": RECIPES["finetune"] | {"learning_rate": 5e-4}}
@@ -111,9 +112,9 @@ def resolve_settings(
             "The recipe harden is for a model of your own. Give a run folder or a .keras file as the model."
         )
     usual = (_FIRST_RECIPES if is_first else RECIPES)[recipe]
-    if (start[1] == "transformer") if start else is_transformer(model or usual["model"]):
-        usual = usual | _FOR_TRANSFORMERS.get(recipe, {})
-    values = {**usual, **({**start[0], "probe": False} if start else {}), **choices, "recipe": recipe}
+    is_vit = start[1] == "transformer" if start else is_transformer(model or usual["model"])
+    own, gentle = {**start[0], "probe": False} if start else {}, _FOR_TRANSFORMERS.get(recipe, {}) if is_vit else {}
+    values = {**usual, **own, **gentle, **choices, "recipe": recipe}
     if side and values["model"] == _DINOV2 and not model:  # The user cannot know which sizes the default takes.
         values["image_size"] = max(side // _DINOV2_PATCH, 1) * _DINOV2_PATCH
     _check_combination(values)
