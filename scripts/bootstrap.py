@@ -47,7 +47,7 @@ def main(task: str = "", *arguments: str) -> None:
         Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"]).run("pytest", "tests/keras_cv", *arguments)
     elif task == "check-jax":  # With no TensorFlow installed.
         os.environ["KERAS_BACKEND"] = "jax"
-        installs = ["-r", "requirements-jax.txt", "pytest", "scipy"], ["--no-deps", "-e", "."]
+        installs = ["-r", "requirements-jax.txt", "pytest"], ["--no-deps", "-e", "."]
         Environment(".venv-jax", *installs).run(
             "pytest", "tests/without_tensorflow", "tests/curriculum/test_wrap.py", *arguments
         )

@@ -16,7 +16,7 @@ from benchmarks.table import as_markdown
 from figures import RESULTS, ROOT
 from figures.robust import by_corruption, left_out
 from figures.rows import paper, reproduced
-from figures.studies import ecpe, gaps, results_of, robustness, sweep
+from figures.studies import ecpe, gaps, hardened, results_of, robustness, shipped, sweep
 
 from keras_vac.report.page import save_plots
 
@@ -35,7 +35,7 @@ def speed() -> str:
 
 TABLES: dict[str, Callable[..., str]] = {
     table.__name__: table
-    for table in (robustness, sweep, gaps, ecpe, by_corruption, left_out, paper, reproduced, speed)
+    for table in (robustness, hardened, shipped, sweep, gaps, ecpe, by_corruption, left_out, paper, reproduced, speed)
 }
 
 

@@ -171,6 +171,8 @@ def _choices_for(row: Row, table: Study, given: Mapping[str, Any]) -> dict[str, 
         raise InputError(f"--{clash[0]} is what this table's rows set. Leave it out, or pick rows with --rows.")
     choices = {"recipe": row.recipe, **given, **row.choices}
     check_name("recipe", choices["recipe"], RECIPES)
+    if choices["recipe"] == "harden":
+        raise InputError("The recipe harden goes on from a trained model, and a table trains its own. Choose another.")
     choices.setdefault("data", RECIPES[choices["recipe"]].get("data"))
     if choices["data"] is None:
         raise InputError(f"--data is missing, and the recipe {choices['recipe']} has none of its own. Give it.")

@@ -14,7 +14,7 @@ from keras_vac.augment import Damage
 from keras_vac.data.arrays import from_arrays
 from keras_vac.data.sources import SPLITS, pooled, read_source, with_test_split, without_bad_files
 from keras_vac.data.split import Seen, Split
-from keras_vac.formats.base import softmax
+from keras_vac.formats.base import ModelFormat, softmax
 from keras_vac.formats.edge import EdgeModel, require_extra
 from keras_vac.formats.folders import describes_itself, seen_beside
 from keras_vac.formats.litert_model import LiteRtModel
@@ -139,7 +139,7 @@ def _drift(logits: np.ndarray, expected: np.ndarray) -> float:
     return float(np.abs(softmax(logits) - softmax(expected)).sum(axis=1).mean() / 2)
 
 
-def seconds_for_one(model: EdgeModel, image: np.ndarray) -> float:
+def seconds_for_one(model: ModelFormat, image: np.ndarray) -> float:
     """The median of as many calls as fit in a third of a second."""
     moments = [time.perf_counter()]
     while len(moments) < 4 or moments[-1] - moments[0] < 0.3:

@@ -48,7 +48,14 @@ RECIPES: dict[str, dict[str, Any]] = {
     "dogs": {**_PRELAYERNORM_PAPER, "data": "stanford_dogs", "learning_rate": 0.001},
 }
 # A pretrained transformer keeps its features, and its first blocks learn to see through the damage.
-_GENTLE = {"epochs": 2, "batch_size": 16, "learning_rate": 5e-5, "tune": 1 / 3, "anchor": 1.0, "label_smoothing": 0.0}
+_GENTLE: dict[str, Any] = {
+    "epochs": 2,
+    "batch_size": 16,
+    "learning_rate": 5e-5,
+    "tune": 1 / 3,
+    "anchor": 1.0,
+    "label_smoothing": 0.0,
+}
 _GENTLE |= {"damage_share": 0.8, "crop": "none", "flip": False}  # The clean features are of the picture as it is.
 _FOR_TRANSFORMERS: dict[str, Any] = {"finetune": {"learning_rate": 5e-4}, "robust-finetune": _GENTLE, "harden": _GENTLE}
 # A run that recorded no choices began under these.

@@ -1,9 +1,12 @@
 """Tables of models that were scored on the same images."""
 
+import json
 from collections.abc import Iterable
+from statistics import median
 from typing import Any
 
 from figures import RESULTS, grid
+from keras_vac.report.wording import overlap_mark
 from keras_vac.results.comparison import gap, measure_name, read_results, scores
 
 # A study is a folder of results/, or several runs read together.
@@ -37,6 +40,38 @@ def robustness(study: str, *only: str) -> str:
             _with_interval(corruptions["non_blur_mce"], corruptions["non_blur_interval"]),
         ]
     return grid(["Model", "Clean error, %", "mCE, %", "mCE without the blurs, %"], rows)
+
+
+def hardened(study: str) -> str:
+    """Each ratio is to the first model."""
+    rows, first = {}, None
+    for name, model in _models(study).items():
+        clean, corruptions, unseen = model["clean"], model["corruptions"], model["field"]["unseen"]["error"]
+        first = first or (corruptions["mce"], unseen)
+        rows[f"`{name}`"] = [
+            _with_interval(clean["error"], clean["interval"]),
+            _with_interval(corruptions["mce"], corruptions["interval"]) + overlap_mark(model, "corruptions"),
+            f"{corruptions['mce'] / first[0]:.2f}",
+            f"{unseen:.1f}",
+            f"{unseen / first[1]:.2f}",
+        ]
+    return grid(["Model", "Clean error, %", "mCE, %", "Ratio", "Unseen damage, %", "Ratio"], rows)
+
+
+def shipped(study: str) -> str:
+    """One model in several formats. Each ratio of time is to the first, in the same round."""
+    files, rows = json.loads((RESULTS / study / "files.json").read_text())["files"], {}
+    for name, model in _models(study).items():
+        seconds, peers = files[name]["seconds"], next(iter(files.values()))["seconds"]
+        ratios = [own / peer for own, peer in zip(seconds, peers, strict=True)]
+        rows[f"`{name}`"] = [
+            f"{model['clean']['error']:.1f}",
+            f"{model['corruptions']['mce']:.2f}{overlap_mark(model, 'corruptions')}",
+            f"{files[name]['bytes'] / 1e6:.1f}",
+            f"{1e3 * median(seconds):.1f}",
+            f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
+        ]
+    return grid(["File", "Clean error, %", "mCE, %", "MB", "One image, ms", "Ratio of time (range)"], rows)
 
 
 def sweep(study: str, suite: str, *only: str) -> str:

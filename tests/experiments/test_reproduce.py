@@ -33,7 +33,11 @@ def dry_run(command, *arguments):
 @pytest.mark.parametrize("recipe", [None, *RECIPES])
 def test_every_table_lists_distinct_valid_commands_under_any_recipe(recipe, command):
     for name, table in TABLES.items():
-        if recipe and (name == "ingredients" or (name == "strategies" and is_transformer(RECIPES[recipe]["model"]))):
+        if recipe and (
+            recipe == "harden"
+            or name == "ingredients"
+            or (name == "strategies" and is_transformer(RECIPES[recipe]["model"]))
+        ):
             assert command("reproduce", name, f"--recipe={recipe}", "--data=d", "--dry_run")[0] == 2
             continue
         data = ["--data=d"] if name == "ingredients" else []

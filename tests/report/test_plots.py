@@ -46,7 +46,8 @@ def test_each_plot_is_saved_under_its_name(pair, tmp_path):
 @pytest.mark.filterwarnings("error")
 def test_legends_keep_awkward_names(awkward, tmp_path):
     models = {
-        name: {key: model[key] for key in ("clean", "images", "family")} for name, model in awkward["models"].items()
+        name: {key: model[key] for key in ("clean", "images", "family", "input")}
+        for name, model in awkward["models"].items()
     }
     headline, _ = save_plots(awkward | {"models": models}, tmp_path, format="svg")
     # Matplotlib draws outlines, and leaves each line's text in a comment.
