@@ -82,7 +82,7 @@ def test_a_recipe_passes_the_checks_that_flags_do(name):
     train.define_flags(values := flags.FlagValues())
     parse(values, [*typed, f"--recipe={name}", "--data=d"])
     by_flags = resolve_settings(check_choices(chosen_settings(values)), (32, 32))
-    assert by_flags == resolve_settings({"data": "d", "recipe": name, **RECIPES[name]}, (32, 32))
+    assert by_flags == resolve_settings({**RECIPES[name], "data": "d", "recipe": name}, (32, 32))
 
 
 @pytest.mark.parametrize(("count", "workers"), [(40, 1), (33, 1), (35, 2), (37, 2), (3, 3)])
