@@ -3,6 +3,7 @@
 import math
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from keras_vac.images.framing import Framing, resize, with_channels
@@ -34,8 +35,13 @@ def shifted(images: np.ndarray, crop: str, random: np.random.Generator) -> np.nd
     return np.stack([padded[n, top : top + height, left : left + width] for n, (top, left) in enumerate(corners)])
 
 
-def resized_crop(image: np.ndarray, framing: Framing, min_area: float, random: np.random.Generator) -> np.ndarray:
-    """A window of random area and proportions, resized to the model's input."""
+def resized_crop(
+    image: np.ndarray, framing: Framing, min_area: float, random: np.random.Generator, is_reduced: bool = False
+) -> np.ndarray:
+    """A window of random area and proportions, resized to the model's input.
+
+    A picture that `is_reduced` is near enough to that size to need no antialiasing, which takes most of the time.
+    """
     height, width = image.shape[:2]
     for _ in range(_ATTEMPTS):
         area = height * width * random.uniform(min_area, 1)
@@ -43,6 +49,9 @@ def resized_crop(image: np.ndarray, framing: Framing, min_area: float, random: n
         crop_height, crop_width = math.sqrt(area / aspect), math.sqrt(area * aspect)
         if crop_height <= height and crop_width <= width:
             top, left = random.uniform(0, height - crop_height), random.uniform(0, width - crop_width)
+            if is_reduced:
+                window = image[int(top) : math.ceil(top + crop_height), int(left) : math.ceil(left + crop_width)]
+                return with_channels(cv2.resize(window, framing.size[::-1]), framing.channels)
             box = left, top, min(left + crop_width, width), min(top + crop_height, height)
             return with_channels(resize(image, framing.size, box), framing.channels)
     return framing(image)

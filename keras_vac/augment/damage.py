@@ -69,9 +69,8 @@ class Damage(PixelAugmentation):
     def _at(self, strength: float, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
         if (aims := self._aims) and (not self.families or random.random() < _AIMED):
             return aims[random.integers(len(aims))](image[None], math.ceil(len(SEVERITIES) * strength), random)[0]
-        operations, pixels = [one for name in self.families for one in FAMILIES[name]], image / np.float32(255)
+        operations = [one for name in self.families for one in FAMILIES[name]]
         # A second operation is milder, or little would be left to see.
         for own in [strength, strength * random.random()][: 1 + (random.random() < _SECOND_OPERATION)]:
-            changed = operations[random.integers(len(operations))].change(pixels, float(own), random)
-            pixels = np.clip(changed, 0, 1).astype(np.float32, copy=False)
-        return (255 * pixels + 0.5).astype(np.uint8)
+            image = operations[random.integers(len(operations))].change(image, float(own), random)
+        return image

@@ -1,16 +1,19 @@
 """The operations of `Damage`. They share no code or table with the corruptions that models are scored under.
 
-Each takes an (H, W, C) float32 image and a strength, both from 0 to 1, and a generator. Lengths follow its size.
+Each takes an (H, W, C) uint8 image, a strength from 0 to 1, and a generator. Lengths follow its size.
 """
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
 Random = np.random.Generator
+_LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None]
+_HALVED_FROM = 192  # From this side on, a wide blur is made at half the size, where it looks the same.
 
 
 def _side(image: np.ndarray) -> int:
@@ -22,12 +25,39 @@ def _grain(image: np.ndarray) -> float:
     return min(math.sqrt(_side(image) / 128), 1)
 
 
+@cache
+def _stock_of_noise() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(2**21, np.float32)
+
+
+def _normal(shape: tuple[int, ...], random: Random) -> np.ndarray:
+    """A random stretch of a stock, since drawing each value would cost more than all the rest."""
+    stock, size = _stock_of_noise(), math.prod(shape)
+    if size > len(stock) // 2:
+        return random.standard_normal(shape, np.float32)
+    start = random.integers(len(stock) - size)
+    return stock[start : start + size].reshape(shape)
+
+
+def _resized(image: np.ndarray, shape: Any, interpolation: int) -> np.ndarray:
+    return cv2.resize(image, (shape[1], shape[0]), interpolation=interpolation).reshape(shape[0], shape[1], -1)
+
+
 def _field(image: np.ndarray, cells: float, random: Random, channels: int = 1) -> np.ndarray:
     """Smooth noise of about unit deviation, with this many independent values along the short side."""
-    height, width = image.shape[:2]
-    grid = [min(max(round(cells * side / _side(image)), 2), side) for side in (height, width)]
-    noise = random.standard_normal((*grid, channels), np.float32)
-    return cv2.resize(noise, (width, height), interpolation=cv2.INTER_CUBIC).reshape(height, width, channels)
+    grid = [min(max(round(cells * side / _side(image)), 2), side) for side in image.shape[:2]]
+    return _resized(_normal((*grid, channels), random), image.shape, cv2.INTER_CUBIC)
+
+
+def _joined(operation: Callable[..., Any], image: np.ndarray, field: np.ndarray) -> np.ndarray:
+    """OpenCV's arithmetic, which rounds and clips. A field may have one channel for all."""
+    field = field if field.shape == image.shape else cv2.cvtColor(field, cv2.COLOR_GRAY2RGB)
+    return operation(image, field, dtype=cv2.CV_8U).reshape(image.shape)
+
+
+def _curved(image: np.ndarray, curves: np.ndarray) -> np.ndarray:
+    """`curves` has a row for each grey level, from 0 to 1, and a column for each channel or one for all."""
+    return cv2.LUT(image, (255 * curves.clip(0, 1) + 0.5).astype(np.uint8)[None]).reshape(image.shape)
 
 
 def _between(low: float, high: float, random: Random) -> float:
@@ -39,6 +69,13 @@ def _filtered(image: np.ndarray, kernel: np.ndarray) -> np.ndarray:
     return cv2.filter2D(image, -1, (kernel / kernel.sum()).astype(np.float32)).reshape(image.shape)
 
 
+def _blurred(image: np.ndarray, width: float, kernel_for: Callable[[float], np.ndarray]) -> np.ndarray:
+    if _side(image) < _HALVED_FROM or width < 8:
+        return _filtered(image, kernel_for(width))
+    half = _resized(image, [side // 2 for side in image.shape[:2]], cv2.INTER_AREA)
+    return _resized(_filtered(half, kernel_for(width / 2)), image.shape, cv2.INTER_LINEAR)
+
+
 def _line(length: float, random: Random) -> np.ndarray:
     """A slightly bent path as a kernel."""
     reach, steps = math.ceil(length / 2) + 1, np.linspace(-0.5, 0.5, 8 * math.ceil(length) + 1)
@@ -46,7 +83,8 @@ def _line(length: float, random: Random) -> np.ndarray:
     places = [
         reach + length * steps * wave(angles) + random.uniform(-0.5, 0.5, len(steps)) for wave in (np.sin, np.cos)
     ]
-    return np.histogram2d(places[0], places[1], np.arange(2 * reach + 2) - 0.5)[0]
+    rows, columns = np.rint(places).astype(int)
+    return np.bincount(rows * (side := 2 * reach + 1) + columns, minlength=side**2).reshape(side, side)
 
 
 def random_filter(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
@@ -57,105 +95,106 @@ def random_filter(image: np.ndarray, strength: float, random: Random) -> np.ndar
 
 def tone_curve(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """A smooth curve that the channels share, and a weaker one for each."""
-    levels, waves = np.linspace(0, 1, 256, dtype=np.float32)[:, None], np.arange(1, 5)
+    waves = np.arange(1, 5)
     amounts = random.normal(0, 0.16, (4, 1)) + random.normal(0, 0.05, (4, image.shape[2]))
-    curves = levels + strength * np.sin(math.pi * levels * waves) @ (amounts / waves[:, None])
-    return cv2.LUT(_as_bytes(image), curves.astype(np.float32)[None]).reshape(image.shape)
+    return _curved(image, _LEVELS + strength * np.sin(math.pi * _LEVELS * waves) @ (amounts / waves[:, None]))
 
 
 def contrast(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """Mostly lowered, and sometimes raised until it clips."""
     factor = 0.04**strength if random.random() < 0.75 else 6**strength
-    pivot = image.mean(axis=(0, 1)) if random.random() < 0.7 else np.float32(random.uniform(0.2, 0.8))
-    return pivot + np.float32(factor) * (image - pivot)
+    pivot = np.array(cv2.mean(image)[: image.shape[2]]) / 255 if random.random() < 0.7 else random.uniform(0.2, 0.8)
+    return _curved(image, pivot + factor * (_LEVELS - pivot))
 
 
 def warp(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """From a bend of the whole picture to a shuffle of neighbouring pixels."""
     (height, width), cells = image.shape[:2], _between(3, max(_side(image), 4), random)
-    moves = _field(image, cells, random, 2) * np.float32(strength * _side(image) * (0.015 + 0.2 / cells))
-    across, down = moves[..., 0] + np.arange(width, dtype="f4"), moves[..., 1] + np.arange(height, dtype="f4")[:, None]
+    across, down = (_field(image, cells, random)[..., 0] for _ in range(2))
+    reach = np.float32(strength * _side(image) * (0.015 + 0.2 / cells))
+    across, down = reach * across + np.arange(width, dtype="f4"), reach * down + np.arange(height, dtype="f4")[:, None]
     return cv2.remap(image, across, down, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT_101).reshape(image.shape)
 
 
 def random_field(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    cells = _between(3, max(_side(image), 4), random)
-    field = _field(image, cells, random, image.shape[2] if random.random() < 0.4 else 1) * strength * _grain(image)
-    return image + 0.22 * field if random.random() < 0.6 else image * np.exp(0.5 * field)
+    cells, depth = _between(3, max(_side(image), 4), random), strength * _grain(image)
+    field = _field(image, cells, random, image.shape[2] if random.random() < 0.4 else 1)
+    if random.random() < 0.6:
+        return _joined(cv2.add, image, 255 * 0.22 * depth * field)
+    return _joined(cv2.multiply, image, np.exp(0.5 * depth * field))
 
 
 def veil(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """A blend towards a mottled sheet, with detail at several scales."""
-    roughness = random.uniform(0.3, 1)
+    roughness, cover = random.uniform(0.3, 1), 0.85 * strength**0.6
     sheet = sum(roughness**octave * _field(image, 3 * 3**octave, random) for octave in range(4))
-    colour = random.normal(random.uniform(0.35, 0.95), 0.04, [image.shape[2]]).astype(np.float32)
-    cover = np.float32(0.85 * strength**0.6)
-    return (1 - cover) * image + cover * (colour + np.float32(random.uniform(0.03, 0.2)) * sheet)
+    colour = random.normal(random.uniform(0.35, 0.95), 0.04, image.shape[2])
+    veiled = _curved(image, (1 - cover) * _LEVELS + cover * colour)
+    return _joined(cv2.add, veiled, np.asarray(255 * cover * random.uniform(0.03, 0.2) * sheet))
 
 
 def specks(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """The peaks of a fine field, as dots or as streaks, light or dark."""
     cells, threshold = _side(image) / _between(1, 4, random), 2.6 - 1.7 * strength * _grain(image)
     if random.random() < 0.4:
-        field = _field(image, _side(image) if random.random() < 0.6 else cells, random, image.shape[2])
-        return np.where(np.abs(field) > threshold + 0.2, field > 0, image).astype(np.float32)
+        field = _normal(image.shape, random) if random.random() < 0.6 else _field(image, cells, random, image.shape[2])
+        return np.maximum(image * (field > -threshold - 0.2), np.uint8(255) * (field > threshold + 0.2))
     marks = np.clip(3 * (_field(image, cells, random) - threshold), 0, 1)
-    marks = np.minimum(2 * _filtered(marks, _line(random.uniform(1, 1 + _side(image) / 7), random)), 1)
-    lifted = image + np.float32(random.uniform(0, 0.5) * strength) * (1 - image)
-    return lifted + marks * (1 - lifted) if random.random() < 0.75 else image * (1 - marks)
+    gaps = np.maximum(1 - 2 * _filtered(marks, _line(random.uniform(1, 1 + _side(image) / 7), random)), 0)
+    if random.random() < 0.75:
+        return ~_joined(cv2.multiply, ~image, (1 - random.uniform(0, 0.5) * strength) * gaps)
+    return _joined(cv2.multiply, image, gaps)
 
 
 def defocus(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """Through an aperture whose rim is anything from hard to soft."""
-    radius = 0.5 + strength * _side(image) / 13
-    offsets = np.arange(-math.ceil(1.3 * radius), math.ceil(1.3 * radius) + 1)
-    return _filtered(image, np.exp(-((np.hypot(*np.meshgrid(offsets, offsets)) / radius) ** _between(2, 12, random))))
+
+    def aperture(width: float) -> np.ndarray:
+        offsets = np.arange(-math.ceil(0.65 * width), math.ceil(0.65 * width) + 1)
+        return np.exp(-((2 * np.hypot(offsets, offsets[:, None]) / width) ** _between(2, 12, random)))
+
+    return _blurred(image, 1 + 2 * strength * _side(image) / 13, aperture)
 
 
 def shake(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """The camera slides, or it moves along its axis."""
     if random.random() < 0.75:
-        return _filtered(image, _line(1 + strength * _side(image) / 4, random))
-    (height, width), total = image.shape[:2], image.copy()
-    centre = (np.array([width, height]) * random.uniform(0.35, 0.65, 2)).tolist()
-    for scale in 1 + 0.3 * strength * np.arange(1, 7) / 6:
-        total += cv2.warpAffine(image, cv2.getRotationMatrix2D(centre, 0, scale), (width, height)).reshape(image.shape)
-    return total / 7
+        return _blurred(image, 1 + strength * _side(image) / 4, lambda length: _line(length, random))
+    size = image.shape[1::-1]
+    centre = (np.array(size) * random.uniform(0.35, 0.65, 2)).tolist()
+    for doubling in (1, 2, 4):  # Each round doubles the number of views in the mean.
+        closer = cv2.getRotationMatrix2D(centre, 0, (1 + 0.3 * strength) ** (doubling / 7))
+        image = cv2.addWeighted(image, 0.5, cv2.warpAffine(image, closer, size), 0.5, 0).reshape(image.shape)
+    return image
 
 
 def exposure(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """Too little light, which leaves noise; or too much, which flares."""
-    gains = np.exp(random.normal(0, 0.12 * strength, image.shape[2])).astype(np.float32)
+    tinted = _LEVELS * np.exp(random.normal(0, 0.12 * strength, image.shape[2]))
     if random.random() < 0.5:
-        return sensor_noise(image * gains * np.float32(0.12**strength), 0.12 * strength * random.random(), random)
-    return image * gains * np.float32(2.5 ** (strength * random.random())) + np.float32(
-        0.45 * strength * random.random()
-    )
+        return sensor_noise(_curved(image, tinted * 0.12**strength), 0.12 * strength * random.random(), random)
+    return _curved(image, tinted * 2.5 ** (strength * random.random()) + 0.45 * strength * random.random())
 
 
 def sensor_noise(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    shot = np.float32(random.random())
-    deviation = np.sqrt(1 - shot + 2 * shot * np.maximum(image, 0)) * np.float32(0.4 * strength * _grain(image) ** 2)
-    return image + deviation * random.standard_normal(image.shape, np.float32)
+    shot = random.random()
+    deviations = np.sqrt(1 - shot + 2 * shot * _LEVELS) * (255 * 0.4 * strength * _grain(image) ** 2)
+    return _joined(cv2.add, image, cv2.LUT(image, deviations).reshape(image.shape) * _normal(image.shape, random))
 
 
 def resolution(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    size = image.shape[1::-1]
-    small = [max(round(side / (1 + 4 * strength * _grain(image) ** 2)), 1) for side in size]
+    small = [max(round(side / (1 + 4 * strength * _grain(image) ** 2)), 1) for side in image.shape[:2]]
     enlarging = cv2.INTER_NEAREST_EXACT if random.random() < 0.5 else cv2.INTER_LINEAR
-    return cv2.resize(cv2.resize(image, small, interpolation=cv2.INTER_AREA), size, interpolation=enlarging).reshape(
-        image.shape
-    )
+    return _resized(_resized(image, small, cv2.INTER_AREA), image.shape, enlarging)
 
 
 def jpeg(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
+    def swapped(pixels: Any) -> np.ndarray:
+        return cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR) if image.shape[2] == 3 else pixels
+
     quality = round(70 * (5 / 70) ** (strength * _grain(image)))
-    stored = cv2.imencode(".jpg", _as_bytes(image[..., ::-1]), (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
-    return np.reshape(np.asarray(cv2.imdecode(stored, cv2.IMREAD_UNCHANGED)), image.shape)[..., ::-1] / np.float32(255)
-
-
-def _as_bytes(image: np.ndarray) -> np.ndarray:
-    return (255 * image + 0.5).astype(np.uint8)
+    stored = cv2.imencode(".jpg", swapped(image), (cv2.IMWRITE_JPEG_QUALITY, quality))[1]
+    return swapped(cv2.imdecode(stored, cv2.IMREAD_UNCHANGED)).reshape(image.shape)
 
 
 class Operation(NamedTuple):

@@ -3,6 +3,7 @@
 Write corrupted copies of images. If --output ends in .png or .jpg, write one contact sheet instead.
 """
 
+import os
 from pathlib import Path
 
 from absl import flags
@@ -10,12 +11,12 @@ from absl import flags
 from keras_vac._utils.errors import InputError, check_name
 from keras_vac._utils.files import check_replaceable, check_writable
 from keras_vac.cli.parsing import required_path
-from keras_vac.cli.shared_flags import define_skip_flag
+from keras_vac.cli.shared_flags import define_settings, define_skip_flag
 from keras_vac.corruptions import BENCHMARK
 from keras_vac.corruptions.generate import CORRUPTIONS, NAMED_GROUPS
 from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.data.corrupted_copies import is_sheet_file, write_copies, write_sheet
-from keras_vac.data.folder import gather_files
+from keras_vac.data.sources import gather_files
 from keras_vac.training.settings import checked_choices
 
 _SEVERITIES = list(map(str, SEVERITIES))
@@ -29,6 +30,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("image_size", None, "Resize and crop to this side first.", flag_values=values)
     flags.DEFINE_integer("seed", 0, "Decides the random draws.", flag_values=values)
     flags.DEFINE_bool("overwrite", False, "Replace a sheet at --output.", values)
+    define_settings(values, ["columns"])
     define_skip_flag(values)
 
 
@@ -49,13 +51,17 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     checked_choices({"seed": values.seed, "image_size": values.image_size})
     _check_output(source, output, is_sheet, values.overwrite)
 
-    files = gather_files([source], values.skip_bad_files)
+    files = gather_files([source], values.skip_bad_files, values.columns or ())
     cells = names, [int(severity) for severity in severities], values.image_size, values.seed
     if is_sheet:
         write_sheet(files, output, *cells)
         print(f"Wrote {output}")
     else:
-        count = write_copies(files, source if source.is_dir() else source.parent, output.resolve(), *cells)
+        root = source if source.is_dir() else source.parent
+        if any(".." in file.parts or not file.is_relative_to(root) for file in files) and not source.is_dir():
+            files = [file.resolve() for file in files]  # A list may name files outside its own folder.
+            root = Path(os.path.commonpath([file.parent for file in files]))
+        count = write_copies(files, root, output.resolve(), *cells)
         print(f"Wrote {count:,} images to {output}")
 
 

@@ -45,6 +45,6 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     start_keras(in_batches=False)
     from keras_vac.evaluation.grad_cam import explain
 
-    names = "corruption", "severity", "limit", "seed", "data_dir", "skip_bad_files"
+    names = "corruption", "severity", "limit", "seed", "data_dir", "skip_bad_files", "columns"
     explain(classifiers(values, arguments), values.data, output, **{name: getattr(values, name) for name in names})
     print(f"Wrote {output}")

@@ -1,4 +1,4 @@
-"""Usage: keras-vac export MODEL --output=DIR|FILE.tflite|FILE.onnx [--quantize=int8] [--data=DATA] [FLAGS]
+"""Usage: keras-vac export MODEL --output=DIR|FILE.tflite|FILE.onnx [--quantize=int8] [--data=DATA] [--max_risk=5]
 
 Write a SavedModel for TensorFlow Serving, or a file for LiteRT or ONNX Runtime. MODEL is a run folder, a .keras file
 or a SavedModel.
@@ -9,7 +9,7 @@ from absl import flags
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import required_path
-from keras_vac.cli.shared_flags import classifiers, define_classifier_flags
+from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_settings
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -18,8 +18,11 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("overwrite", False, "Replace an earlier export.", values)
     flags.DEFINE_string("quantize", None, "int8 or float16, for a .tflite file.", values)
     flags.DEFINE_string(
-        "data", None, "Its training images calibrate int8, and check a file. Default: the run's.", values
+        "data", None, "Its training images calibrate int8, and its validation images --max_risk.", values
     )
+    explanation = "Add the output abstain, so that at most this percentage of the answers is wrong. It needs --data."
+    flags.DEFINE_float("max_risk", None, explanation, flag_values=values)
+    define_settings(values, ["columns"])
     define_classifier_flags(values)
 
 
@@ -27,9 +30,11 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     if len(arguments) != 1:
         raise InputError("Give one model to export, and its destination as --output=DIR.")
     output = required_path(values, "output")
-    start_keras(in_batches=False)
+    start_keras(in_batches=values.max_risk is not None)
     from keras_vac.serving.export import export
 
     (classifier,) = classifiers(values, arguments)
-    options = {name: getattr(values, name) for name in ("version", "overwrite", "quantize", "data")}
+    options = {
+        name: getattr(values, name) for name in ("version", "overwrite", "quantize", "data", "columns", "max_risk")
+    }
     print(f"Wrote {export(classifier, output, **options)}")

@@ -18,9 +18,10 @@ from keras_vac.cli.parsing import help_text, parse
 COMMANDS = {
     "demo": "Train with and without the curriculum on bundled images, and compare.",
     "train": "Train or fine-tune a classifier, and export it.",
+    "diagnose": "Find what is wrong with field pictures, with no labels.",
     "harden": "Make a model that you have hold up on bad pictures.",
     "evaluate": "Score models on clean, corrupted and adjusted images.",
-    "export": "Write a SavedModel for TensorFlow Serving.",
+    "export": "Write a SavedModel, a .tflite file or an .onnx file.",
     "predict": "Classify image files.",
     "corrupt": "Write corrupted copies of images, or a contact sheet.",
     "explain": "Draw Grad-CAM maps of several models side by side.",

@@ -15,12 +15,16 @@ from keras_vac.training.recipes import RECIPES
 from keras_vac.training.settings import FIELDS, checked_choices, kind_of
 
 
-def define_data_flags(values: flags.FlagValues, settings: Iterable[str] = ("data", "limit")) -> None:
+def define_settings(values: flags.FlagValues, settings: Iterable[str]) -> None:
     by_kind = {str: flags.DEFINE_string, int: flags.DEFINE_integer, float: flags.DEFINE_float, bool: flags.DEFINE_bool}
     for name in settings:
         kind, is_list = kind_of(name)
         explanation = FIELDS[name].metadata["help"].replace("{recipes}", ", ".join(RECIPES))
         cast(Any, flags.DEFINE_list if is_list else by_kind[kind])(name, None, explanation, flag_values=values)
+
+
+def define_data_flags(values: flags.FlagValues, settings: Iterable[str] = ("data", "columns", "limit")) -> None:
+    define_settings(values, settings)
     flags.DEFINE_string("data_dir", None, "Where TFDS keeps its data sets.", values)
     define_skip_flag(values)
 

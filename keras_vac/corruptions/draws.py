@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
@@ -13,16 +14,15 @@ LEVELS = 2**16
 
 @dataclass(frozen=True)
 class Draws:
-    """The random numbers of corruption `name` for the `count` images from index `start` on.
+    """The random numbers of corruption `name` for the images with these rising `numbers`.
 
     Each `purpose` names a stream in which every image owns a stretch of equal length. A batch jumps to its first
-    image's stretch and reads all of its numbers in one call. Every result has the shape (count, *shape).
+    image's stretch and reads all of its numbers in one call. Every result has the shape (images, *shape).
     """
 
     seed: int
     name: str
-    start: int
-    count: int
+    numbers: Sequence[int]
 
     def bits(self, purpose: str, *shape: int) -> np.ndarray:
         """Whole numbers, uniform below `LEVELS`."""
@@ -30,9 +30,11 @@ class Draws:
         words = math.ceil(size / 4)
         stream = zlib.crc32(f"{self.name}/{purpose}".encode())
         generator = np.random.PCG64DXSM(np.random.SeedSequence(self.seed, spawn_key=(stream,)))
-        generator.advance(self.start * words)
-        stretches = generator.random_raw((self.count, words)).astype("<u8", copy=False)
-        return stretches.view("<u2")[:, :size].reshape(self.count, *shape)
+        first, count = self.numbers[0], len(self.numbers)
+        generator.advance(first * words)
+        stretches = generator.random_raw((self.numbers[-1] - first + 1, words)).astype("<u8", copy=False)
+        stretches = stretches[np.subtract(self.numbers, first)] if len(stretches) > count else stretches
+        return stretches.view("<u2")[:, :size].reshape(count, *shape)
 
     def uniform(self, purpose: str, *shape: int) -> np.ndarray:
         """float32, uniform between -1 and 1."""

@@ -51,7 +51,8 @@ def corrupt(images: ArrayLike, name: str, severity: int = 3, seed: int = 0, tabl
     if isinstance(severity, bool) or not isinstance(severity, Integral) or severity not in SEVERITIES:
         raise InputError(f"severity must be a whole number from 1 to 5, not {severity!r}.")
     array = _as_uint8(images)
-    (corrupted,) = _generate(_as_batch(array), name, [severity], seed, table, start=0, on_all_cores=True)
+    batch = _as_batch(array)
+    (corrupted,) = _generate(batch, name, [severity], seed, table, range(len(batch)), on_all_cores=True)
     return corrupted.reshape(array.shape)
 
 
@@ -65,8 +66,14 @@ def corrupt_severities(
     """
     check_whole("start", start, minimum=0)
     array = _as_uint8(images)
-    results = _generate(_as_batch(array), name, SEVERITIES, seed, table, int(start), on_all_cores=False)
+    batch = _as_batch(array)
+    results = _generate(batch, name, SEVERITIES, seed, table, range(start, start + len(batch)), on_all_cores=False)
     return (result.reshape(array.shape) for result in results)
+
+
+def corrupt_numbered(images: np.ndarray, name: str, severity: int, seed: int, numbers: Sequence[int]) -> np.ndarray:
+    """One severity of the images that have these rising `numbers` in a larger set."""
+    return _generate(images, name, [severity], seed, None, numbers, on_all_cores=False)[0]
 
 
 def _generate(
@@ -75,7 +82,7 @@ def _generate(
     severities: Sequence[int],
     seed: int,
     table: str | None,
-    start: int,
+    numbers: Sequence[int],
     on_all_cores: bool,
 ) -> list[np.ndarray]:
     count, height, width, channels = images.shape
@@ -86,7 +93,8 @@ def _generate(
 
     if name not in _CORRUPTIONS:
         return [
-            CORRUPTIONS[name].at(severity, images, seed, start) if count else images.copy() for severity in severities
+            CORRUPTIONS[name].at(severity, images, seed, numbers[0]) if count else images.copy()
+            for severity in severities
         ]
     strengths = [TABLES[table][name][severity - 1] for severity in severities]
     through_rgb = channels == 1 and name in _NEED_RGB
@@ -96,7 +104,7 @@ def _generate(
 
     def fill(first: int) -> None:
         chunk = np.ascontiguousarray(images[first : first + chunk_size])
-        draws = Draws(int(seed), name, start + first, len(chunk))
+        draws = Draws(int(seed), name, numbers[first : first + chunk_size])
         versions = _CORRUPTIONS[name](to_rgb(chunk) if through_rgb else chunk, strengths, draws)
         for result, version in zip(results, versions, strict=True):
             result[first : first + chunk_size] = to_grey(version) if through_rgb else version

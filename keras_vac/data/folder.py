@@ -4,6 +4,7 @@ import os
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,10 +12,11 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError, suggestion
 from keras_vac._utils.progress import console, progress
+from keras_vac.data.cache import Cache
 from keras_vac.data.split import Split, checked_class_names, digest, pixel_digest
 from keras_vac.images.decode import decode
 
-_SPLIT_FOLDERS = {
+SPLIT_NAMES = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
@@ -23,6 +25,7 @@ _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "ico
 # Labels and notes that often lie among pictures. Any other file must be a picture, whatever its extension.
 _SIDECARS = {".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".xmp", ".aae", ".yaml", ".yml", ".ipynb", ".py"}
 _NAMED_IN_FULL = 50
+_SLOW_TO_DECODE = 200_000  # Bytes.
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,11 @@ class ImageFiles:
     known_pixels: dict[Path, str] = field(default_factory=dict)
 
     def __getitem__(self, index: int) -> np.ndarray:
+        return self.decoded(index)
+
+    def decoded(self, index: int, side: int | None = None) -> np.ndarray:
         try:
-            return decode(self.paths[index])
+            return decode(self.paths[index], side)
         except InputError as error:
             raise InputError(f"Cannot read {self.paths[index]}: {error}. Mend or remove it.") from error
 
@@ -81,17 +87,6 @@ def _strays(link: Path, elsewhere: Collection[Path], above: Collection[Path]) ->
     return strays
 
 
-def gather_files(paths: Sequence[Path], skip_bad_files: bool) -> list[Path]:
-    """The readable pictures among files and, at any depth, inside folders."""
-    if missing := [path for path in paths if not path.exists()]:
-        raise InputError(f"There is no {missing[0]}. Give image files, or folders of them.")
-    files = [file for path in paths for file in (image_files(path) if path.is_dir() else [path])]
-    if not files:
-        raise InputError(f"There are no images in {', '.join(map(str, paths))}. Give image files, or folders of them.")
-    good = readable(files, skip_bad_files)
-    return [file for file in files if file in good]
-
-
 def read_folder(root: Path, wanted: Collection[str]) -> dict[str, Split]:
     """The wanted splits that `root` has, or the one split "all" if its subfolders are the classes."""
     homes, unused = _homes(root)
@@ -105,7 +100,7 @@ def read_folder(root: Path, wanted: Collection[str]) -> dict[str, Split]:
 def holds_data_sets(root: Path, class_names: Collection[str]) -> bool:
     """Whether the subfolders are neither classes nor splits, but each a folder of classes."""
     folders = class_folders(root)
-    named = any(name in class_names or name.lower() in _SPLIT_FOLDERS for name in folders)
+    named = any(name in class_names or name.lower() in SPLIT_NAMES for name in folders)
     return bool(folders) and not named and all(map(class_folders, folders.values()))
 
 
@@ -127,7 +122,7 @@ def _homes(root: Path) -> tuple[dict[str, Path], list[str]]:
     homes: dict[str, Path] = {}
     unused = []
     for folder in subfolders:
-        split = _SPLIT_FOLDERS.get(folder.name.lower())
+        split = SPLIT_NAMES.get(folder.name.lower())
         if split and homes.setdefault(split, folder) != folder:
             raise InputError(f"{homes[split]} and {folder} are both the {split} images. Merge them, or move one away.")
     # Among other classes, a lone "train" is the vehicle.
@@ -146,11 +141,22 @@ def _homes(root: Path) -> tuple[dict[str, Path], list[str]]:
 
 def readable(paths: Sequence[Path], skip_bad_files: bool) -> dict[Path, str]:
     """Decode every file once, for a digest of each good one's pixels. Bad ones are named, and refused or skipped."""
-    good = {}
+    good, cache = {}, Cache.from_environment()
+
+    def digest_of(path: Path) -> str:
+        with suppress(OSError):  # Decoding names the fault.
+            if path.stat().st_size > _SLOW_TO_DECODE:
+                key = "pixel digest", digest(path.read_bytes())
+                return (
+                    cache.fetch(key, lambda: np.frombuffer(pixel_digest(decode(path)).encode(), "u1"))
+                    .tobytes()
+                    .decode()
+                )
+        return pixel_digest(decode(path))
 
     def fault(path: Path) -> str | None:
         try:
-            good[path] = pixel_digest(decode(path))
+            good[path] = digest_of(path)
         except InputError as error:
             return f"{path} ({error})"
         return None

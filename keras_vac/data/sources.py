@@ -12,8 +12,9 @@ import numpy as np
 from keras_vac._utils.errors import InputError, suggestion
 from keras_vac._utils.files import read_class_names
 from keras_vac.data.arrays import read_npz
-from keras_vac.data.folder import ImageFiles, files_of, read_folder, readable
+from keras_vac.data.folder import ImageFiles, class_folders, files_of, image_files, read_folder, readable
 from keras_vac.data.split import Split, checked_class_names
+from keras_vac.data.spreadsheet import is_spreadsheet, listed_files, read_spreadsheet
 
 # Every tenth of ImageNet's 1,000 classes, in the order of their WordNet ids, starting with the first.
 _IMAGENET_100 = Path(__file__).with_name("imagenet100.txt")
@@ -52,10 +53,17 @@ _TFDS_NAME = re.compile(r"\w+(/[\w.-]+)?(:[\d*]+\.[\d*]+\.[\d*]+)?")
 
 
 def read_source(
-    data: str, wanted: Collection[str], data_dir: str | None = None, classes: Sequence[str] | None = None
+    data: str,
+    wanted: Collection[str],
+    data_dir: str | None = None,
+    classes: Sequence[str] | None = None,
+    columns: Sequence[str] = (),
 ) -> dict[str, Split]:
     """The wanted splits that the source has of its own, or "all" if it has no held-out images."""
-    splits = _read(data, wanted, data_dir, classes)
+    if is_spreadsheet(path := Path(data).expanduser()):
+        splits = read_spreadsheet(path, wanted, columns)
+    else:
+        splits = _read(data, wanted, data_dir, classes)
     return {name: only_classes(split, classes) for name, split in splits.items()} if classes else splits
 
 
@@ -74,8 +82,34 @@ def _read(data: str, wanted: Collection[str], data_dir: str | None, classes: Seq
     neighbours = [entry.name for entry in path.parent.iterdir()] if path.parent.is_dir() else []
     raise InputError(
         f"There is no file or folder {data!r}.{suggestion(path.name, neighbours)} "
-        "Give sample, a TFDS name, an .npz file or a folder of images."
+        "Give sample, a TFDS name, an .npz file, a CSV file of labels or a folder of images."
     )
+
+
+def is_unlabelled(data: Path) -> bool:
+    return data.is_dir() and not class_folders(data)
+
+
+def gather_files(paths: Sequence[Path], skip_bad_files: bool, columns: Sequence[str] = ()) -> list[Path]:
+    """Those of `unlabelled` that are readable."""
+    files = files_of(unlabelled(paths, columns)) or []
+    good = readable(files, skip_bad_files)
+    return [file for file in files if file in good]
+
+
+def unlabelled(paths: Sequence[Path], columns: Sequence[str] = ()) -> Split:
+    """As one class: the pictures among files, in spreadsheets, and at any depth inside folders."""
+    if missing := [path for path in paths if not path.exists()]:
+        raise InputError(f"There is no {missing[0]}. Give image files, or folders of them.")
+    files: list[Path] = []
+    for path in paths:
+        if is_spreadsheet(path):
+            files += listed_files(path, columns)
+        else:
+            files += image_files(path) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"There are no images in {', '.join(map(str, paths))}. Give image files, or folders of them.")
+    return Split.of(ImageFiles(files), np.zeros(len(files), int), None)
 
 
 def with_test_split(splits: dict[str, Split], seed: int, copies_together: bool = True) -> dict[str, Split]:
@@ -93,7 +127,8 @@ def pooled(splits: dict[str, Split]) -> Split:
     parts = [splits[name] for name in (*SPLITS, "all") if name in splits]
     files = [path for part in parts for path in files_of(part) or ()]
     labels = np.concatenate([part.labels for part in parts])
-    return Split.of(ImageFiles(files) if files else _Chain(parts), labels, parts[0].class_names)
+    groups = None if parts[0].groups is None else np.concatenate([parts[0].groups[part.rows] for part in parts])
+    return replace(Split.of(ImageFiles(files) if files else _Chain(parts), labels, parts[0].class_names), groups=groups)
 
 
 def without_bad_files(splits: dict[str, Split], skip_bad_files: bool) -> dict[str, Split]:

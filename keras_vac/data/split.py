@@ -12,6 +12,7 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import read_lines
+from keras_vac.data.groups import divided_by_group
 from keras_vac.images.framing import Size
 
 
@@ -38,6 +39,7 @@ class Split:
     """Some of a source's pictures: the i-th is `pictures[rows[i]]`, of class `labels[i]`.
 
     `class_names` is None for data that only number their classes. `whole` is what a sample was taken from.
+    `groups` has a number for each of `pictures`, and no division parts those with one number.
     """
 
     pictures: Pictures
@@ -45,6 +47,7 @@ class Split:
     labels: np.ndarray
     class_names: tuple[str, ...] | None
     whole: "Split | None" = None
+    groups: np.ndarray | None = None
 
     @classmethod
     def of(cls, pictures: Pictures, labels: np.ndarray, class_names: tuple[str, ...] | None) -> "Split":
@@ -84,12 +87,22 @@ class Split:
         turn = np.lexsort((random.random(len(self)), self._places_in_class(random)))
         return self.take(np.sort(turn[:limit]))
 
+    def evened(self, random: np.random.Generator) -> np.ndarray:
+        """As many indices as there are pictures, shuffled, with each class equally often. A rare class repeats."""
+        members = np.split(np.lexsort((random.random(len(self)), self.labels)), np.bincount(self.labels).cumsum())
+        members = [one for one in members if len(one)]
+        quotas = np.bincount(np.resize(random.permutation(len(members)), len(self)))
+        return random.permutation(np.concatenate(list(map(np.resize, members, quotas))))
+
     def divided(self, shares: Sequence[float], seed: int, copies_together: bool = True) -> list["Split"]:
         """The rest, then one part for each share of every class. A class that can afford it is in every part."""
         originals = np.arange(len(self))
         if copies_together:
             _, firsts, groups = np.unique(self.digests(), return_index=True, return_inverse=True)
             originals = firsts[groups]
+        if self.groups is not None:
+            parts = divided_by_group(self.labels, [originals, self.groups[self.rows]], shares, seed)
+            return [self.take(part) for part in parts]
         distinct = np.unique(originals)
         parts = self.take(distinct)._parts(shares, seed)
         return [self.take(np.flatnonzero(np.isin(originals, distinct[part]))) for part in parts]
@@ -161,7 +174,7 @@ class Seen:
         return cls(frozenset().union(*train), frozenset().union(*validation))
 
     def __bool__(self) -> bool:
-        return bool(self.train)
+        return bool(self.train or self.validation)
 
     def text(self) -> str:
         return "".join(f"{line}\n" for line in (*sorted(self.train), _VALIDATION, *sorted(self.validation)))

@@ -1,6 +1,6 @@
 """Grad-CAM (Selvaraju et al., 2017): where in an image the evidence for a class lies."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.gradients import inner_gradient, require_gradients
 from keras_vac.corruptions import corrupt
 from keras_vac.data.arrays import class_numbers, from_arrays
-from keras_vac.evaluation.names import by_name, match_classes
+from keras_vac.data.classes import match_classes
+from keras_vac.evaluation.names import by_name
 from keras_vac.evaluation.predictor import Predictor, predictor_for
 from keras_vac.evaluation.selection import Selection
 from keras_vac.formats.base import as_logits
@@ -118,10 +119,13 @@ def explain(
     seed: int,
     data_dir: str | None,
     skip_bad_files: bool,
+    columns: Sequence[str] | None = None,
 ) -> None:
     """Draw a seeded, class-balanced sample of test images, each with every model's map for the class it predicts."""
     opened = {name: open_for_grad_cam(model) for name, model in by_name(models).items()}
-    selection = Selection(limit=limit, seed=seed, data_dir=data_dir, skip_bad_files=skip_bad_files)
+    selection = Selection(
+        limit=limit, seed=seed, data_dir=data_dir, skip_bad_files=skip_bad_files, columns=columns or ()
+    )
     images = selection.images(data, list(opened.values()))
     explanations = {}
     for name, model in opened.items():

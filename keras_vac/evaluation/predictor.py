@@ -2,6 +2,7 @@
 
 import math
 import sys
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -30,34 +31,53 @@ class Predictor:
         self, opened: OpenModel, framing: Framing, samples: Sequence[np.ndarray], batch_size: int | None = None
     ) -> None:
         self.opened, self.framing = opened, framing
+        self.seconds_per_image = math.inf  # In its fastest call so far.
         height, width = framing.size
         self.batch_size = batch_size or min(max(_PIXELS_IN_A_BATCH // (height * width), 1), _LARGEST_BATCH)
         images = np.stack([framing(sample) for sample in samples])
         scores = self._scores(images)
+        self.can_abstain = opened.model.can_abstain
         for _ in range(math.ceil(_SAMPLES / len(images) / 2)):  # A random flip may leave a few images alone.
             check_repeats(scores, self._scores(images), opened.source)
         self.outputs = kind_of(scores, opened.model.last_activation)
         self.class_count: int = as_logits(scores, self.outputs).shape[1]
         opened.check_class_count(self.class_count)
+        self.reply_type = np.dtype(
+            [("answer", np.min_scalar_type(self.class_count)), ("confidence", "f4"), ("abstains", "?")]
+        )
 
     def logits(self, images: np.ndarray) -> np.ndarray:
         return as_logits(self._scores(images), self.outputs)
 
-    def _scores(self, images: np.ndarray) -> np.ndarray:
-        starts = range(0, len(images), self.batch_size)
-        scores = np.concatenate([self._batch_scores(images[start : start + self.batch_size]) for start in starts])
-        check_finite(scores, self.opened.source)
-        return scores
+    def replies(self, images: np.ndarray) -> np.ndarray:
+        """A `reply_type` for each image."""
+        (scores, abstains), replies = self._outputs(images), np.zeros(len(images), self.reply_type)
+        logits = as_logits(scores, self.outputs)
+        replies["answer"], replies["confidence"] = logits.argmax(axis=1), softmax(logits.astype(float)).max(axis=1)
+        replies["abstains"] = abstains
+        return replies
 
-    def _batch_scores(self, images: np.ndarray) -> np.ndarray:
+    def _scores(self, images: np.ndarray) -> np.ndarray:
+        return self._outputs(images)[0]
+
+    def _outputs(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts = range(0, len(images), self.batch_size)
+        batches = [self._batch_outputs(images[start : start + self.batch_size]) for start in starts]
+        scores, abstains = map(np.concatenate, zip(*batches, strict=True))
+        check_finite(scores, self.opened.source)
+        return scores, abstains
+
+    def _batch_outputs(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        began = time.perf_counter()
         with _without_tf32():
-            scores = self.opened.model(self.opened.prepare(images.astype(np.float32)))
+            scores, abstains = self.opened.model.with_abstentions(self.opened.prepare(images.astype(np.float32)))
         scores = np.asarray(the_scores(scores), np.float32)
+        self.seconds_per_image = min(self.seconds_per_image, (time.perf_counter() - began) / len(images))
         if scores.shape[:1] != images.shape[:1]:
             raise InputError(f"The model returns shape {scores.shape} for {len(images)} images. Return a row for each.")
         if scores.ndim == 1 and scores.max() > 1 and np.all(scores == np.floor(scores)):
             raise InputError("The model returns class numbers. Return logits or probabilities, a row for each image.")
-        return scores[:, None] if scores.ndim == 1 else scores
+        return scores[:, None] if scores.ndim == 1 else scores, abstains
 
     def description(self) -> dict[str, Any]:
         """What was run, where, and on what input, as `results.json` records it."""
@@ -106,7 +126,7 @@ def _name_of(function: Any) -> str:
 
 
 def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[tuple[Any, ...]]:
-    """(file, class name, probability) for each, decoded and resized as in training."""
+    """(file, class name, probability, whether it abstains) for each, decoded and resized as in training."""
     pictures = ImageFiles(files)
     framing = opened.framing()
     predictor = Predictor(opened, framing, [framing(pictures[index]) for index in range(min(len(files), _SAMPLES))])
@@ -115,10 +135,10 @@ def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[tuple[Any, .
     with progress("Predicting", len(files)) as advance:
         for start in range(0, len(files), predictor.batch_size):
             indices = range(start, min(start + predictor.batch_size, len(files)))
-            probabilities = softmax(predictor.logits(np.stack([framing(pictures[index]) for index in indices])))
+            replies = predictor.replies(np.stack([framing(pictures[index]) for index in indices])).tolist()
             rows += [
-                (files[index].as_posix(), names[row.argmax()], round(float(row.max()), 4))
-                for index, row in zip(indices, probabilities, strict=True)
+                (files[index].as_posix(), names[answer], round(confidence, 4), abstains)
+                for index, (answer, confidence, abstains) in zip(indices, replies, strict=True)
             ]
             advance(len(indices))
     return rows

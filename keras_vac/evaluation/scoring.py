@@ -12,10 +12,9 @@ import numpy as np
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import in_order, progress
 from keras_vac.corruptions.generate import checked_like
+from keras_vac.data.classes import match_classes
 from keras_vac.data.split import Split, digest
-from keras_vac.evaluation.names import match_classes
 from keras_vac.evaluation.predictor import Predictor
-from keras_vac.formats.base import softmax
 from keras_vac.images.framing import Framing, Size
 
 _FINGERPRINT_LENGTH = 24
@@ -44,21 +43,27 @@ class Change:
         levels: A number or a word for each version.
         make: From a `Chunk` to a uint8 batch at the model's size for each level. It runs on any thread.
         canvas: The size at which it needs the pictures, if not the model's.
+        picks: From a chunk's start and length to booleans (levels, images). `make` then gives only those images.
     """
 
     name: str
     levels: Sequence[float | str]
     make: Callable[[Chunk], Iterable[np.ndarray]]
     canvas: Size | None = None
+    picks: Callable[[int, int], np.ndarray] | None = None
 
-    def versions(self, chunk: Chunk, size: Size) -> list[np.ndarray]:
-        shape = len(chunk.images), *size, chunk.images.shape[-1]
-        versions = [checked_like(shape, images, self.name) for images in self.make(chunk)]
+    def picked(self, start: int, count: int) -> np.ndarray:
+        return self.picks(start, count) if self.picks else np.ones((len(self.levels), count), bool)
+
+    def versions(self, chunk: Chunk, size: Size) -> np.ndarray:
+        """Level after level, in one batch."""
+        versions, counts = list(self.make(chunk)), self.picked(chunk.start, len(chunk.images)).sum(axis=1).tolist()
         if len(versions) != len(self.levels):
             raise InputError(
                 f"{self.name} made {len(versions)} batches for {len(self.levels)} levels. Make one for each."
             )
-        return versions
+        shapes = ((count, *size, chunk.images.shape[-1]) for count in counts)
+        return np.concatenate([checked_like(s, one, self.name) for s, one in zip(shapes, versions, strict=True)])
 
 
 class Trial:
@@ -66,7 +71,8 @@ class Trial:
 
     Attributes:
         answers: The predicted class of each clean image, with its probability in `confidences`.
-        changed: For each change's name, the predicted classes as (levels, images).
+        abstains: Where a model that can abstain did so.
+        changed: For each change's name, the predicted classes as (levels, images). `replies` also has the other two.
         fingerprint: Of the pictures as they were before any resizing, and of their labels.
         hints: Sentences for the user, to which a suite may add.
     """
@@ -79,11 +85,17 @@ class Trial:
         self.classes = match_classes(
             images, name, self.opened.classifier.class_names or class_names, predictor.class_count
         )
-        self.answers = np.zeros(len(images), np.min_scalar_type(predictor.class_count))
-        self.confidences = np.zeros(len(images), np.float32)
-        self.changed: dict[str, np.ndarray] = {}
+        self.clean = np.zeros(len(images), predictor.reply_type)
+        self.answers, self.confidences, self.abstains = (
+            self.clean[key] for key in ("answer", "confidence", "abstains")
+        )
+        self.replies: dict[str, np.ndarray] = {}
         self.fingerprint = ""
         self.hints: list[str] = []
+
+    @property
+    def changed(self) -> dict[str, np.ndarray]:
+        return {name: replies["answer"] for name, replies in self.replies.items()}
 
     def wrong(self, change: str | None = None) -> np.ndarray:
         """Which clean images it got wrong; or which at each level of a change."""
@@ -98,10 +110,15 @@ def score(trials: Mapping[str, Trial], changes_for: Callable[[Size], Iterable[Ch
     for framing in dict.fromkeys(trial.framing for trial in trials.values()):
         group = [trial for trial in trials.values() if trial.framing == framing]
         changes = list({change.name: change for change in changes_for(framing.size)}.values())
-        total = len(group[0].images) * (1 + sum(len(change.levels) for change in changes))
+        total = predictions(len(group[0].images), changes)
         names = ", ".join(trial.name for trial in group)
         with progress(f"{label} {names}", total) if label else nullcontext(int) as advance:
             _stream(group, changes, advance)
+
+
+def predictions(images: int, changes: Iterable[Change]) -> int:
+    """How many one model makes."""
+    return images + sum({change.name: int(change.picked(0, images).sum()) for change in changes}.values())
 
 
 def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int], object]) -> None:
@@ -112,7 +129,7 @@ def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int],
     )
     framings = {canvas: _on_canvas(framing, canvas) for canvas in (None, *(change.canvas for change in changes))}
     for trial in trials:
-        trial.changed = {change.name: np.tile(trial.answers, (len(change.levels), 1)) for change in changes}
+        trial.replies = {change.name: np.tile(trial.clean, (len(change.levels), 1)) for change in changes}
     fingerprint = _labels_digest(split)
 
     for start in range(0, len(split), chunk_size):
@@ -127,19 +144,15 @@ def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int],
         for chunk in chunks.values():
             chunk.images.flags.writeable = False
         for trial in trials:
-            logits = trial.predictor.logits(chunks[None].images)
-            trial.answers[span], trial.confidences[span] = (
-                logits.argmax(axis=1),
-                softmax(logits.astype(float)).max(axis=1),
-            )
+            trial.clean[span] = trial.predictor.replies(chunks[None].images)
         advance(len(framed))
         # Other threads make the next few changes while the models answer for this one.
         jobs = [partial(change.versions, chunks[change.canvas], framing.size) for change in changes]
         for change, versions in zip(changes, in_order(jobs), strict=True):
-            for level, images in enumerate(versions):
-                for trial in trials:
-                    trial.changed[change.name][level, span] = trial.predictor.logits(images).argmax(axis=1)
-                advance(len(images))
+            picked = change.picked(start, len(framed))
+            for trial in trials if len(versions) else ():
+                trial.replies[change.name][:, span][picked] = trial.predictor.replies(versions)
+            advance(len(versions))
     for trial in trials:
         trial.fingerprint = fingerprint.hexdigest()[:_FINGERPRINT_LENGTH]
 

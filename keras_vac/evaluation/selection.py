@@ -29,6 +29,7 @@ class Selection:
     data_dir: str | None = None
     skip_bad_files: bool = False
     score_seen: bool = False
+    columns: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         check_name("split", self.split, SPLITS)
@@ -41,7 +42,10 @@ class Selection:
         offered = self._read(data, [model.run.config() for model in models if model.run], seen)
         if self.score_seen or not seen:
             return replace(self._sample(offered), whole=offered)
-        unseen = _without(offered, seen.among(offered.digests(), self.split))
+        is_seen = seen.among(offered.digests(), self.split)
+        if offered.groups is not None:  # To have seen one picture of a group is to have seen the group.
+            is_seen = np.isin(groups := offered.groups[offered.rows], groups[is_seen])
+        unseen = _without(offered, is_seen)
         sample = self._sample(unseen)
         kept = _without(sample, seen.among(sample.pixel_digests(), self.split))
         if left_out := len(offered) - len(unseen) + len(sample) - len(kept):
@@ -64,7 +68,7 @@ class Selection:
             return from_arrays(*data)
         raise InputError(
             f"Cannot take data of type {type(data).__name__}. Give (images, labels), a tf.data.Dataset, "
-            "a folder of images, an .npz file or a TFDS name."
+            "a folder of images, a CSV file, an .npz file or a TFDS name."
         )
 
     def _from_source(self, data: str, runs: Sequence[dict[str, Any]], seen: Seen) -> Split:
@@ -72,7 +76,8 @@ class Selection:
         subsets = (run["class_names"] for run in runs if run["settings"].get("classes", "all") != "all")
         kept = class_list(self.classes) if self.classes else next(subsets, None)
         trained_here = [run for run in runs if data_name(run["settings"]["data"]) == data_name(data)]
-        splits = read_source(data, [split], self.data_dir, kept)
+        columns = self.columns or next((run["settings"].get("columns", ()) for run in trained_here), ())
+        splits = read_source(data, [split], self.data_dir, kept, columns)
         # Under another name, a run's data give themselves away by the training images in their held-out part.
         if any(run["settings"]["resplit"] for run in runs) and any(
             seen.among(s.digests()).any() for s in splits.values()
@@ -80,7 +85,7 @@ class Selection:
             trained_here = list(runs)
         repools = any(run["settings"]["resplit"] for run in trained_here)
         if repools:
-            splits = read_source(data, SPLITS, self.data_dir, kept)
+            splits = read_source(data, SPLITS, self.data_dir, kept, columns)
 
         if "all" in splits and files_of(splits["all"]) and split == "test":
             return splits["all"]

@@ -11,7 +11,7 @@ from keras_vac.training.run import run as train
 CURRICULA = {"vanilla": "none", "vac": "vac"}
 # Sized for about three minutes on two cores. The garments are centred, so shifting them would only slow the learning.
 _SETTINGS = {"data": "sample", "recipe": "quick", "epochs": 5, "limit": 8000, "batch_size": 64, "crop": "none"}
-_TEST_IMAGES = 400
+_TEST_IMAGES, _CELLS = 1000, 15
 
 
 def demo(output: Path, overwrite: bool = False, limit: int | None = None) -> Results:
@@ -26,8 +26,7 @@ def demo(output: Path, overwrite: bool = False, limit: int | None = None) -> Res
         else:
             print(f"\n{name}: training in {output / name}")
             train(choices, output / name, overwrite=overwrite)
-    results = evaluate(
-        {name: output / name for name in CURRICULA}, "sample", limit=min(limit or _TEST_IMAGES, _TEST_IMAGES)
-    )
+    runs, images = {name: output / name for name in CURRICULA}, min(limit or _TEST_IMAGES, _TEST_IMAGES)
+    results = evaluate(runs, "sample", limit=images, cells=_CELLS)
     results.save(output)
     return results

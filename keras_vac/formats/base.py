@@ -24,6 +24,7 @@ class ModelFormat:
         seen: The images that it has learnt from.
         keras_model: For whatever must look inside.
         serves_files: Whether it decodes files itself, through `answers_to_files` and `pixels_of_file`.
+        can_abstain: Whether `with_abstentions` ever says so.
     """
 
     kind: str
@@ -34,11 +35,15 @@ class ModelFormat:
     last_activation: str | None = None
     seen = Seen()
     keras_model: Any = None
-    serves_files = False
+    serves_files = can_abstain = False
 
     def __call__(self, images: np.ndarray) -> Any:
         """A row of logits or probabilities for each of a batch of float32 images."""
         raise NotImplementedError
+
+    def with_abstentions(self, images: np.ndarray) -> tuple[Any, np.ndarray]:
+        """The same, and for each image whether the model declines to answer."""
+        return self(images), np.zeros(len(images), bool)
 
     def trace(self, images: Any) -> Any:
         """The same on a tensor, in operations that can be exported and differentiated."""

@@ -39,6 +39,7 @@ class EdgeModel(ModelFormat):
         self.input_shape = (shape[0], *shape[2:], shape[1]) if self._channels_first else tuple(shape)
         self.file, self.recorded = file, parse_json(description, file, EXPORT_FORMAT) if description else {}
         self.family, self.seen = self.recorded.get("family"), Seen.read(seen_beside(file))
+        self.can_abstain = "abstention" in self.recorded
 
     def warn_if_alone(self) -> "EdgeModel":
         if self.recorded.get("has_seen_list") and not self.seen:
@@ -50,12 +51,17 @@ class EdgeModel(ModelFormat):
         raise NotImplementedError
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
+        return self.with_abstentions(images)[0]
+
+    def with_abstentions(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size = self.input_shape[0] or len(images)
         padded = np.resize(images, (len(images) + -len(images) % size, *images.shape[1:]))
         padded = padded.transpose(0, 3, 1, 2) if self._channels_first else padded
-        scores = np.concatenate([the_scores(self.run(batch)) for batch in np.split(padded, len(padded) // size)])
+        outputs = [self.run(batch) for batch in np.split(padded, len(padded) // size)]
+        scores = np.concatenate([the_scores(one) for one in outputs])
+        abstains = np.concatenate([one["abstain"] if self.can_abstain else np.zeros(size, bool) for one in outputs])
         is_row = scores.size == len(padded) * max(scores.shape[1:], default=1)  # A 1×1 convolution may be the head.
-        return (scores.reshape(len(padded), -1) if is_row else scores)[: len(images)]
+        return (scores.reshape(len(padded), -1) if is_row else scores)[: len(images)], abstains[: len(images)]
 
     def trace(self, images: Any) -> Any:
         raise InputError(f"{self.file} can only be run. Attacks and exports need the model that it was made from.")

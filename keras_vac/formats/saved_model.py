@@ -28,6 +28,7 @@ class SavedModel(ModelFormat):
         self.serves_files = (folder / DESCRIPTION).exists()
         self.recorded = read_json(folder / DESCRIPTION, EXPORT_FORMAT) if self.serves_files else {}
         self.family, self.seen = self.recorded.get("family"), Seen.read(folder / SEEN)
+        self.can_abstain = "abstention" in self.recorded
         try:
             self.loaded = tf.saved_model.load(str(folder))
         except (OSError, ValueError, RuntimeError, IndexError, tf.errors.OpError) as error:
@@ -45,24 +46,30 @@ class SavedModel(ModelFormat):
     def trace(self, images: tf.Tensor) -> tf.Tensor:
         """Our exports also hold the bare network, without the server's guards, which converters do not know."""
         is_bare = self.serves_files and hasattr(self.loaded, "logits")
-        return self.loaded.logits(images)["logits"] if is_bare else self._served(images)
+        return self.loaded.logits(images)["logits"] if is_bare else self._served(images)[self._output_name]
 
-    def _served(self, images: tf.Tensor) -> tf.Tensor:
+    def _served(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         images = tf.cast(tf.round(images) if self._input.dtype.is_integer else images, self._input.dtype)
-        return self._signature(**{self._input_name: images})[self._output_name]
+        outputs = self._signature(**{self._input_name: images})
+        return {name: outputs[name] for name in (self._output_name, *["abstain"] * self.can_abstain)}
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
+        return self.with_abstentions(images)[0]
+
+    def with_abstentions(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Some signatures take one batch size only. See `export` for why two images are faster than one.
         fixed = self.input_shape[0] or max(len(images), 2)
         padded = images if fixed == len(images) else np.resize(images, (len(images) + fixed, *images.shape[1:]))
         try:
-            scores = [self._run(tf.constant(padded[start : start + fixed])) for start in range(0, len(images), fixed)]
+            outputs = [self._run(tf.constant(padded[start : start + fixed])) for start in range(0, len(images), fixed)]
         except tf.errors.InvalidArgumentError as error:
             if NO_ANSWER not in error.message:
                 raise
-            return np.full((len(images), 2), np.nan)
+            return np.full((len(images), 2), np.nan), np.zeros(len(images), bool)
+        scores = [one[self._output_name] for one in outputs]
+        abstains = np.concatenate([one["abstain"] if self.can_abstain else np.zeros(fixed, bool) for one in outputs])
         self.device = tf.DeviceSpec.from_string(scores[0].backing_device).device_type
-        return np.concatenate(scores)[: len(images)]
+        return np.concatenate(scores)[: len(images)], abstains[: len(images)]
 
     def answers_to_files(self, contents: list[bytes]) -> list[np.ndarray | str]:
         """`serving_default`'s logits for each encoded file, or its reason for refusing that file."""

@@ -22,13 +22,21 @@ if Image.MAX_IMAGE_PIXELS is not None:
     Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
-def decode(source: Path | bytes) -> np.ndarray:
-    """(H, W, 3) uint8, upright, with transparency over white. Of several frames, the first."""
+def decode(source: Path | bytes, side: int | None = None) -> np.ndarray:
+    """(H, W, 3) uint8, upright, with transparency over white. Of several frames, the first.
+
+    A picture whose short side exceeds `side` is shrunk to it. A JPEG is then decoded at down to an eighth of its size.
+    """
     try:
         with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            return np.asarray(_as_rgb(_upright(image)))
+            if side is None or min(image.size) <= side:
+                return np.asarray(_as_rgb(_upright(image)))
+            image.draft(None, (side, side))
+            rgb = _as_rgb(_upright(image))
+            width, height = (round(length * side / min(rgb.size)) for length in rgb.size)
+            return np.asarray(rgb.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:

@@ -1,5 +1,7 @@
 """What an image's axes and values mean, and bringing a picture to a model's input size."""
 
+import base64
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -52,6 +54,14 @@ def with_channels(image: np.ndarray, channels: int) -> np.ndarray:
 
 def as_pillow(image: np.ndarray) -> Image.Image:
     return Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
+
+
+def thumbnail(image: np.ndarray) -> str:
+    """As a page and `results.json` hold it: a PNG of up to 128 px, in base64."""
+    picture = as_pillow(image).copy()
+    picture.thumbnail((128, 128))
+    picture.save(content := io.BytesIO(), "PNG")
+    return base64.b64encode(content.getvalue()).decode()
 
 
 PIXEL_RANGE = (0, 255)

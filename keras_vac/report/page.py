@@ -10,7 +10,7 @@ from keras_vac._utils.errors import check_name
 from keras_vac._utils.files import PathLike, check_replaceable, json_text, replacing_all, write_json, write_texts
 from keras_vac.report import palette, wording
 from keras_vac.report.sections import SECTIONS, all_panels, all_tables, summary_tables
-from keras_vac.report.text import results_csv
+from keras_vac.report.text import MISTAKE_COLUMNS, mistakes_csv, results_csv
 from keras_vac.report.wording import verdict
 from keras_vac.results.comparison import measure_name
 from keras_vac.results.schema import Results, blocks_of
@@ -22,7 +22,7 @@ def html_report(results: Results) -> str:
 
     models = results["models"]
     judged = verdict(models)
-    return _template("report.html").render(
+    return template("report.html").render(
         models=models,
         versions=results["versions"],
         notice=results.get("notice"),
@@ -45,11 +45,11 @@ def html_table(results: Results) -> str:
     models = results["models"]
     judged, lines = verdict(models), (line for section in SECTIONS for line in section.lines(models))
     notes = [*wording.hints(models), *lines, *wording.notes(models)]
-    return _template("fragment.html").render(verdict=judged, tables=all_tables(models, judged), notes=notes)
+    return template("fragment.html").render(verdict=judged, tables=all_tables(models, judged), notes=notes)
 
 
 @cache
-def _template(name: str) -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     def shown(value: object) -> object:
         return wording.printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
@@ -73,6 +73,7 @@ def check_report_folder(folder: Path) -> None:
     """Refuse a folder in which `write_report` would replace somebody else's file."""
     check_replaceable(folder / "results.json", lambda content: b'"per_image"' in content and b'"format"' in content)
     check_replaceable(folder / "results.csv", lambda content: b"model,suite,measure," in content[:40])
+    check_replaceable(folder / "mistakes.csv", lambda content: ",".join(MISTAKE_COLUMNS).encode() in content[:60])
     check_replaceable(folder / "report.html", is_report)
 
 
@@ -81,13 +82,17 @@ def is_report(content: bytes) -> bool:
 
 
 def write_report(results: Results, folder: PathLike) -> None:
-    """Write `results.json`, `results.csv` and `report.html`: all of them, or none in the place of an older one."""
+    """Write `results.json`, the CSV files and `report.html`: all of them, or none in the place of an older one."""
     folder = Path(folder)
     check_report_folder(folder)
     paths = [folder / name for name in ("results.json", "results.csv", "report.html")]
     if not any(map(Path.exists, paths)):  # The figures are safe even if drawing fails, and can rebuild the rest.
         write_json(paths[0], results)
-    write_texts(dict(zip(paths, [json_text(results), results_csv(results), html_report(results)], strict=True)))
+    texts = dict(zip(paths, [json_text(results), results_csv(results), html_report(results)], strict=True))
+    mistakes = mistakes_csv(results)
+    write_texts(texts | ({folder / "mistakes.csv": mistakes} if mistakes else {}))
+    if not mistakes:
+        (folder / "mistakes.csv").unlink(missing_ok=True)
 
 
 def save_plots(results: Results, folder: PathLike, format: str = "png") -> list[Path]:

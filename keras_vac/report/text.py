@@ -100,3 +100,19 @@ def results_csv(results: Results) -> str:
             images = model["images"]["count"] if row.images is None else row.images
             rows.append((name, row.suite, row.measure, row.condition, row.level, *figures, images))
     return csv_text(rows)
+
+
+MISTAKE_COLUMNS = ("model", "file", "index", "label", "prediction", "confidence")
+
+
+def mistakes_csv(results: Results) -> str | None:
+    """Every mistake on a clean image, with its confidence as a probability. Older results have no such list."""
+    lists = {
+        name: model["clean"]["mistakes"] for name, model in results["models"].items() if "mistakes" in model["clean"]
+    }
+    rows = [
+        (name, one["file"], one["index"], one["label"], one["prediction"], round(one["confidence"] / 100, 4))
+        for name, mistakes in lists.items()
+        for one in mistakes
+    ]
+    return csv_text([MISTAKE_COLUMNS, *rows]) if lists else None

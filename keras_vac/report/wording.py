@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from keras_vac.corruptions.generate import NAMED_GROUPS
@@ -11,6 +11,7 @@ from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.results.comparison import Score, gap, measure_name, ranking, scores
 from keras_vac.results.schema import Models, blocks_of
 
+_UNEVEN = 2  # The largest class over the smallest.
 _KINDS = {"saved_model": "SavedModel", "keras": "Keras model", "litert": "LiteRT file", "onnx": "ONNX file"}
 
 
@@ -139,7 +140,13 @@ def _corruptions(model: Mapping[str, Any]) -> str | None:
         return None
     source, table = model["corruptions"]["source"], model["corruptions"]["table"]
     strengths = f" at the {table} strengths" if table else ""
-    return f"{source}{strengths}" + (" (a fresh draw, not the published files)" if source == "generated" else "")
+    fresh = " (a fresh draw, not the published files)" if source == "generated" else ""
+    cells = model["corruptions"]["cells"]
+    return f"{source}{strengths}{fresh}" + f"; each image in {cells} of the 75 cells" * is_budgeted(model)
+
+
+def is_budgeted(model: Mapping[str, Any]) -> bool:
+    return "budget_seed" in model.get("corruptions", {})
 
 
 @dataclass(frozen=True)
@@ -151,7 +158,30 @@ class Verdict:
     ranked: bool = False
 
 
+def balanced_errors(models: Models) -> dict[str, tuple[float, Sequence[float]]]:
+    """With their intervals, for the models whose images have uneven classes."""
+    return {
+        name: (clean["balanced_error"], clean["balanced_interval"])
+        for name, clean in blocks_of(models, "clean").items()
+        if {"balanced_error", "balanced_interval"} <= clean.keys()
+        and (sizes := [one["images"] for one in clean["classes"]])
+        and max(sizes) > _UNEVEN * min(sizes)
+    }
+
+
 def verdict(models: Models) -> Verdict:
+    """Where classes are uneven the balanced error comes first, since the plain one hides the rare classes."""
+    judged = _judged(models)
+    if not (balanced := sorted(balanced_errors(models).items(), key=lambda item: item[1][0])):
+        return judged
+    (name, (error, _)), lowest = balanced[0], ", the lowest" * (len(balanced) > 1)
+    each = "; ".join(f"{name} {figure(error)}% (95% interval {span(ends)})" for name, (error, ends) in balanced)
+    why = f"The classes are uneven, and the balanced error weighs them alike: {each}."
+    headline = f"The balanced error of {name} is {figure(error)}%{lowest}."
+    return replace(judged, headline=headline, details=[why, judged.headline, *judged.details])
+
+
+def _judged(models: Models) -> Verdict:
     """Judge on the first that two models share of mCE, a field folder, a condition, a sweep and clean error."""
     blocks = [(key, own) for key in ("field", "conditions") for own in blocks_of(models, key).values()]
     own = [f"{key}.{n}" for key, one in blocks for n in one if "per_image" in one[n] and "group" not in one[n]]
@@ -220,7 +250,7 @@ def _left_out(models: Models, suite: str, ranked: list[Score]) -> list[str]:
         elif scored[name].images != ranked[0].images:
             reasons.setdefault("scored on different images", []).append(name)
         elif scored[name].conditions != ranked[0].conditions:
-            reasons.setdefault("scored at different strengths", []).append(name)
+            reasons.setdefault("scored at different strengths or in other cells", []).append(name)
     sentences = [f"Not ranked: {listed(names)} ({reason})." for reason, names in reasons.items()]
     if suite != "corruptions" and len(blocks_of(models, "corruptions")) > 1:
         sentences.append("The mCE figures are not compared, because they come from different corrupted images.")

@@ -117,7 +117,7 @@ def scores(models: Models, suite: str) -> dict[str, Score]:
     for name, block in (item for item in blocks_of(models, suite).items() if "per_image" in item[1]):
         error = next(block[key] for key in ("mce", "mean_error", "error") if key in block)
         conditions = (
-            repr([block.get(key) for key in ("source", "table", "cells", "levels")]),
+            repr([block.get(key) for key in ("source", "table", "cells", "levels", "budget_seed")]),
             tuple(block.get("factors", ())),
         )
         per_image = unpack_counts(block["per_image"]) / float(block.get("cells", 1))

@@ -33,6 +33,7 @@ Serving = TypedDict("Serving", {"files": Count, "disagreements": list[Disagreeme
 Training = TypedDict("Training", {"curriculum": str, "epochs": Count, "mix": list[dict[Sigma, Number]]})
 Images = TypedDict("Images", {"data": str | None, "count": Positive, "seed": int, "fingerprint": str})
 TrainedOn = TypedDict("TrainedOn", {"damage": list[str], "overlap": list[str]})
+Answered = TypedDict("Answered", {"share": Percent, "error": Percent | None, "interval": Interval})
 _FIVE = Field(min_length=len(SEVERITIES), max_length=len(SEVERITIES))
 
 
@@ -42,10 +43,33 @@ class Error(TypedDict):
     images: Positive
 
 
+class Mistake(TypedDict):
+    """`index` is its place in the data's split. Only the most confident have a `picture`."""
+
+    index: Count
+    file: str | None
+    label: str
+    prediction: str
+    confidence: Percent
+    picture: NotRequired[str]
+
+
 class Clean(Error):
+    balanced_error: NotRequired[Percent]
+    balanced_interval: NotRequired[Interval]
+    mistakes: NotRequired[list[Mistake]]
     per_image: str
     classes: list[ClassError]
     calibration: Calibration
+
+
+class Risk(TypedDict):
+    """`curves` has the error at each of the `coverages`. Only a model that can abstain has the rest."""
+
+    coverages: Numbers
+    curves: dict[str, Numbers]
+    answered: NotRequired[dict[str, Answered]]
+    max_risk: NotRequired[Percent | None]
 
 
 class FieldError(Error):
@@ -53,6 +77,7 @@ class FieldError(Error):
 
     per_image: NotRequired[str]
     fingerprint: NotRequired[str]
+    answered: NotRequired[Answered]
     group: NotRequired[str]
 
 
@@ -85,6 +110,7 @@ class Corruptions(MeanOverCells):
     table: str | None
     images: NotRequired[Positive]
     alexnet_mce: NotRequired[Number]
+    budget_seed: NotRequired[Count]  # Only where each image had fewer than all the cells.
     examples: NotRequired[list[Example]]
 
 
@@ -152,6 +178,7 @@ def _validator() -> TypeAdapter[Any]:
         **dict.fromkeys(SWEEPS, _block(Sweep)),
         **dict.fromkeys(ATTACKS, _block(Attack)),
         "ecpe": _block(Ecpe),
+        "risk": Risk,
         "serving": Serving,
         "training": Training,
         "trained_on": TrainedOn,

@@ -32,6 +32,24 @@ def mean_interval(values: ArrayLike) -> list[float]:
     return _padded_interval(np.asarray(values, np.float64), padding=[0, 1])
 
 
+def ratio_interval(mistakes: np.ndarray, cells: np.ndarray) -> list[float]:
+    """The interval for all mistakes over all cells, where images have unequal numbers of cells. It is linearised."""
+    ratio = mistakes.sum() / cells.sum()
+    return mean_interval(ratio + (mistakes - ratio * cells) / cells.mean())
+
+
+def balanced_interval(mistakes: np.ndarray, sizes: np.ndarray) -> list[float]:
+    """The interval for the mean of the classes' errors, after Price and Bonett (2004).
+
+    Two imaginary mistakes and two right answers are shared among the classes, by their weight in the variance.
+    """
+    padding = 2 / sizes / (1 / sizes).sum()
+    errors = (mistakes + padding) / (sizes + 2 * padding)
+    reach = Z * math.sqrt((errors * (1 - errors) / (sizes + 2 * padding - 1).clip(1)).sum()) / len(sizes)
+    plain = np.mean(mistakes / sizes)
+    return (100 * np.clip([min(errors.mean() - reach, plain), max(errors.mean() + reach, plain)], 0, 1)).tolist()
+
+
 def paired_interval(first: ArrayLike, second: ArrayLike) -> list[float]:
     """The interval for the mean of `first - second`: two models' values from 0 to 1, on the same images.
 

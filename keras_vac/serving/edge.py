@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from keras_vac.formats.folders import describes_itself, seen_beside
 from keras_vac.formats.litert_model import LiteRtModel
 from keras_vac.formats.onnx_model import OnnxModel
 from keras_vac.formats.opening import OpenModel
+from keras_vac.serving.abstention import Bound, Rule
 from keras_vac.serving.traced import Traced
 
 _EXTRAS = {".tflite": ("litert", "ai_edge_litert"), ".onnx": ("onnx", "onnxruntime", "onnx", "tf2onnx")}
@@ -37,10 +39,16 @@ def check_edge_target(target: Path, overwrite: bool) -> None:
         raise InputError(f"{target} already holds an export. Give another name, or replace it with --overwrite.")
 
 
-def write_edge(opened: OpenModel, target: Path, quantize: str | None, data: Any) -> None:
-    seen, used = opened.seen, _training_images(opened, data, needed=quantize == "int8")
+def write_edge(
+    opened: OpenModel, target: Path, quantize: str | None, data: Any, columns: Sequence[str], bound: Bound | None
+) -> None:
+    seen = Seen.union([opened.seen, bound.seen]) if bound else opened.seen
+    used = _training_images(opened, data, columns, quantize == "int8") if quantize == "int8" or not bound else None
     traced = Traced(opened, opened.trained_on)
-    if used is None:
+    if used is None and bound:
+        trial = np.array([traced.framing(bound.images.picture(n)) for n in range(min(len(bound.images), 100))], "f4")
+        calibration, what = trial, "validation images"
+    elif used is None:
         calibration, trial, what = traced.probes, traced.probes, "patterns (--data gives real pictures)"
     else:
         framed = np.stack([traced.framing(used.picture(index)) for index in range(len(used))])
@@ -59,6 +67,8 @@ def write_edge(opened: OpenModel, target: Path, quantize: str | None, data: Any)
             not quantize and _drift(logits, expected) > _FLOAT_DRIFT
         ):
             raise InputError(f"Converted to {target.suffix}, the model gives other answers. Export a SavedModel.")
+        if bound:
+            model = _with_rule(traced, draft, bound.fit(traced, model))
         agreement = np.mean(logits.argmax(axis=1) == expected.argmax(axis=1))
         summary = (
             f"The same class as its source for {agreement:.1%} of {len(trial)} {what}; logits within "
@@ -89,7 +99,19 @@ def _convert(
     return LiteRtModel(draft)
 
 
-def _training_images(opened: OpenModel, data: Any, needed: bool) -> Split | None:
+def _with_rule(traced: Traced, draft: Path, rule: Rule) -> EdgeModel:
+    if draft.suffix.lower() == ".onnx":
+        from keras_vac.serving.onnx import to_onnx
+
+        draft.write_bytes(to_onnx(traced, rule))
+        return OnnxModel(draft)
+    from keras_vac.serving.litert import with_rule
+
+    draft.write_bytes(with_rule(draft.read_bytes(), traced, rule))
+    return LiteRtModel(draft)
+
+
+def _training_images(opened: OpenModel, data: Any, columns: Sequence[str], needed: bool) -> Split | None:
     """Never test images: those that the model is known to have learnt from, or else the data's training part."""
     if data is None and needed and opened.run:
         recorded = opened.run.config()["settings"]["data"]
@@ -102,7 +124,7 @@ def _training_images(opened: OpenModel, data: Any, needed: bool) -> Split | None
         return from_arrays(*data).limited(_IMAGES, 0)
     if not isinstance(data, str | os.PathLike):
         raise InputError("data must be (images, labels), a folder of images, an .npz file or a TFDS name.")
-    splits = read_source(os.fspath(data), SPLITS)
+    splits = read_source(os.fspath(data), SPLITS, columns=columns)
     images = with_test_split(splits, 0).get("train")
     if opened.seen:
         sample = pooled(splits).limited(10 * _IMAGES, 0)

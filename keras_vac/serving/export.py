@@ -9,10 +9,12 @@ import keras
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac._utils.files import PathLike, check_writable
+from keras_vac._utils.progress import console
 from keras_vac.data.split import Seen
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.folders import DESCRIPTION, EDGE_SUFFIXES
 from keras_vac.formats.opening import open_model
+from keras_vac.serving.abstention import Bound
 from keras_vac.serving.edge import check_edge_target, write_edge
 from keras_vac.serving.saved_model import write_saved_model
 from keras_vac.serving.traced import Traced
@@ -27,6 +29,8 @@ def export(
     overwrite: bool = False,
     quantize: str | None = None,
     data: Any = None,
+    columns: Sequence[str] = (),
+    max_risk: float | None = None,
 ) -> Path:
     """Write a float32 SavedModel to `<path>/<version>/`, or a `.tflite` or `.onnx` file, and return its path.
 
@@ -42,6 +46,9 @@ def export(
         overwrite: Whether to replace an earlier export.
         quantize: "int8" or "float16", for a `.tflite` file.
         data: As for `train`, or `(images, labels)`. Its training images calibrate int8, and check any file.
+        columns: A CSV file's headings, as for `evaluate`.
+        max_risk: Calibrate the confidence on `data`'s validation images, and add the output `abstain`. With 95%
+            confidence, at most this percentage of the other answers is wrong, on pictures drawn like those.
     """
     check_whole("version", version)
     target = Path(path).expanduser()
@@ -49,12 +56,14 @@ def export(
         check_name("quantisation", quantize, ("int8", "float16"))
         if target.suffix.lower() != ".tflite":
             raise InputError("--quantize is for LiteRT. End the output's name in .tflite, or leave it out.")
+    if max_risk is not None and not (isinstance(max_risk, int | float) and 0 < max_risk < 100):
+        raise InputError(f"--max_risk is a percentage above 0 and below 100, not {max_risk!r}.")
     if is_file := target.suffix.lower() in EDGE_SUFFIXES:
         if version != 1:
             raise InputError("--version is for a SavedModel. Put the version in the file's name.")
         check_edge_target(target, overwrite)
-    elif data is not None:
-        raise InputError("--data is for a .tflite or .onnx file. Leave it out for a SavedModel.")
+    elif data is not None and max_risk is None:
+        raise InputError("--data is for a .tflite or .onnx file, or for --max_risk. Leave it out.")
     else:
         _check_folder(target := target / str(version), overwrite)
     if keras.backend.backend() != "tensorflow":
@@ -63,10 +72,15 @@ def export(
     opened = open_model(model, prefer_keras=True)
     if class_names is not None:
         opened = replace(opened, classifier=replace(opened.classifier, class_names=class_names))
+    columns = columns or (opened.run.config()["settings"].get("columns", ()) if opened.run else ())
+    bound = None if max_risk is None else Bound(opened, data, columns, max_risk)
+    if opened.model.can_abstain and not bound:
+        console.print("Warning: its source can abstain, and this export will not. Add --max_risk and --data for that.")
     if is_file:
-        write_edge(opened, target, quantize, data)
+        write_edge(opened, target, quantize, data, columns, bound)
     else:
-        write_saved_model(Traced(opened, opened.trained_on), target, opened.seen)
+        traced, seen = Traced(opened, opened.trained_on), Seen.union([opened.seen, bound.seen if bound else Seen()])
+        write_saved_model(traced, target, seen, bound.fit(traced, traced) if bound else None)
     return target
 
 

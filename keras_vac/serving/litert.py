@@ -14,6 +14,7 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import json_text
 from keras_vac._utils.startup import silenced
 from keras_vac.formats.folders import DESCRIPTION
+from keras_vac.serving.abstention import Rule
 from keras_vac.serving.traced import Traced
 
 # In int8 these fail at zero, or lose a norm's small divisors. They stay in float, up to the next layer.
@@ -27,6 +28,32 @@ def to_litert(traced: Traced, float16: bool = False) -> bytes:
     if float16:
         converter.optimizations, converter.target_spec.supported_types = [tf.lite.Optimize.DEFAULT], [tf.float16]
     return _described(_read(_converted(converter.convert)), traced)
+
+
+def with_rule(content: bytes, traced: Traced, rule: Rule) -> bytes:
+    """Append the rule to a finished file, in float, so that the network stays the one that it was fitted to."""
+    specs = traced.spec, tf.TensorSpec((None, len(traced.class_names)), name="scores")
+    function = tf.function(lambda images, scores: rule(images, scores), input_signature=specs, autograph=False)
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([function.get_concrete_function()], function)
+    model, head = _read(content), _read(_converted(converter.convert))
+    (graph,), (tail,), (signature,) = model.subgraphs, head.subgraphs, model.signatureDefs
+
+    places = {-1: -1} | {n: len(graph.tensors) + n for n in range(len(tail.tensors))}
+    places |= {n: graph.inputs[0] if len(tail.tensors[n].shape) == 4 else graph.outputs[0] for n in tail.inputs}
+    for number, tensor in enumerate(tail.tensors):
+        tensor.name, tensor.buffer = f"rule{number}", tensor.buffer + len(model.buffers)
+    for operator in tail.operators:
+        operator.inputs, operator.outputs = ([places[n] for n in ends] for ends in (operator.inputs, operator.outputs))
+        operator.opcodeIndex += len(model.operatorCodes)
+    graph.tensors[graph.outputs[0]].name = "scores"
+    outputs = sorted(tail.outputs, key=lambda n: tail.tensors[n].type == schema.TensorType.BOOL)
+    graph.outputs, signature.outputs = [places[n] for n in outputs], [schema.TensorMapT() for _ in outputs]
+    for name, number, entry in zip(("logits", "abstain"), outputs, signature.outputs, strict=True):
+        tail.tensors[number].name, entry.name, entry.tensorIndex = name, name, places[number]
+    graph.tensors, graph.operators = [*graph.tensors, *tail.tensors], [*graph.operators, *tail.operators]
+    model.buffers, model.operatorCodes = [*model.buffers, *head.buffers], [*model.operatorCodes, *head.operatorCodes]
+    model.metadata = [entry for entry in model.metadata if entry.name != DESCRIPTION.name.encode()]
+    return _described(model, traced)
 
 
 class Int8:

@@ -5,21 +5,26 @@ from typing import Any
 
 import numpy as np
 import onnx
+import tensorflow as tf
 import tf2onnx
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.files import json_text
 from keras_vac.formats.folders import DESCRIPTION
+from keras_vac.serving.abstention import Rule
 from keras_vac.serving.traced import Traced
 
 _OPSET = 17
 
 
-def to_onnx(traced: Traced) -> bytes:
+def to_onnx(traced: Traced, rule: Rule | None = None) -> bytes:
+    function = bare = traced.module.logits
+    if rule:
+        function = tf.function(lambda images: rule(images, bare(images)["logits"]), autograph=False)
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # What it cannot convert is named below.
     try:
         model, _ = tf2onnx.convert.from_function(
-            traced.module.logits, [traced.spec], opset=_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
+            function, [traced.spec], opset=_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
         )
     except (ValueError, RuntimeError, AssertionError) as error:
         raise InputError(f"The model cannot be converted to ONNX: {first_line(error)}. Export a SavedModel.") from error
@@ -27,6 +32,7 @@ def to_onnx(traced: Traced) -> bytes:
         raise InputError(f"ONNX has no operation for the model's {unknown[0]}. Replace it, or export a SavedModel.")
     for tensor in (*model.graph.input, *model.graph.output):
         tensor.type.tensor_type.shape.dim[0].dim_param = "batch"
+    model.graph.output.sort(key=lambda output: output.name != "logits")
     del model.opset_import[1:]  # Only the standard domain is used.
     onnx.helper.set_model_props(model, {DESCRIPTION.name: json_text(traced.description)})
     return model.SerializeToString()

@@ -15,13 +15,14 @@ from keras_vac._utils.files import replacing, write_json, write_text
 from keras_vac.data.split import Seen
 from keras_vac.formats.base import as_logits
 from keras_vac.formats.folders import DESCRIPTION, NO_ANSWER, SEEN, WARM_UP, carry_over
+from keras_vac.serving.abstention import Rule
 from keras_vac.serving.decoding import batch_decoder
 from keras_vac.serving.portable import drop_xla, nodes_of
 from keras_vac.serving.traced import Traced
 
 
-def write_saved_model(traced: Traced, target: Path, seen: Seen) -> None:
-    module = _servable(traced)
+def write_saved_model(traced: Traced, target: Path, seen: Seen, rule: Rule | None = None) -> None:
+    module = _servable(traced, rule)
     with replacing(target) as draft:
         try:
             signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
@@ -37,7 +38,7 @@ def write_saved_model(traced: Traced, target: Path, seen: Seen) -> None:
         carry_over(target, draft)
 
 
-def _servable(traced: Traced) -> tf.Module:
+def _servable(traced: Traced, rule: Rule | None) -> tf.Module:
     convolves = any(node.op == "Conv2D" for node in nodes_of(traced.scores.graph.as_graph_def()))
 
     def serve_images(images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -46,8 +47,9 @@ def _servable(traced: Traced) -> tf.Module:
         batch = tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], 0) if convolves else images
         scores = tf.debugging.check_numerics(traced.scores(batch)[:count], NO_ANSWER)
         logits = as_logits(scores, traced.kind, keras.ops)
+        outputs = rule(images, logits) if rule else {"logits": logits}
         best = tf.gather(tf.constant(traced.class_names), tf.argmax(logits, axis=1))
-        return {"logits": logits, "probabilities": tf.nn.softmax(logits), "class_name": best}
+        return {**outputs, "probabilities": tf.nn.softmax(outputs["logits"]), "class_name": best}
 
     module = traced.module
     module.decode_files = decode_files = batch_decoder(traced.framing)

@@ -17,10 +17,11 @@ from keras_vac.formats.folders import EXPORT_FORMAT
 from keras_vac.formats.keras_model import KerasModel
 from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
+from keras_vac.models.inspection import all_layers
 from keras_vac.serving.portable import TRACEABLE, check_operations, in_float32, nodes_of
 
 _HALF = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
-_TEXTURED_PROBES = 12
+_TEXTURED_PROBES, _MOST_CONSTANTS = 12, 30_000_000
 
 
 class Traced:
@@ -30,13 +31,15 @@ class Traced:
         self.framing = framing = opened.framing()
         self.spec = tf.TensorSpec((None, *framing.size, framing.channels), tf.float32, name="images")
         with in_float32(opened.model.keras_model) if opened.model.keras_model else nullcontext() as network:
-            scores = _traced((replace(opened, model=KerasModel(network)) if network else opened).trace, self.spec)
+            trace = (replace(opened, model=KerasModel(network)) if network else opened).trace
+            scores = _traced(_frozen(trace, network) if network and _folds(network) else trace, self.spec)
         self.scores, self.probes = scores, _probes(framing)
         probe = scores(tf.constant(self.probes)).numpy()
         # A flat picture may divide a sound model by zero.
         check_finite(probe[:_TEXTURED_PROBES], opened.source)
-        for weight in (variable for variable in scores.variables if variable.dtype.is_floating):
-            check_finite(np.minimum(np.abs(weight.numpy()), 1), opened.source)  # A mask may hold infinities.
+        for weight in (one.numpy() for one in scores.variables or (network.weights if network else ())):
+            if np.issubdtype(weight.dtype, np.floating):
+                check_finite(np.minimum(np.abs(weight), 1), opened.source)  # A mask may hold infinities.
         check_repeats(probe, scores(tf.constant(self.probes)).numpy(), opened.source)
         is_finite = np.isfinite(probe).reshape(len(probe), -1).all(axis=1)
         self.probes, self.kind = self.probes[is_finite], kind_of(probe[is_finite], opened.model.last_activation)
@@ -57,8 +60,28 @@ class Traced:
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Logits."""
+        if len(images) == 1:  # See `write_saved_model` for why two are faster.
+            return self(np.repeat(images, 2, axis=0))[:1]
         batches = np.array_split(images, -(-len(images) // 16))
         return np.concatenate([self.module.logits(batch)["logits"] for batch in batches])
+
+
+def _folds(network: keras.Model) -> bool:
+    """Only a network with batch norms gains by constants, and a large one would be slow to load."""
+    has_norms = any(isinstance(layer, keras.layers.BatchNormalization) for layer in all_layers(network))
+    return has_norms and network.count_params() <= _MOST_CONSTANTS
+
+
+def _frozen(trace: Callable[[tf.Tensor], tf.Tensor], network: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
+    """With constants for weights. TensorFlow then folds each batch norm into its convolution as it loads them."""
+    values = network.get_weights()
+
+    def frozen(images: tf.Tensor) -> tf.Tensor:
+        constants = [(weight, tf.constant(value)) for weight, value in zip(network.weights, values, strict=True)]
+        with keras.StatelessScope(constants):
+            return trace(images)
+
+    return frozen
 
 
 def _traced(function: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> Any:

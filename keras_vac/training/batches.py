@@ -2,6 +2,7 @@
 
 from functools import lru_cache
 
+import cv2
 import numpy as np
 
 from keras_vac._utils.errors import InputError
@@ -10,6 +11,7 @@ from keras_vac.augment.base import Augmentation
 from keras_vac.augment.crops import resized_crop, shifted
 from keras_vac.curriculum.draws import SigmaDraws
 from keras_vac.data.split import Split
+from keras_vac.data.store import StoredPictures
 from keras_vac.training.settings import Settings
 
 _SHUFFLE, _CROP, _AUGMENT = range(3)
@@ -63,13 +65,19 @@ class Batches:
         settings, framing = self.settings, self.framing
         indices, random = self.indices(step), self._random(_CROP, step)
         if settings.crop == "resized":
-            pictures = map(self._split.picture, indices.tolist())
-            images = np.stack([resized_crop(picture, framing, settings.min_crop_area, random) for picture in pictures])
+            side = self._split.pictures.side if isinstance(self._split.pictures, StoredPictures) else None
+            images = np.stack(
+                [
+                    resized_crop(picture, framing, settings.min_crop_area, random, min(picture.shape[:2]) == side)
+                    for picture in map(self._split.picture, indices.tolist())
+                ]
+            )
         else:
             images = shifted(self._framed(self._split, indices)[0], settings.crop, random)
         if settings.flip:
             flipped = random.random(len(images)) < 0.5
-            images[flipped] = images[flipped, :, ::-1]
+            for number in np.flatnonzero(flipped).tolist():  # NumPy would mirror them three bytes at a time.
+                cv2.flip(images[number], 1, images[number])
         if self.steering:
             epoch, place = divmod(int(step), self.steps_per_epoch)
             sigmas = self.steering.sigmas(epoch, place, self.steps_per_epoch, len(images))
@@ -110,7 +118,8 @@ class Batches:
         return (labels[:, None] == np.arange(self.class_count)).astype(np.float32)
 
     def _shuffle(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([self.settings.seed, _SHUFFLE, epoch]).permutation(len(self._split))
+        random = np.random.default_rng([self.settings.seed, _SHUFFLE, epoch])
+        return self._split.evened(random) if self.settings.balance else random.permutation(len(self._split))
 
     def _random(self, purpose: int, step: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, purpose, int(step), self._worker])

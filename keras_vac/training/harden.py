@@ -15,7 +15,7 @@ from keras_vac.report.wording import figure, span
 from keras_vac.results.comparison import gap, scores
 from keras_vac.training.train import train_with
 
-TEST_LIMIT = 200
+TEST_LIMIT, _CELLS = 1000, 15
 _UNLABELLED = (
     "These pictures have no labels, so an error is a departure from the first model's answer on the clean one."
 )
@@ -53,7 +53,8 @@ def _report(before: Classifier, folder: Path, limit: int, after: Path, inputs: A
     from keras_vac.evaluation.evaluate import evaluate
 
     models, aims = {"before": before, "after": after}, list(inputs.damage.against) if inputs.damage else []
-    results = evaluate(models, inputs.test, ["corruptions", *aims], limit=limit).to_dict()
+    cells = _CELLS if min(limit, len(inputs.test)) >= _CELLS * 5 else None  # A few images leave no cells to spare.
+    results = evaluate(models, inputs.test, ["corruptions", *aims], limit=limit, cells=cells).to_dict()
     whole = evaluate(models, inputs.test, ["clean"]).to_dict() if len(inputs.test) > limit else results
     old, new = scores(whole["models"], "clean").values()
     rise, entry = gap(new, old), results["models"]["after"]

@@ -1,6 +1,7 @@
 """A run's data: read, divided, checked, and fingerprinted so that a resumed run can tell they are the same."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,19 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import console
 from keras_vac.augment import Damage
 from keras_vac.corruptions.generate import CORRUPTIONS, Corruption
-from keras_vac.data.folder import ImageFiles, class_folders, files_of, gather_files
-from keras_vac.data.sources import SPLITS, class_list, read_source, resplit, with_test_split, without_bad_files
+from keras_vac.data.folder import ImageFiles, files_of
+from keras_vac.data.sources import (
+    SPLITS,
+    class_list,
+    gather_files,
+    is_unlabelled,
+    read_source,
+    resplit,
+    with_test_split,
+    without_bad_files,
+)
 from keras_vac.data.split import Seen, Split
+from keras_vac.data.store import HEADROOM, stored
 from keras_vac.training.recipes import RECIPES, resolve_settings
 from keras_vac.training.settings import Settings
 from keras_vac.training.start import Start
@@ -33,6 +44,7 @@ class Inputs:
     copies_together: bool
     damage: Damage | None = None
     answers: np.ndarray | None = None  # For pictures with no labels: the first model's probabilities.
+    stored_side: int | None = None
 
 
 def read_inputs(
@@ -52,19 +64,20 @@ def read_inputs(
     """
     known = {**RECIPES.get(choices.get("recipe", ""), {}), **(start.inherited if start else {}), **choices}
     if not known.get("data"):
-        raise InputError("--data is missing. Give sample, a TFDS name, an .npz file or a folder of images.")
+        raise InputError("--data is missing. Give a folder of images, a CSV file, an .npz file, a TFDS name or sample.")
     # A run from before copies were kept on one side of a split goes on with the images that it had.
     copies_together = not earlier or bool(earlier["data"].get("copies_together"))
     split_seed, folder, answers = known.get("split_seed", 0), Path(known["data"]).expanduser(), None
-    if known.get("unlabelled") or (start and folder.is_dir() and not class_folders(folder)):
+    columns = known.get("columns", ())
+    if known.get("unlabelled") or (start and is_unlabelled(folder)):
         if not start:
             raise InputError("--unlabelled needs a trained model. Give a run folder or a .keras file as the model.")
-        files = gather_files([folder], skip_bad_files)
+        files = gather_files([folder], skip_bad_files, columns)
         start.meet(pictures := Split.of(ImageFiles(files), np.zeros(len(files), int), None))
         answers, names = start.answers(pictures), start.opened.classifier.class_names
         splits = {"all": Split.of(pictures.pictures, answers.argmax(axis=1), tuple(names) if names else None)}
     else:
-        splits = read_source(known["data"], SPLITS, data_dir, class_list(known.get("classes")))
+        splits = read_source(known["data"], SPLITS, data_dir, class_list(known.get("classes")), columns)
     splits = (resplit if known.get("resplit") else with_test_split)(splits, split_seed, copies_together)
     if "train" not in splits:
         raise InputError(f"{known['data']} has no training images. Add a train folder beside the others.")
@@ -77,7 +90,7 @@ def read_inputs(
     settings = resolve_settings(choices, splits["train"].typical_shape()[0], earlier, follows)
     if start:
         splits, class_count = {name: start.relabelled(one) for name, one in splits.items()}, start.predictor.class_count
-    if settings.keep == "best" and "validation" not in splits:
+    if (settings.keep == "best" or settings.validate) and "validation" not in splits:
         splits["train"], splits["validation"] = splits["train"].divided(
             [_VALIDATION_SHARE], split_seed, copies_together
         )
@@ -94,8 +107,14 @@ def read_inputs(
                 f"that training uses. {effect}."
             )
     damage, answers = _damage(settings, corruptions), None if answers is None else answers[splits["train"].rows]
-    parts = splits["train"], splits.get("validation"), splits["test"]
-    return settings, Inputs(*parts, class_count, seen, fingerprint, copies_together, damage, answers)
+    if settings.balance and "validation" in splits:  # Or the best epoch would be the one that favours the big classes.
+        splits["validation"] = splits["validation"].take(splits["validation"].evened(np.random.default_rng(split_seed)))
+    # A run from before photographs were stored goes on with them at their full size.
+    is_older = earlier and not earlier["data"].get("stored_side")
+    side = None if is_older else math.ceil(HEADROOM * max(settings.image_size))
+    validation = stored(splits["validation"], side) if "validation" in splits else None
+    parts = stored(splits["train"], side), validation, splits["test"]
+    return settings, Inputs(*parts, class_count, seen, fingerprint, copies_together, damage, answers, side)
 
 
 def _damage(settings: Settings, corruptions: Sequence[Corruption]) -> Damage | None:

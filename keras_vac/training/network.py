@@ -84,7 +84,8 @@ def to_fit(model: keras.Model, inputs: Inputs, batches: Batches, start: Start | 
     if settings.probe or settings.anchor:
         features = student.features_of(inputs.train, batches.framing)
         if settings.probe:
-            fit_head(model, features, inputs.train.labels)
+            rows = inputs.train.evened(np.random.default_rng(settings.seed)) if settings.balance else slice(None)
+            fit_head(model, features[rows], inputs.train.labels[rows])
         if settings.anchor:
             labels = batches.one_hot(inputs.train.labels) if inputs.answers is None else inputs.answers
             batches.targets, variance = np.hstack([labels, features]), float(features.var(axis=0).mean()) or 1.0

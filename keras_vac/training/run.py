@@ -175,7 +175,7 @@ def _config(settings: Settings, inputs: Inputs, start: Start | None) -> dict[str
         **({"feeding": start.feeding()} if start else {}),
         **({"trained_on": trained_on} if records else {}),
         "class_names": inputs.train.class_names,
-        "data": data | {"copies_together": inputs.copies_together},
+        "data": data | {"copies_together": inputs.copies_together, "stored_side": inputs.stored_side},
         "model_revision": Source(settings.model).commit() if is_pretrained(settings.model) and not start else None,
         "versions": versions(),
     }

@@ -47,7 +47,10 @@ _share, _positive, _seed = partial(_within, 0, 1), partial(_within, 0, math.inf)
 class Settings:
     """Each field is a flag of `keras-vac train` and an argument of `vac.train`. `config.json` records them all."""
 
-    data: str = _setting("Give sample, a TFDS name, an .npz file or a folder of images.")
+    data: str = _setting("Give a folder of images, a CSV file of labels, an .npz file, a TFDS name or sample.")
+    columns: tuple[str, ...] = _setting(
+        "A CSV file's headings, if they are unusual: file=Photo,label=Species,split=Set,group=Camera.", None, ()
+    )
     recipe: str = _setting("One of {recipes}. Default: by image size and model.")
     model: str = _setting("A network's name, a Hugging Face name, a folder of weights, a run folder or a .keras file.")
     image_size: Size = _setting("The side of the model's input, in pixels.", partial(_within, 8, MAX_IMAGE_SIZE))
@@ -93,6 +96,8 @@ class Settings:
     flip: bool = _setting("Mirror half of the images. Turn it off for digits or text.", None, True)
     color_jitter: float = _setting("How far brightness, contrast and saturation vary: 0.4 is 40%.", _share, 0.0)
     keep: str = _setting("The epoch to export: last, or best on validation images.", ("last", "best"), "last")
+    validate: bool = _setting("Score each epoch on validation images, held out if the data have none.", None, False)
+    balance: bool = _setting("Draw each class equally often, however rare it is.", None, False)
     classes: str = _setting("Keep only these: imagenet100, a text file with one a line, or all.", None, "all")
     resplit: bool = _setting("Pool the data's own splits, and divide them 70:15:15.", None, False)
     split_seed: int = _setting("Decides which images are held out, and those of --limit. Default: 0.", _seed, 0)

@@ -12,15 +12,15 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import progress
+from keras_vac.data.classes import match_classes
 from keras_vac.data.split import Split
-from keras_vac.evaluation.names import match_classes
 from keras_vac.evaluation.predictor import Predictor, predictor_for
 from keras_vac.formats.base import softmax
 from keras_vac.formats.opening import open_model
 from keras_vac.models.inspection import all_layers
 
 # What a run decided about its data holds for the run that goes on from it.
-_INHERITED = ("classes", "resplit", "split_seed", "crop", "min_crop_area", "flip")
+_INHERITED = ("classes", "columns", "resplit", "split_seed", "crop", "min_crop_area", "flip")
 _RESHAPING = {"equalize": False, "patch_norm": None, "patch_size": None, "precision": None}
 _SMALL_SIDE, _MOMENTUM = 64, 0.9
 

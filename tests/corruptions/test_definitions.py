@@ -27,7 +27,7 @@ def image():
 
 
 def first_draws(name):
-    return Draws(seed=0, name=name, start=0, count=1)
+    return Draws(seed=0, name=name, numbers=[0])
 
 
 def assert_truncates_to(actual, expected, share_off=0.0):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import keras_vac as vac
-from keras_vac.evaluation import cache
+from keras_vac.data import cache
 from keras_vac.evaluation.suites import corruptions as cells
 
-ENTRY_BYTES = 5 * 6 * 16 * 16 * 3 + 4
+ENTRY_BYTES = 5 * 6 * 16 * 16 * 3 + 24
 
 
 @pytest.fixture
@@ -51,7 +51,7 @@ def test_other_pixels_seeds_and_generators_have_entries_of_their_own(evaluation,
     assert len(evaluation(seed=1)[1]) == 15
     images[-1, -1, -1, -1] += 1
     assert len(evaluation((images, labels))[1]) == 15
-    monkeypatch.setattr(cache, "generator_version", lambda: "another")
+    monkeypatch.setattr(cache, "code_version", lambda: "another")
     assert len(evaluation()[1]) == 15
 
 

@@ -7,8 +7,10 @@ from keras_vac._utils.errors import InputError, check_name
 from keras_vac._utils.files import PathLike
 from keras_vac.corruptions.generate import CORRUPTIONS, NAMED_GROUPS, Corruption, from_users_file
 from keras_vac.corruptions.sweeps import SWEEPS
-from keras_vac.evaluation.cache import CorruptionCache
+from keras_vac.data.cache import Cache
+from keras_vac.evaluation.budget import ALL_CELLS, Budget
 from keras_vac.evaluation.selection import Selection
+from keras_vac.evaluation.suites.abstention import RiskSuite
 from keras_vac.evaluation.suites.always import CleanSuite, OverlapSuite, ServingSuite, TrainingSuite
 from keras_vac.evaluation.suites.attacks import AttackSuite
 from keras_vac.evaluation.suites.base import Suite
@@ -20,19 +22,23 @@ from keras_vac.results.schema import ATTACKS
 
 
 def suites_for(
-    asked: Any, field: Mapping[str, PathLike] | None, corruptions_from: PathLike | None, selection: Selection
+    asked: Any,
+    field: Mapping[str, PathLike] | None,
+    corruptions_from: PathLike | None,
+    selection: Selection,
+    budget: Budget,
 ) -> list[Suite]:
     """From `evaluate`'s arguments. The clean images are always scored, since the rest are read against them."""
-    cache = CorruptionCache.from_environment()
+    cache = Cache.from_environment()
     conditions = {name: Conditions([corruption], cache) for name, corruption in CORRUPTIONS.items()}
     conditions |= {
         group: Conditions([CORRUPTIONS[name] for name in names], cache, group) for group, names in NAMED_GROUPS.items()
     }
     named: dict[str, Suite] = {
         "clean": CleanSuite(),
-        "corruptions": Benchmark(cache)
+        "corruptions": Benchmark(cache, budget)
         if corruptions_from is None
-        else PublishedBenchmark(corruptions_from, selection),
+        else PublishedBenchmark(corruptions_from, selection, budget),
         **{name: SweepSuite(name) for name in SWEEPS},
         "ecpe": EcpeSuite(),
         **{name: AttackSuite(name) for name in ATTACKS},
@@ -56,12 +62,14 @@ def suites_for(
     suites = [suite_for(given) for given in (asked if isinstance(asked, Iterable) else [asked])]
     if not suites:
         raise InputError(f"No suite is named. Choose from: {', '.join(named)}.")
-    if corruptions_from is not None and named["corruptions"] not in suites:
-        raise InputError("corruptions_from is for the corruptions suite. Add that suite, or leave it out.")
+    if (corruptions_from is not None or budget.cells < ALL_CELLS) and named["corruptions"] not in suites:
+        given = "cells" if corruptions_from is None else "corruptions_from"
+        raise InputError(f"{given} is for the corruptions suite. Add that suite, or leave it out.")
     corruptions = {one for suite in suites if isinstance(suite, Conditions) for one in suite.corruptions}
     if len(corruptions) > len({one.name for one in corruptions}):
         raise InputError("Two of the corruptions have one name. Give each a name of its own.")
     if not isinstance(field or {}, Mapping):
         raise InputError('field takes names and folders, such as {"night": "photos/night"}.')
     suites += [FieldSuite(str(name), folder, selection) for name, folder in (field or {}).items()]
-    return list(dict.fromkeys([named["clean"], *suites, ServingSuite(), TrainingSuite(), OverlapSuite()]))
+    risk = RiskSuite(named["corruptions"] if named["corruptions"] in suites else None)
+    return list(dict.fromkeys([named["clean"], *suites, risk, ServingSuite(), TrainingSuite(), OverlapSuite()]))

@@ -13,11 +13,11 @@ from keras_vac.evaluation.predictor import Predictor
 from keras_vac.evaluation.scoring import Trial
 from keras_vac.evaluation.suites.base import Suite
 from keras_vac.images.decode import decode
-from keras_vac.images.framing import PIXEL_RANGE
-from keras_vac.results.schema import Bin, Calibration, Clean, Disagreement, Error, Serving, TrainedOn, Training
-from keras_vac.results.statistics import pack_counts, wilson_interval
+from keras_vac.images.framing import PIXEL_RANGE, thumbnail
+from keras_vac.results.schema import Bin, Calibration, Clean, Disagreement, Error, Mistake, Serving, TrainedOn, Training
+from keras_vac.results.statistics import balanced_interval, pack_counts, wilson_interval
 
-_CALIBRATION_BINS = 15
+_CALIBRATION_BINS, _PICTURED_MISTAKES = 15, 6
 
 
 class CleanSuite(Suite):
@@ -25,17 +25,41 @@ class CleanSuite(Suite):
 
     def block(self, trial: Trial) -> Clean:
         wrong, (targets, names) = trial.wrong(), trial.classes
-        sizes, mistakes = np.bincount(targets), np.bincount(targets, wrong)
+        sizes, mistakes = np.bincount(targets), np.bincount(targets, wrong).astype(int)
+        present = np.flatnonzero(sizes)
         trial.hints += chance_hints(trial)
         return {
             **error_of(wrong),
+            "balanced_error": float(100 * np.mean(mistakes[present] / sizes[present])),
+            "balanced_interval": balanced_interval(mistakes[present], sizes[present]),
             "classes": [
                 {"name": names[c], "images": int(sizes[c]), "error": float(100 * mistakes[c] / sizes[c])}
-                for c in np.flatnonzero(sizes).tolist()
+                for c in present.tolist()
             ],
             "calibration": _calibration(trial.confidences, right=~wrong),
             "per_image": pack_counts(wrong),
+            "mistakes": _mistakes(trial),
         }
+
+
+def _mistakes(trial: Trial) -> list[Mistake]:
+    """The most confident first."""
+    numbers, (targets, names) = np.flatnonzero(trial.wrong()), trial.classes
+    numbers = numbers[np.argsort(-trial.confidences[numbers], kind="stable")]
+    files, mistakes = files_of(trial.images.take(numbers)), list[Mistake]()
+    for place, number in enumerate(numbers.tolist()):
+        mistakes.append(
+            {
+                "index": int(trial.images.rows[number]),
+                "file": files[place].as_posix() if files else None,
+                "label": names[targets[number]],
+                "prediction": names[trial.answers[number]],
+                "confidence": round(100 * float(trial.confidences[number]), 2),
+            }
+        )
+        if place < _PICTURED_MISTAKES:
+            mistakes[-1]["picture"] = thumbnail(trial.framed([number])[0])
+    return mistakes
 
 
 class TrainingSuite(Suite):
@@ -94,12 +118,18 @@ class ServingSuite(Suite):
 
     key = "serving"
 
+    def other_predictions(self, trial: Trial) -> float:
+        return len(_served_files(trial))
+
     def block(self, trial: Trial) -> Serving | None:
-        classifier, files = trial.opened.classifier, files_of(trial.images)
-        is_as_served = classifier.value_range == PIXEL_RANGE and classifier.preprocess is None
-        if not (files and trial.opened.model.serves_files and is_as_served):
-            return None
-        return {"files": len(files), "disagreements": list(_disagreements(trial, files))}
+        files = _served_files(trial)
+        return {"files": len(files), "disagreements": list(_disagreements(trial, files))} if files else None
+
+
+def _served_files(trial: Trial) -> Sequence[Path]:
+    classifier = trial.opened.classifier
+    is_as_served = classifier.value_range == PIXEL_RANGE and classifier.preprocess is None
+    return (files_of(trial.images) or ()) if trial.opened.model.serves_files and is_as_served else ()
 
 
 def _disagreements(trial: Trial, files: Sequence[Path]) -> Iterator[Disagreement]:

@@ -78,6 +78,7 @@ class Attacker:
 
 
 EPSILONS = (2, 8)
+_STEP_COST = 2.5  # A gradient, in predictions.
 
 
 class AttackSuite(Suite):
@@ -86,6 +87,9 @@ class AttackSuite(Suite):
 
     def check(self, trials: Trials) -> None:
         self._attackers = {name: Attacker(trial.predictor) for name, trial in trials.items()}
+
+    def other_predictions(self, trial: Trial) -> float:
+        return len(trial.images) * len(EPSILONS) * (1 + _STEP_COST * (1 if self.key == "fgsm" else PGD_STEPS))
 
     def block(self, trial: Trial) -> Attack:
         attacker, right, size = self._attackers[trial.name], np.flatnonzero(~trial.wrong()), trial.predictor.batch_size

@@ -35,6 +35,10 @@ class Suite:
                 images = trial.framed(range(min(len(trial.images), 2)), change.canvas)
                 change.versions(Chunk(images, 0, trial.seed), trial.framing.size)
 
+    def other_predictions(self, trial: Trial) -> float:
+        """Its work beside `changes`, counted in predictions, for the expected time."""
+        return 0
+
     def block(self, trial: Trial) -> Mapping[str, Any] | None:
         """One model's figures, once it has answered; or None if the suite does not apply to it."""
         return {change.name: self.condition(trial, change) for change in self.changes(trial.framing.size)}

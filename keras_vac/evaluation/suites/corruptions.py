@@ -1,9 +1,7 @@
 """The benchmark's mCE, on generated or on published images, and corruptions that are asked for by themselves."""
 
-import base64
 import copy
-import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -14,28 +12,31 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import PathLike
 from keras_vac._utils.progress import progress
 from keras_vac.corruptions import BENCHMARK, GROUPS, VALIDATION, corrupt_severities, jpeg_round_trip
-from keras_vac.corruptions.generate import CORRUPTIONS, Corruption
+from keras_vac.corruptions.generate import CORRUPTIONS, Corruption, corrupt_numbered
 from keras_vac.corruptions.strengths import SEVERITIES, table_for
+from keras_vac.data.cache import Cache
 from keras_vac.data.published import open_published
-from keras_vac.evaluation.cache import CorruptionCache
+from keras_vac.data.split import Split
+from keras_vac.evaluation.budget import ALL_CELLS, Budget
 from keras_vac.evaluation.scoring import Change, Chunk, Trial, score
 from keras_vac.evaluation.selection import Selection
-from keras_vac.evaluation.suites.base import Suite, Trials, curve
-from keras_vac.images.framing import Size, as_pillow
+from keras_vac.evaluation.suites.base import Suite, Trials
+from keras_vac.images.framing import Size, thumbnail
 from keras_vac.results.schema import Corruptions, Example
+from keras_vac.results.statistics import mean_interval, pack_counts, ratio_interval, wilson_interval
 
 # ImageNet-C's files were saved at this quality after they were corrupted, and that shifts the scores.
 _IMAGENET_C_QUALITY = 85
 # As published with ImageNet-C, in the benchmark's order.
 _ALEXNET_ERRORS = [0.886428, 0.894468, 0.922640, 0.819880, 0.826268, 0.785948, 0.798360, 0.866816, 0.826572, 0.819324]
 _ALEXNET_ERRORS += [0.564592, 0.853204, 0.646056, 0.717840, 0.606500]
-_EXAMPLES, _EXAMPLE_SEVERITY, _THUMBNAIL = 6, 3, (128, 128)
+_EXAMPLES, _EXAMPLE_SEVERITY = 6, 3
 
 
 class Conditions(Suite):
     """Corruptions beside mCE. One of the benchmark's has the very images that it has in mCE."""
 
-    def __init__(self, corruptions: Sequence[Corruption], cache: CorruptionCache, group: str | None = None) -> None:
+    def __init__(self, corruptions: Sequence[Corruption], cache: Cache, group: str | None = None) -> None:
         self.corruptions, self._cache, self.group = corruptions, cache, group
 
     def changes(self, size: Size) -> list[Change]:
@@ -55,23 +56,25 @@ class Conditions(Suite):
 class Benchmark(Suite):
     key = "corruptions"
 
-    def __init__(self, cache: CorruptionCache) -> None:
-        self._cache = cache
+    def __init__(self, cache: Cache, budget: Budget) -> None:
+        self._cache, self._budget = cache, budget
 
     def changes(self, size: Size) -> list[Change]:
-        return [_benchmark_change(name, self._cache) for name in BENCHMARK]
+        if self._budget.cells == ALL_CELLS:
+            return [_benchmark_change(name, self._cache) for name in BENCHMARK]
+        return [_budgeted_change(name, self._budget) for name in BENCHMARK]
 
     def check(self, trials: Trials) -> None:
-        """It takes any image."""
+        self._budget.check(len(next(iter(trials.values())).images))
 
     def blocks(self, trials: Trials) -> dict[str, Corruptions]:
         blocks = {}
         for name, trial in trials.items():
-            wrong = {corruption: trial.wrong(f"benchmark/{corruption}") for corruption in BENCHMARK}
-            blocks[name] = _summary(trial, wrong, "generated", table_for(*trial.framing.size))
-            blocks[name]["examples"] = _examples(
-                trial, [one for one in trials.values() if one.framing == trial.framing]
-            )
+            changes = self.changes(trial.framing.size)
+            wrong = np.array([trial.wrong(change.name) for change in changes])
+            blocks[name] = _summary(trial, wrong, self._budget, "generated", table_for(*trial.framing.size))
+            rivals = [one for one in trials.values() if one.framing == trial.framing]
+            blocks[name]["examples"] = _examples(trial, rivals, changes)
         return blocks
 
 
@@ -80,92 +83,126 @@ class PublishedBenchmark(Suite):
 
     key = "corruptions"
 
-    def __init__(self, location: PathLike, selection: Selection) -> None:
-        self._location, self._selection = location, selection
+    def __init__(self, location: PathLike, selection: Selection, budget: Budget) -> None:
+        self._location, self._selection, self._budget = location, selection, budget
 
     def check(self, trials: Trials) -> None:
         clean = next(iter(trials.values())).images
         self._set = open_published(self._location, clean.whole or clean, self._selection.data_dir)
-        self._first = self._trials(trials, BENCHMARK[0], 1)
+        self._images = self._cell(BENCHMARK[0], 1)
+        self._first = _on_published(trials, self._images)
+        self._budget.check(len(self._images))
+
+    def other_predictions(self, trial: Trial) -> float:
+        return len(self._images) * self._budget.cells
 
     def blocks(self, trials: Trials) -> dict[str, Corruptions]:
-        wrong: dict[str, dict[str, Any]] = {model: {name: [] for name in BENCHMARK} for model in trials}
-        with progress(f"Scoring {self._set.source}", len(BENCHMARK) * len(SEVERITIES)) as advance:
-            for name, severity in ((name, severity) for name in BENCHMARK for severity in SEVERITIES):
-                score(cell := self._trials(trials, name, severity), lambda size: (), label=None)
+        picks = self._budget.picks(0, len(self._images))
+        wrong = {model: np.zeros_like(picks) for model in trials}
+        with progress(f"Scoring {self._set.source}", ALL_CELLS) as advance:
+            for row, level in np.ndindex(picks.shape[:2]):
+                images = self._cell(name := BENCHMARK[row], severity := SEVERITIES[level])
+                if not np.array_equal(images.labels, self._images.labels):
+                    raise InputError(f"{name} {severity} has other labels than the rest. Download the set again.")
+                picked = np.flatnonzero(picks[row, level])
+                score(cell := _on_published(trials, images.take(picked)), lambda size: (), label=None)
                 for model, trial in cell.items():
-                    if not np.array_equal(trial.images.labels, self._first[model].images.labels):
-                        raise InputError(f"{name} {severity} has other labels than the rest. Download the set again.")
-                    wrong[model][name].append(trial.wrong())
+                    wrong[model][row, level, picked] = trial.answers != self._first[model].classes.targets[picked]
                 advance(1)
-        return {model: _summary(trial, wrong[model], self._set.source, None) for model, trial in self._first.items()}
+        source = self._set.source
+        return {name: _summary(trial, wrong[name], self._budget, source, None) for name, trial in self._first.items()}
 
-    def _trials(self, trials: Trials, name: str, severity: int) -> dict[str, Trial]:
-        images, cell = self._set.cell(name, severity).limited(self._selection.limit, self._selection.seed), {}
-        for model, trial in trials.items():
-            # The published pictures are cropped already, and cropping them again is a known way to get wrong scores.
-            (predictor := copy.copy(trial.predictor)).framing = replace(trial.framing, crop_fraction=1.0)
-            cell[model] = Trial(model, predictor, images, trial.seed)
-        return cell
+    def _cell(self, name: str, severity: int) -> Split:
+        return self._set.cell(name, severity).limited(self._selection.limit, self._selection.seed)
+
+
+def _on_published(trials: Trials, images: Split) -> dict[str, Trial]:
+    cell = {}
+    for model, trial in trials.items():
+        # The published pictures are cropped already, and cropping them again is a known way to get wrong scores.
+        (predictor := copy.copy(trial.predictor)).framing = replace(trial.framing, crop_fraction=1.0)
+        cell[model] = Trial(model, predictor, images, trial.seed)
+    return cell
 
 
 def _at_each_severity(corruption: Corruption, chunk: Chunk) -> list[np.ndarray]:
     return [corruption.at(severity, chunk.images, chunk.seed, chunk.start) for severity in SEVERITIES]
 
 
+def _as_published(images: np.ndarray) -> np.ndarray:
+    is_imagenet = len(images) and table_for(*images.shape[1:3]) == "imagenet"
+    return jpeg_round_trip(images, _IMAGENET_C_QUALITY) if is_imagenet else images
+
+
 def _generated(name: str, chunk: Chunk) -> np.ndarray:
-    table = table_for(*chunk.images.shape[1:3])
-    batches = corrupt_severities(chunk.images, name, seed=chunk.seed, table=table, start=chunk.start)
-    return np.stack([jpeg_round_trip(one, _IMAGENET_C_QUALITY) if table == "imagenet" else one for one in batches])
+    batches = corrupt_severities(chunk.images, name, seed=chunk.seed, start=chunk.start)
+    return np.stack([_as_published(one) for one in batches])
 
 
-def _benchmark_change(name: str, cache: CorruptionCache) -> Change:
+def _budgeted_change(name: str, budget: Budget) -> Change:
+    """Its images are among those of `_benchmark_change`, and too few to be worth the cache."""
+
+    def picks(start: int, count: int) -> np.ndarray:
+        return budget.picks(start, count)[BENCHMARK.index(name)]
+
+    def make(chunk: Chunk) -> Iterator[np.ndarray]:
+        for severity, row in zip(SEVERITIES, picks(chunk.start, len(chunk.images)), strict=True):
+            numbers = (chunk.start + np.flatnonzero(row)).tolist()
+            yield _as_published(corrupt_numbered(chunk.images[row], name, severity, chunk.seed, numbers))
+
+    return Change(f"budgeted/{name}", SEVERITIES, make, picks=picks)
+
+
+def _benchmark_change(name: str, cache: Cache) -> Change:
     def make(chunk: Chunk) -> np.ndarray:
-        key = chunk.digest, chunk.start, name, int(chunk.seed), _IMAGENET_C_QUALITY
-        return cache.fetch(key, (len(SEVERITIES), *chunk.images.shape), partial(_generated, name, chunk))
+        key = chunk.digest, *chunk.images.shape, chunk.start, name, int(chunk.seed), _IMAGENET_C_QUALITY
+        return cache.fetch(key, partial(_generated, name, chunk))
 
     return Change(f"benchmark/{name}", SEVERITIES, make)
 
 
-def _summary(trial: Trial, wrong: Mapping[str, Any], source: str, table: str | None) -> Corruptions:
-    curves = {name: curve(np.array(rows)) for name, rows in wrong.items()}
-    overall, non_blur = (
-        curve(np.concatenate([wrong[n] for n in wrong if n not in out])) for out in ((), GROUPS["blur"])
-    )
+def _summary(trial: Trial, wrong: np.ndarray, budget: Budget, source: str, table: str | None) -> Corruptions:
+    """`wrong` is (corruptions, severities, images), and counts where the budget picks."""
+    picks = budget.picks(0, len(trial.images))
+    wrong = wrong & picks
+    mistakes, sizes, counts = wrong.sum(axis=2), picks.sum(axis=2), wrong.sum(axis=(0, 1))
+    errors = dict(zip(BENCHMARK, (100 * mistakes / sizes).tolist(), strict=True))
+    is_sharp = ~np.isin(BENCHMARK, GROUPS["blur"])
+    sharp_counts, sharp_cells = (one[is_sharp].sum(axis=(0, 1)) for one in (wrong, picks))
     block: Corruptions = {
-        "mce": overall["mean_error"],
-        "interval": overall["interval"],
-        "non_blur_mce": non_blur["mean_error"],
-        "non_blur_interval": non_blur["interval"],
-        "groups": {
-            group: float(np.mean([curves[name]["errors"] for name in names])) for group, names in GROUPS.items()
+        "mce": float(100 * counts.mean() / budget.cells),
+        "interval": mean_interval(counts / budget.cells),
+        "non_blur_mce": float(100 * sharp_counts.sum() / sharp_cells.sum()),
+        "non_blur_interval": ratio_interval(sharp_counts, sharp_cells),
+        "groups": {group: float(np.mean([errors[name] for name in names])) for group, names in GROUPS.items()},
+        "errors": errors,
+        "intervals": {
+            name: list(map(wilson_interval, mistakes[row].tolist(), sizes[row].tolist()))
+            for row, name in enumerate(BENCHMARK)
         },
-        "errors": {name: one["errors"] for name, one in curves.items()},
-        "intervals": {name: one["intervals"] for name, one in curves.items()},
         "source": source,
         "table": table,
-        "cells": overall["cells"],
+        "cells": int(budget.cells),
         "images": len(trial.images),
-        "per_image": overall["per_image"],
+        "per_image": pack_counts(counts),
     }
-    if (
-        len(trial.classes.names) == len(np.unique(trial.classes.targets)) == 1000
-        and table_for(*trial.framing.size) == "imagenet"
-    ):
-        block["alexnet_mce"] = float(
-            np.mean(np.divide([one["mean_error"] for one in curves.values()], _ALEXNET_ERRORS))
-        )
+    if budget.cells < ALL_CELLS:
+        block["budget_seed"] = int(budget.seed)
+    is_imagenet = len(trial.classes.names) == len(np.unique(trial.classes.targets)) == 1000
+    if is_imagenet and table_for(*trial.framing.size) == "imagenet":
+        block["alexnet_mce"] = float(np.mean(np.mean(list(errors.values()), axis=1) / _ALEXNET_ERRORS))
     return block
 
 
-def _examples(trial: Trial, rivals: list[Trial]) -> list[Example]:
+def _examples(trial: Trial, rivals: list[Trial], changes: list[Change]) -> list[Example]:
     """Images that the model gets right only when clean: a seeded pick among those that most others get right."""
-    picks, level = [], SEVERITIES.index(_EXAMPLE_SEVERITY)
-    for number, name in enumerate(BENCHMARK):
+    picks, level, keys = [], SEVERITIES.index(_EXAMPLE_SEVERITY), {}
+    for number, (name, change) in enumerate(zip(BENCHMARK, changes, strict=True)):
         lots = np.random.Generator(np.random.PCG64([trial.seed, number])).random(len(trial.images))
-        merits = sum(~one.wrong(f"benchmark/{name}")[level] for one in rivals) + lots
-        merits[trial.wrong() | ~trial.wrong(f"benchmark/{name}")[level]] = -1
+        merits = sum(~one.wrong(change.name)[level] for one in rivals) + lots
+        merits[trial.wrong() | ~trial.wrong(change.name)[level] | ~change.picked(0, len(lots))[level]] = -1
         picks.append((merits.max(), int(merits.argmax()), name))
+        keys[name] = change.name
     distinct = {index: name for merit, index, name in sorted(picks) if merit >= 0}
     return [
         {
@@ -173,18 +210,9 @@ def _examples(trial: Trial, rivals: list[Trial]) -> list[Example]:
             "corruption": name,
             "severity": _EXAMPLE_SEVERITY,
             "label": trial.classes.names[trial.classes.targets[index]],
-            "predictions": {
-                one.name: one.classes.names[one.changed[f"benchmark/{name}"][level, index]] for one in rivals
-            },
-            "clean": _png(trial.framed([index])[0]),
-            "corrupted": _png(_generated(name, Chunk(trial.framed([index]), index, trial.seed))[level, 0]),
+            "predictions": {one.name: one.classes.names[one.changed[keys[name]][level, index]] for one in rivals},
+            "clean": thumbnail(trial.framed([index])[0]),
+            "corrupted": thumbnail(_generated(name, Chunk(trial.framed([index]), index, trial.seed))[level, 0]),
         }
         for index, name in list(distinct.items())[::-1][:_EXAMPLES]
     ]
-
-
-def _png(image: np.ndarray) -> str:
-    picture = as_pillow(image).copy()
-    picture.thumbnail(_THUMBNAIL)
-    picture.save(content := io.BytesIO(), "PNG")
-    return base64.b64encode(content.getvalue()).decode()

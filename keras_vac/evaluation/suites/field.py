@@ -7,9 +7,12 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import PathLike
-from keras_vac.data.folder import class_folders, holds_data_sets, read_folder
+from keras_vac.data.folder import class_folders, holds_data_sets
+from keras_vac.data.sources import read_source
+from keras_vac.data.spreadsheet import is_spreadsheet
 from keras_vac.evaluation.scoring import Trial, score
 from keras_vac.evaluation.selection import Selection
+from keras_vac.evaluation.suites.abstention import answered_of
 from keras_vac.evaluation.suites.always import error_of
 from keras_vac.evaluation.suites.base import Suite, Trials
 from keras_vac.results.schema import FieldError
@@ -24,23 +27,28 @@ class FieldSuite(Suite):
     def __init__(self, name: str, folder: PathLike, selection: Selection) -> None:
         self._name, self._folder = name, Path(folder).expanduser()
         self._selection = replace(selection, split="test", classes=None)
-        if not name or not self._folder.is_dir():
+        if not name or not (self._folder.is_dir() or is_spreadsheet(self._folder)):
             raise InputError(
-                f"There is no folder {folder} for the field {name!r}. Give NAME=FOLDER, with a subfolder a class."
+                f"There is no folder {folder} for the field {name!r}. "
+                "Give NAME=FOLDER, with a subfolder a class, or NAME=FILE.csv."
             )
 
     def check(self, trials: Trials) -> None:
         known = {name for trial in trials.values() for name in trial.classes.names}
-        parts = class_folders(self._folder) if holds_data_sets(self._folder, known) else {"": self._folder}
+        is_several = self._folder.is_dir() and holds_data_sets(self._folder, known)
+        parts = class_folders(self._folder) if is_several else {"": self._folder}
         self._rows: dict[str, dict[str, Trial]] = {}
         for part, folder in parts.items():
-            (split,) = read_folder(folder, ["test"]).values()
+            (split,) = read_source(str(folder.absolute()), ["test"], columns=self._selection.columns).values()
             images = self._selection.images(split, [trial.opened for trial in trials.values()])
             # A model with unnamed outputs has the data's classes, of which this folder may lack some.
             row = self._rows[f"{self._name}/{part}" if part else self._name] = {}
             for model, trial in trials.items():
                 names = trial.classes.names if trial.images.class_names else None
                 row[model] = Trial(model, trial.predictor, images, trial.seed, names)
+
+    def other_predictions(self, trial: Trial) -> float:
+        return sum(len(row[trial.name].images) for row in self._rows.values())
 
     def blocks(self, trials: Trials) -> dict[str, dict[str, FieldError]]:
         blocks: dict[str, dict[str, FieldError]] = {model: {} for model in trials}
@@ -52,6 +60,8 @@ class FieldSuite(Suite):
                     "per_image": pack_counts(trial.wrong()),
                     "fingerprint": trial.fingerprint,
                 }
+                if trial.predictor.can_abstain:
+                    blocks[model][row]["answered"] = answered_of(trial.abstains[None], trial.wrong()[None])
                 if row != self._name:
                     blocks[model][row]["group"] = self._name
         for block in blocks.values() if self._name not in self._rows else ():

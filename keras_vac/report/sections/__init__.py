@@ -5,15 +5,17 @@ from keras_vac.report.sections.clean import CleanSection
 from keras_vac.report.sections.conditions import ConditionSection, FieldSection
 from keras_vac.report.sections.corruptions import CorruptionSection
 from keras_vac.report.sections.curves import AttackSection, EcpeSection, SweepSection
+from keras_vac.report.sections.mistakes import MistakeSection
 from keras_vac.report.sections.provenance import ServingSection, TrainingSection
+from keras_vac.report.sections.risk import RiskSection
 from keras_vac.report.sections.trends import TrendSection
 from keras_vac.report.wording import Verdict, figure
 from keras_vac.results.comparison import gap, measure_name
 from keras_vac.results.schema import Models
 
 SECTIONS: list[Section] = [
-    *(CleanSection(), CorruptionSection(), ConditionSection(), FieldSection(), SweepSection()),
-    *(AttackSection(), EcpeSection(), TrendSection(), TrainingSection(), ServingSection()),
+    *(CleanSection(), MistakeSection(), CorruptionSection(), ConditionSection(), FieldSection(), SweepSection()),
+    *(RiskSection(), AttackSection(), EcpeSection(), TrendSection(), TrainingSection(), ServingSection()),
 ]
 
 

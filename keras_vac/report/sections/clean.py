@@ -11,7 +11,7 @@ import numpy as np
 
 from keras_vac.report.palette import GUIDE, Marks, Square, error_shade, marks
 from keras_vac.report.section import Columns, Panel, Plot, Row, Section, error_column
-from keras_vac.report.wording import Verdict, figure
+from keras_vac.report.wording import Verdict, balanced_errors, figure
 from keras_vac.results.schema import Models, blocks_of
 
 if TYPE_CHECKING:
@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 class CleanSection(Section):
     def columns(self, models: Models) -> Columns:
         errors = {name: (clean["error"], clean["interval"]) for name, clean in blocks_of(models, "clean").items()}
-        return {"Clean error": error_column(models, "clean", errors)}
+        columns = {"Balanced error": error_column(models, "clean", balanced_errors(models))}
+        return columns | {"Clean error": error_column(models, "clean", errors)}
 
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
         lead = "Error in percent on clean images, worst class first."
@@ -36,6 +37,8 @@ class CleanSection(Section):
     def rows(self, model: Mapping[str, Any]) -> Iterator[Row]:
         clean = model["clean"]
         yield Row("clean", "error", clean["error"], clean["interval"])
+        if "balanced_error" in clean:
+            yield Row("clean", "balanced_error", clean["balanced_error"], clean.get("balanced_interval"))
         yield Row("clean", "ece", clean["calibration"]["ece"])
         for entry in clean["classes"]:
             yield Row("clean", "class_error", entry["error"], condition=entry["name"], images=entry["images"])

@@ -9,7 +9,7 @@ from typing import Any
 from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.report.palette import HeatMap, Square, gap_shade, heat_map
 from keras_vac.report.section import Columns, Panel, Row, Section, error_column
-from keras_vac.report.wording import Verdict, figure, heading, overlap_mark
+from keras_vac.report.wording import Verdict, figure, heading, is_budgeted, overlap_mark
 from keras_vac.results.schema import Corruptions, Models, blocks_of
 
 _TITLES = {"mce": "mCE", "non_blur_mce": "Non-blur mCE", "alexnet_mce": "AlexNet-normalised mCE"}
@@ -29,6 +29,8 @@ class CorruptionSection(Section):
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
         blocks: dict[str, Corruptions] = blocks_of(models, "corruptions")
         lead = "Error in percent at each severity; darker is worse."
+        if any(map(is_budgeted, models.values())):
+            lead += " Under a budget of cells each square has only some of the images, so read the means."
         maps = []
         for name, block in blocks.items():
             titles = {key: heading(key) + overlap_mark(models[name], key) for key in block["errors"]}
@@ -54,6 +56,8 @@ class CorruptionSection(Section):
             yield row("non_blur_mce", block["non_blur_mce"], block["non_blur_interval"])
             if "alexnet_mce" in block:
                 yield row("alexnet_mce", block["alexnet_mce"])
+            if is_budgeted(model):
+                yield row("cells_per_image", block["cells"], level="budget")
             for group, error in block["groups"].items():
                 yield row("group_error", error, condition=group)
             for corruption, errors in block["errors"].items():
