@@ -2,6 +2,7 @@
 
 # ruff: noqa: F401  The names below are imported for type checkers and editors.
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -63,3 +64,8 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+if "keras" in sys.modules:  # It then costs nothing, and lets Keras open a file that has our layers or our optimizer.
+    import_module(f"{__name__}.layers")
+    import_module(f"{__name__}.methods")

@@ -1,6 +1,6 @@
 """Time keras-vac beside its peers, and print the ratios as a Markdown table.
 
-pip install torch imagecorruptions-imaug   # the peers; keras-vac itself needs neither
+pip install timm albumentations imagecorruptions-imaug   # the peers; keras-vac itself needs none
 python scripts/benchmark.py [--contests=blur-32,startup] [--repeats=5] [--output=results/speed.json]
 """
 

@@ -6,7 +6,7 @@ from numbers import Integral
 
 
 class InputError(ValueError):
-    """Something the user can mend. Its message names the cause and the cure; commands print it without a traceback."""
+    """Bad input. Its message names the cause and the fix, and commands print it without a traceback."""
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

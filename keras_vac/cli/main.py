@@ -49,7 +49,7 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         _stop(f"error: {error}", BAD_INPUT)
     except OSError as error:
         where = f" at {error.filename}" if error.filename else ""
-        _stop(f"error: {error.strerror or error}{where}. Mend that, and run the command again.", BAD_INPUT)
+        _stop(f"error: {error.strerror or error}{where}. Fix that, and run the command again.", BAD_INPUT)
     except ModuleNotFoundError as error:
         if error.name not in ("tensorflow", "tensorflow_datasets"):
             raise

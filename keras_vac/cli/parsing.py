@@ -22,7 +22,7 @@ def parse(values: flags.FlagValues, arguments: list[str]) -> list[str]:
         raise InputError(f"{first_line(error)}. --help explains the flags.") from error
 
 
-def help_text(values: flags.FlagValues) -> str:
+def flag_rows(values: flags.FlagValues) -> dict[str, str]:
     """The flags in the order of their definition. absl would sort them, and group them by Python module."""
     rows = {}
     for flag in (values[name] for name in values):
@@ -30,7 +30,11 @@ def help_text(values: flags.FlagValues) -> str:
             "" if flag.default in (None, []) or flag.boolean else f" Default: {flag.serialize().partition('=')[2]}."
         )
         rows[f"--[no]{flag.name}" if flag.boolean else f"--{flag.name}"] = flag.help + default
-    rows["--flagfile"] = "Read more flags from a file, one a line."
+    return rows
+
+
+def help_text(values: flags.FlagValues) -> str:
+    rows = flag_rows(values) | {"--flagfile": "Read more flags from a file, one a line."}
     column = max(map(len, rows)) + 4
     return "\n".join(
         textwrap.fill(text, 110, initial_indent=f"  {name}".ljust(column), subsequent_indent=" " * column)

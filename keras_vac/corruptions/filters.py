@@ -101,7 +101,8 @@ def streak(images: np.ndarray, radius: int, sigma: float, degrees: np.ndarray) -
     windows = np.moveaxis(sliding_window_view(padded, (height, width), axis=(1, 2)), 3, -1)
     total = np.zeros((count * height, images[0, 0].size), np.float32)
     for weight, tops, lefts in zip(weights, down - down.min(), right - right.min(), strict=True):
-        cv2.scaleAdd(windows[np.arange(count), tops, lefts].reshape(total.shape), weight, total, total)
+        moved = windows[np.arange(count), tops, lefts] if count > 1 else windows[0, tops[0], lefts[0]]  # A view.
+        cv2.scaleAdd(moved.reshape(total.shape), weight, total, total)
     return total.astype(np.uint8).reshape(images.shape)
 
 

@@ -150,8 +150,8 @@ def _as_batch(images: np.ndarray) -> np.ndarray:
             f"Images of shape {shape} seem to have an alpha channel. Drop it with images[..., :-1].{if_grey}"
         )
     if channels not in (1, 3):
-        cure = " They seem to be channels first: use images.transpose(0, 2, 3, 1)." if height in (1, 3) else ""
-        raise InputError(f"Images of shape {shape} must have 1 or 3 channels, on the last axis.{cure}")
+        advice = " They seem to be channels first: use images.transpose(0, 2, 3, 1)." if height in (1, 3) else ""
+        raise InputError(f"Images of shape {shape} must have 1 or 3 channels, on the last axis.{advice}")
     return batch
 
 

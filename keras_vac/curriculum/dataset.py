@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from keras_vac._utils.progress import thread_count
 from keras_vac.curriculum.diagnosis import BATCH_FIRST, USAGE
 from keras_vac.curriculum.draws import Cursor, SigmaDraws
 from keras_vac.curriculum.schedule import Mix, changes_within
-from keras_vac.images.blur import blur_each
+from keras_vac.images.blur import SMALL_SIDE, blur_each, filter_matrix
 
 _QUIET_SECONDS, _LONGEST_WAIT = 0.1, 5
 
@@ -53,17 +54,32 @@ class BlurMap:
     def dataset(self) -> Any:
         import tensorflow as tf
 
+        from keras_vac.images.datasets import multiplied
+
         as_is, once = tf.autograph.experimental.do_not_convert, tf.data.Dataset.range(1)
+
+        spec = tf.nest.flatten(self._source.element_spec)[self._place]
+        # Small square images are blurred by stock operations, which spares a second call into Python.
+        side = spec.shape[1] if self.batched and spec.shape.rank == 4 and spec.shape[1:].is_fully_defined() else 0
+        in_graph = 0 < side <= SMALL_SIDE and side == spec.shape[2] and spec.dtype == tf.float32 and not self._damage
 
         def draw(pass_number: tf.Tensor, element: Any) -> tuple[Any, tf.Tensor]:
             count = tf.shape(tf.nest.flatten(element)[self._place])[0] if self.batched else 1
-            return element, tf.numpy_function(self._draw, [pass_number, count], tf.float64)
+            work, dtype = (partial(self._draw_matrices, side), tf.float32) if in_graph else (self._draw, tf.float64)
+            return element, tf.numpy_function(work, [pass_number, count], dtype)
 
         def blur(element: Any, drawn: tf.Tensor) -> Any:
             tensors = tf.nest.flatten(element)
             images = tensors[self._place]
-            blurred = tf.numpy_function(self._change, [images if self.batched else images[None], drawn], images.dtype)
-            tensors[self._place] = tf.ensure_shape(blurred if self.batched else blurred[0], images.shape)
+
+            def blurred() -> tf.Tensor:
+                if in_graph:
+                    return multiplied(images, drawn)
+                batch = tf.numpy_function(self._change, [images if self.batched else images[None], drawn], images.dtype)
+                return batch if self.batched else batch[0]
+
+            changed = tf.cond(tf.size(drawn) > 0, as_is(blurred), as_is(lambda: images))
+            tensors[self._place] = tf.ensure_shape(changed, images.shape)
             return tf.nest.pack_sequence_as(element, tensors)
 
         def numbered(_: tf.Tensor) -> tf.data.Dataset:
@@ -86,9 +102,15 @@ class BlurMap:
         return np.int64(self._cursors.index(cursor))
 
     def _draw(self, pass_number: int, count: int) -> np.ndarray:
+        """Empty if there is nothing to blur."""
         self._last_read, cursor = time.monotonic(), self._cursors[pass_number]
         sigmas, *place = cursor.next_sigmas(int(count)) if cursor else (np.zeros(count), 0, 0)
-        return np.concatenate([sigmas, (pass_number, *place)])  # One tensor crosses into TensorFlow faster than two.
+        # One tensor crosses into TensorFlow faster than two.
+        return np.concatenate([sigmas, (pass_number, *place)]) if sigmas.any() else np.zeros(0)
+
+    def _draw_matrices(self, side: int, pass_number: int, count: int) -> np.ndarray:
+        levels, places = np.unique(self._draw(pass_number, count)[:-3], return_inverse=True)
+        return np.array([filter_matrix(sigma, side, np.dtype("f4")) for sigma in levels.tolist()], "f4")[places]
 
     def _change(self, images: np.ndarray, drawn: np.ndarray) -> np.ndarray:
         sigmas, (pass_number, epoch, position) = drawn[:-3], map(int, drawn[-3:].tolist())

@@ -152,13 +152,13 @@ def _apportion(total: int, shares: list[Fraction]) -> list[int]:
 
 
 def _checked_segments(segments: Iterable[Segment]) -> tuple[Segment, ...]:
-    cure = "Give (epochs, sigma) pairs with epochs above 0, such as Schedule([(20, 2), (180, 0)])."
+    advice = "Give (epochs, sigma) pairs with epochs above 0, such as Schedule([(20, 2), (180, 0)])."
     try:
         pairs = tuple((length, sigma) for length, sigma in segments)
     except (TypeError, ValueError):
-        raise InputError(f"{segments!r} is not a list of segments. {cure}") from None
+        raise InputError(f"{segments!r} is not a list of segments. {advice}") from None
     if not pairs or not all(isinstance(length, Real) and 0 < float(length) < math.inf for length, _ in pairs):
-        raise InputError(f"The segments {list(pairs)} are no schedule. {cure}")
+        raise InputError(f"The segments {list(pairs)} are no schedule. {advice}")
     check_sigmas([sigma for _, sigma in pairs])
     return pairs
 

@@ -43,7 +43,7 @@ class ImageFiles:
         try:
             return decode(self.paths[index], side)
         except InputError as error:
-            raise InputError(f"Cannot read {self.paths[index]}: {error}. Mend or remove it.") from error
+            raise InputError(f"Cannot read {self.paths[index]}: {error}. Fix or remove it.") from error
 
     def digests(self, rows: list[int]) -> list[str]:
         unknown = [self.paths[row] for row in rows if self.paths[row] not in self.known_bytes]
@@ -170,8 +170,8 @@ def readable(paths: Sequence[Path], skip_bad_files: bool) -> dict[Path, str]:
         count = f"{len(bad)} of {len(paths)} files"
         if not skip_bad_files or len(bad) == len(paths):
             more = f"; and {len(bad) - _NAMED_IN_FULL} more" if len(bad) > _NAMED_IN_FULL else ""
-            cure = "Mend or remove them" + ("." if skip_bad_files else ", or pass --skip_bad_files.")
-            raise InputError(f"Cannot read {count}: {'; '.join(bad[:_NAMED_IN_FULL])}{more}. {cure}")
+            advice = "Fix or remove them" + ("." if skip_bad_files else ", or pass --skip_bad_files.")
+            raise InputError(f"Cannot read {count}: {'; '.join(bad[:_NAMED_IN_FULL])}{more}. {advice}")
         console.print("\n  ".join([f"Skipping {count}:", *bad]))
     return good
 

@@ -141,7 +141,7 @@ def without_bad_files(splits: dict[str, Split], skip_bad_files: bool) -> dict[st
         cast(ImageFiles, split.pictures).known_pixels.update(good)
         kept[name] = split.take(np.flatnonzero([path in good for path in files_of(split) or ()]))
     if empty := [name for name, split in kept.items() if not len(split)]:
-        raise InputError(f"No {empty[0]} image is readable. Mend the files named above.")
+        raise InputError(f"No {empty[0]} image is readable. Fix the files named above.")
     return kept
 
 

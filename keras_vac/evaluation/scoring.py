@@ -43,17 +43,16 @@ class Change:
         levels: A number or a word for each version.
         make: From a `Chunk` to a uint8 batch at the model's size for each level. It runs on any thread.
         canvas: The size at which it needs the pictures, if not the model's.
-        picks: From a chunk's start and length to booleans (levels, images). `make` then gives only those images.
     """
 
     name: str
     levels: Sequence[float | str]
     make: Callable[[Chunk], Iterable[np.ndarray]]
     canvas: Size | None = None
-    picks: Callable[[int, int], np.ndarray] | None = None
 
     def picked(self, start: int, count: int) -> np.ndarray:
-        return self.picks(start, count) if self.picks else np.ones((len(self.levels), count), bool)
+        """Booleans of shape (levels, images): those that `make` gives for a chunk."""
+        return np.ones((len(self.levels), count), bool)
 
     def versions(self, chunk: Chunk, size: Size) -> np.ndarray:
         """Level after level, in one batch."""

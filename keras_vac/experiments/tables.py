@@ -91,17 +91,20 @@ _DEFICITS = [Row(f"deficit-{n}", {**VAC, "deficit": n / 100}, figures) for n, fi
 _BY_SIGMA: dict[int, Figures] = {4: (14.18,), 8: (15.24, 49.23), 16: (17.48,)}
 _SIGMAS = [Row(f"sigma-{n}", {**VAC, "sigma_max": n}, figures, "imagenet100") for n, figures in _BY_SIGMA.items()]
 _VITS = [Row(f"vit-{norm}", {**VANILLA, "patch_norm": norm}, recipe="cars") for norm in ("none", "pre", "dual")]
+_SWAP = {"augment": ("detail_swap",)}
 _INGREDIENTS = [
     _of_recipe("vanilla", "quick", **VANILLA),
     _of_recipe("vanilla-longer", "quick", **VANILLA, epochs=20),
     _of_recipe("vanilla-muon-nudge", "robust", **VANILLA, equalize=False, augment=()),
     _of_recipe("vac", "quick"),
-    _of_recipe("robust", "robust"),
-    _of_recipe("no-equalizer", "robust", equalize=False),
+    Row("robust", {"recipe": "robust"}),
+    # The rest swap detail and follow the curriculum in `Damage`'s place, and each leaves one ingredient out.
+    _of_recipe("detail-swap", "robust", **_SWAP),
+    _of_recipe("no-equalizer", "robust", **_SWAP, equalize=False),
     _of_recipe("no-detail-swap", "robust", augment=()),
-    _of_recipe("no-curriculum", "robust", **VANILLA),
-    _of_recipe("no-nudge", "robust", crop="shift"),
-    _of_recipe("no-muon", "robust", optimizer="nesterov", learning_rate=0.2, weight_decay=5e-4),
+    _of_recipe("no-curriculum", "robust", **_SWAP, **VANILLA),
+    _of_recipe("no-nudge", "robust", **_SWAP, crop="shift"),
+    _of_recipe("no-muon", "robust", **_SWAP, optimizer="nesterov", learning_rate=0.2, weight_decay=5e-4),
 ]
 TABLES = {
     "architectures": Study("Networks, without and with the curriculum", _ROBUSTNESS, _NETWORKS),
@@ -167,9 +170,10 @@ def _rows_for(table: Study, choices: Mapping[str, Any]) -> list[Row]:
 
 
 def _choices_for(row: Row, table: Study, given: Mapping[str, Any]) -> dict[str, Any]:
-    if clash := [name for name in given if name in row.choices and given[name] != row.choices[name]]:
+    own = {name: value for name, value in row.choices.items() if name not in given or value is not _SWAP.get(name)}
+    if clash := [name for name in given if name in own and given[name] != own[name]]:
         raise InputError(f"--{clash[0]} is what this table's rows set. Leave it out, or pick rows with --rows.")
-    choices = {"recipe": row.recipe, **given, **row.choices}
+    choices = {"recipe": row.recipe, **given, **own}
     check_name("recipe", choices["recipe"], RECIPES)
     if choices["recipe"] == "harden":
         raise InputError("The recipe harden goes on from a trained model, and a table trains its own. Choose another.")
@@ -177,9 +181,8 @@ def _choices_for(row: Row, table: Study, given: Mapping[str, Any]) -> dict[str, 
     if choices["data"] is None:
         raise InputError(f"--data is missing, and the recipe {choices['recipe']} has none of its own. Give it.")
     for option in _NEEDS_A_CURRICULUM:
-        if choices["curriculum"] == "none" or choices["curriculum"] not in _APPLIES_TO.get(
-            option, [choices["curriculum"]]
-        ):
+        curriculum = choices.get("curriculum", "vac")
+        if curriculum == "none" or curriculum not in _APPLIES_TO.get(option, [curriculum]):
             choices.pop(option, None)
     if any("patch_norm" in other.choices for other in table.rows):
         _pick_family(choices, wants_vit="patch_norm" in row.choices)

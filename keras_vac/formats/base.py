@@ -21,10 +21,7 @@ class ModelFormat:
         device: "CPU" or "GPU", once it has run.
         family: "cnn" or "transformer".
         last_activation: It tells a one-unit logit ("linear") from a one-unit probability.
-        seen: The images that it has learnt from.
         keras_model: For whatever must look inside.
-        serves_files: Whether it decodes files itself, through `answers_to_files` and `pixels_of_file`.
-        can_abstain: Whether `with_abstentions` ever says so.
     """
 
     kind: str
@@ -35,7 +32,8 @@ class ModelFormat:
     last_activation: str | None = None
     seen = Seen()
     keras_model: Any = None
-    serves_files = can_abstain = False
+    serves_files = False  # It decodes files itself, through `answers_to_files` and `pixels_of_file`.
+    can_abstain = False
 
     def __call__(self, images: np.ndarray) -> Any:
         """A row of logits or probabilities for each of a batch of float32 images."""

@@ -144,12 +144,14 @@ def _within(run: RunFolder, path: Path, prefer_keras: bool) -> Path:
 
 
 def _loaded(path: Path) -> ModelFormat:
-    cure = "Give a run folder, a SavedModel, or a .keras, .h5, .tflite or .onnx file"
+    advice = "Give a run folder, a SavedModel, or a .keras, .h5, .tflite or .onnx file"
     if not path.exists():
-        raise InputError(f"There is no model at {path}. {cure}.")
+        raise InputError(f"There is no model at {path}. {advice}.")
     for load in MODEL_LOADERS:
         if (model := load(path)) is not None:
             return model
     if path.is_dir():
-        raise InputError(f"{path} holds no saved_model.pb. {cure}.")
-    raise InputError(f"{path} is of an unknown kind. {cure}; formats that can run code when they load are not opened.")
+        raise InputError(f"{path} holds no saved_model.pb. {advice}.")
+    raise InputError(
+        f"{path} is of an unknown kind. {advice}; formats that can run code when they load are not opened."
+    )

@@ -15,7 +15,7 @@ from keras_vac.images.framing import is_batch
 RADIUS_IN_SIGMAS = 3
 MAX_SIGMA = 256
 # Up to this side, taking Python's lock back after each image costs as much as blurring it.
-_SMALL_SIDE = 48
+SMALL_SIDE = 48
 # Matrix products overtake OpenCV's filter once the kernel is this wide.
 _BANDS_FROM_SIGMA = 6
 # Few enough that, at 224 px, BLAS starts no threads of its own beside the pipeline's.
@@ -34,7 +34,7 @@ def blur_each(images: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     blurred = _aligned_like(images)
     rounds = images.dtype.kind in "iu"
     working_type: Any = np.float64 if images.dtype.itemsize > (2 if rounds else 4) else np.float32
-    small = max(images.shape[1:3]) <= _SMALL_SIDE
+    small = max(images.shape[1:3]) <= SMALL_SIDE
     for sigma, where in _by_level(sigmas) if small else zip(sigmas.tolist(), range(len(images)), strict=True):
         if not sigma:
             blurred[where] = images[where]
@@ -65,9 +65,15 @@ def _together(images: np.ndarray, sigma: float, result: np.ndarray) -> None:
     """Down by a matrix product, and across with the batch as one tall picture."""
     count, height, *row = images.shape
     taps, one = _taps(sigma, images.dtype), np.ones(1, images.dtype)
-    down = cv2.sepFilter2D(np.eye(height, dtype=images.dtype), -1, one, taps, borderType=cv2.BORDER_REFLECT_101)
-    tall = (down @ images.reshape(count, height, -1)).reshape(-1, *row)
+    tall = (filter_matrix(sigma, height, images.dtype) @ images.reshape(count, height, -1)).reshape(-1, *row)
     cv2.sepFilter2D(tall, -1, taps, one, result.reshape(tall.shape), borderType=cv2.BORDER_REFLECT_101)
+
+
+@lru_cache(maxsize=64)
+def filter_matrix(sigma: float, side: int, dtype: np.dtype) -> np.ndarray:
+    """It blurs a column of pixels."""
+    eye, one = np.eye(side, dtype=dtype), np.ones(1, dtype)
+    return cv2.sepFilter2D(eye, -1, one, _taps(sigma, dtype), borderType=cv2.BORDER_REFLECT_101) if sigma else eye
 
 
 def _by_taps(image: np.ndarray, sigma: float, result: np.ndarray) -> None:

@@ -1,4 +1,4 @@
-"""Finding the images in the elements of a tf.data.Dataset."""
+"""The images in the elements of a tf.data.Dataset: finding them, and filtering them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -49,3 +49,12 @@ def holds_batches(specs: list[tf.TypeSpec], image_index: int) -> bool:
         raise InputError("The images' shape is unknown. Set it before apply, with tf.ensure_shape in your map.")
     has_scalar = any(spec.shape.rank == 0 for spec in specs)  # A batch has no scalar label.
     return is_batch(images.shape) and not (has_scalar and images.shape.rank == 3)
+
+
+def multiplied(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
+    """Filter each square image by its own matrix, down and across. Each product also moves an axis to the end."""
+    _, side, _, channels = images.shape
+    matrices = tf.reshape(matrices, (-1, side, side))
+    for _ in range(2):
+        images = tf.matmul(tf.reshape(images, (-1, side, side * channels)), matrices, True, True)
+    return tf.transpose(tf.reshape(images, (-1, channels, side, side)), (0, 2, 3, 1))

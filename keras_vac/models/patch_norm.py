@@ -18,7 +18,7 @@ def insert_patch_norm(model: keras.Model, patch_norm: str = "pre", images: Array
     """An uncompiled copy of a trained ViT with the norms of `patch_norm` added to its `PatchEmbedding`.
 
     Each new norm's scale and offset are fitted so that the blocks see nearly the tokens they were trained on.
-    That makes a start for fine-tuning, not a cure: until it is fine-tuned, the copy can be worse under contrast.
+    That makes a start for fine-tuning and no more: until it is fine-tuned, the copy can be worse under contrast.
 
     Args:
         model: A Functional or Sequential model. It is left as it is.
@@ -42,7 +42,7 @@ def insert_patch_norm(model: keras.Model, patch_norm: str = "pre", images: Array
     projected = new.projection(patches if new.pixel_norm is None else new.pixel_norm(patches))
     _fit(new.token_norm, to_numpy(projected), to_numpy(old.embed(patches)))
     warnings.warn(
-        f"patch_norm={patch_norm!r} was inserted into a trained model. It is no cure until the model is fine-tuned: "
+        f"patch_norm={patch_norm!r} was inserted into a trained model. It does not help until the model is fine-tuned: "
         "before that, raised contrast can cost more accuracy than it did without the norm.",
         stacklevel=2,
     )

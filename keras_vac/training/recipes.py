@@ -20,7 +20,7 @@ _CURRICULUM_OPTIONS = ("sigma_max", "deficit", "cumulative_replay", "sigma_per_b
 _NESTEROV = {"optimizer": "nesterov", "weight_decay": 5e-4}
 _ADAMW, _MUON = {"optimizer": "adamw", "weight_decay": 0.05}, {"optimizer": "muon", "weight_decay": 0.05}
 _QUICK = {"model": "quick_cnn", "epochs": 15, "batch_size": 128, "warmup": 0.05, "label_smoothing": 0.1}
-_ROBUST = {"equalize": True, "augment": ("detail_swap",), "crop": "nudge"}
+_ROBUST = {"equalize": True, "augment": ("damage",), "curriculum": "none", "crop": "nudge"}
 _QUICK_VIT = {"model": "quick_vit", "curriculum": "none", "epochs": 6, "batch_size": 128, "warmup": 0.25}
 _PHOTOS = {"model": "resnet18", "warmup": 0.05, "label_smoothing": 0.1, "crop": "resized", "min_crop_area": 0.35}
 _PRETRAINED = _PHOTOS | {"model": "timm/resnet18.a1_in1k", "image_size": 224, "warmup": 0.1}
@@ -59,7 +59,10 @@ _GENTLE: dict[str, Any] = {
 _GENTLE |= {"damage_share": 0.8, "crop": "none", "flip": False}  # The clean features are of the picture as it is.
 _FOR_TRANSFORMERS: dict[str, Any] = {"finetune": {"learning_rate": 5e-4}, "robust-finetune": _GENTLE, "harden": _GENTLE}
 # A run that recorded no choices began under these.
-_FIRST_RECIPES: dict[str, Any] = RECIPES | {"finetune": RECIPES["finetune"] | {"learning_rate": 5e-4}}
+_FIRST_RECIPES: dict[str, Any] = RECIPES | {
+    "finetune": RECIPES["finetune"] | {"learning_rate": 5e-4},
+    "robust": RECIPES["robust"] | {"augment": ("detail_swap",), "curriculum": "vac"},
+}
 
 
 def check_choices(given: Mapping[str, Any], is_own: bool = False) -> dict[str, Any]:
@@ -69,8 +72,14 @@ def check_choices(given: Mapping[str, Any], is_own: bool = False) -> dict[str, A
         check_name("recipe", choices["recipe"], RECIPES)
     if "model" in choices and not (is_own or is_pretrained(choices["model"])):
         check_name("model", choices["model"], models.names())
-    _check_combination({**RECIPES.get(choices.get("recipe", ""), {}), **choices})
+    _check_combination({**RECIPES.get(choices.get("recipe", ""), {}), **_implied(choices), **choices})
     return choices
+
+
+def _implied(choices: Mapping[str, Any]) -> dict[str, Any]:
+    """`robust` takes the curriculum's options without --curriculum, as programs written for it may give them."""
+    is_implied = choices.get("recipe") == "robust" and any(choices.get(name) for name in _CURRICULUM_OPTIONS)
+    return {"curriculum": "vac"} if is_implied else {}
 
 
 def _check_combination(values: Mapping[str, Any]) -> None:
@@ -121,7 +130,7 @@ def resolve_settings(
     usual = (_FIRST_RECIPES if is_first else RECIPES)[recipe]
     is_vit = start[1] == "transformer" if start else is_transformer(model or usual["model"])
     own, gentle = {**start[0], "probe": False} if start else {}, _FOR_TRANSFORMERS.get(recipe, {}) if is_vit else {}
-    values = {**usual, **own, **gentle, **choices, "recipe": recipe}
+    values = {**usual, **own, **gentle, **_implied(choices), **choices, "recipe": recipe}
     if side and values["model"] == _DINOV2 and not model:  # The user cannot know which sizes the default takes.
         values["image_size"] = max(side // _DINOV2_PATCH, 1) * _DINOV2_PATCH
     _check_combination(values)

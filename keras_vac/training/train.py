@@ -32,7 +32,7 @@ def train(
         run = vac.train("photos", "runs/plain", model="timm/resnet18.a1_in1k", epochs=10)
 
     Args:
-        data: A folder of images, an `.npz` file, a TFDS name, or "sample". None stands for the recipe's own.
+        data: A folder of images, a CSV file, an `.npz` file, a TFDS name, or "sample". None is the recipe's own.
         output: The run's folder.
         overwrite: Replace the run that it holds, once the new one is whole.
         data_dir: Where TFDS keeps its data sets.

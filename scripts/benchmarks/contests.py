@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from functools import partial
 
-from benchmarks import pipelines, scoring, training
+from benchmarks import photographs, pipelines, scoring, training
 from benchmarks.pipelines import curriculum_blur
 from benchmarks.referee import Side, Work, warmed_up
 from keras_vac.training.recipes import RECIPES
@@ -14,7 +14,7 @@ from keras_vac.training.recipes import RECIPES
 @dataclass(frozen=True)
 class Entry:
     """`target` is the least speed, or with `as_time` the most time, as a multiple of the peer's. An entry with
-    none shows what bounds the one before it.
+    none is there to explain another.
 
     `amount` is its work in the peer's units, where an equal share would be over too soon to time.
     """
@@ -45,11 +45,24 @@ def _python(*arguments: str) -> Work:
 
 def _corruptions(side: int, ours: int, theirs: int, target: float) -> Contest:
     entry = Entry(
-        f"15 corruptions × 5, {side} px", partial(scoring.corruptions, side, ours), target, amount=ours / theirs
+        f"`vac.corrupt`, 75 cells, {side} px", partial(scoring.corruptions, side, ours), target, amount=ours / theirs
     )
     return Contest(
         [entry], "`imagecorruptions-imaug`, one core each", partial(scoring.imagecorruptions, side, theirs), 3, True
     )
+
+
+def _feeding(name: str, count: int, size: tuple[int, int], epochs: int) -> Contest:
+    ours = partial(photographs.our_epochs, count, *size, epochs)
+    entry = Entry(f"Later epochs with `Damage`, 224 px from {name} JPEGs", ours, 4, amount=epochs)
+    peer = "torchvision's `ImageFolder` and `RandomResizedCrop`, one core each"
+    return Contest([entry], peer, partial(photographs.torchvision_epoch, count, *size), 5, True)
+
+
+def _export(network: str, count: int) -> Contest:
+    ours, theirs = (partial(scoring.exported, network, 128, count, ours) for ours in (True, False))
+    work = f"`{network}`'s export, 128 px, {'one image' if count == 1 else 'in batches'}"
+    return Contest([Entry(work, ours, 1.3)], "Keras's `model.export()`", theirs, 7)
 
 
 # The last segment of the paper's schedule for 224 px, and the same blurs with no sharp image among them.
@@ -58,6 +71,55 @@ _LAST_SEGMENT, _ALL_BLURRED = _REPLAYED | {0: 0.8}, {sigma: share / 0.2 for sigm
 _NO_BLUR = "↳ the same map, blurring nothing"
 
 CONTESTS = {
+    "cells": Contest(
+        [
+            Entry(
+                "`evaluate --cells=15`, 1,024 images", partial(scoring.evaluation, 1024, False, 15), None, as_time=True
+            )
+        ],
+        "all 75 cells",
+        partial(scoring.evaluation, 1024, False),
+        repeats=3,
+    ),
+    "feed": _feeding("500 × 375", 128, (500, 375), 4),
+    "feed-large": _feeding("12-megapixel", 16, (4000, 3000), 32),
+    "feed-memory": Contest(
+        [Entry("An epoch of 1,280 stored photographs", partial(photographs.our_epochs, 1280, 500, 375), None, True)],
+        "of 128",
+        partial(photographs.our_epochs, 128, 500, 375),
+        3,
+        True,
+    ),
+    "damage": Contest(
+        [Entry("`Damage`, 224 px", partial(photographs.damage, 500), 2)],
+        "Albumentations' equivalents, one core each",
+        partial(photographs.albumentations, 500),
+        5,
+        True,
+    ),
+    **{
+        f"export-{network}-{count}": _export(network, count)
+        for network in ("resnet18", "mobilenet_v2")
+        for count in (64, 1)
+    },
+    "fine-tuning": Contest(
+        [
+            Entry(
+                "`robust-finetune`, ResNet-18, 128 px, 1,000 JPEGs, 2 epochs, from start to export",
+                partial(photographs.our_fine_tuning, 1000, "--recipe=robust-finetune"),
+                1,
+                as_time=True,
+            )
+        ],
+        "a plain timm and PyTorch script",
+        partial(photographs.timm_fine_tuning, 1000),
+        repeats=2,
+    ),
+    "fit": Contest(
+        [Entry("A `fit` of two steps with the curriculum", partial(training.short_fit, True), 1, as_time=True)],
+        "the same without it",
+        partial(training.short_fit, False),
+    ),
     "curriculum": Contest(
         [
             Entry(
@@ -114,8 +176,8 @@ CONTESTS = {
         "Keras's `RandAugment`",
         partial(pipelines.keras_randaugment, 10),
     ),
-    "corruptions-32": _corruptions(32, ours=256, theirs=16, target=25),
-    "corruptions-224": _corruptions(224, ours=8, theirs=1, target=10),
+    "corruptions-32": _corruptions(32, ours=256, theirs=16, target=50),
+    "corruptions-224": _corruptions(224, ours=8, theirs=1, target=20),
     "evaluate": Contest(
         [
             Entry(

@@ -1,4 +1,9 @@
-"""Seeded stand-ins for photographs."""
+"""Seeded stand-ins for photographs, and a place to put them."""
+
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -15,3 +20,9 @@ def pictures(count: int, side: int) -> np.ndarray:
 
 def labels(count: int) -> np.ndarray:
     return np.arange(count) % 10
+
+
+def temporary_folder() -> Path:
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    return folder

@@ -1,15 +1,12 @@
 """Making corruptions, evaluating on them, and their peers."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import keras_vac as vac
-from benchmarks.pictures import labels, pictures
+from benchmarks.pictures import labels, pictures, temporary_folder
 from benchmarks.referee import Work, warmed_up
 from keras_vac._utils.startup import start_keras
 
@@ -17,10 +14,13 @@ _CELLS, _BATCH_SIZE = 76, 256  # The clean images are a cell too.
 
 
 def corruptions(side: int, count: int) -> Work:
-    from keras_vac.corruptions import BENCHMARK, corrupt_severities
+    """One call of `vac.corrupt` for each cell, so that the severities share no work."""
+    from keras_vac.corruptions import BENCHMARK
 
     images = pictures(count, side)
-    return warmed_up(lambda: [len(list(corrupt_severities(images, name, table="imagenet"))) for name in BENCHMARK])
+    return warmed_up(
+        lambda: [len(vac.corrupt(images, name, n, 0, "imagenet")) for name in BENCHMARK for n in range(1, 6)]
+    )
 
 
 def imagecorruptions(side: int, count: int) -> Work:
@@ -38,27 +38,21 @@ def imagecorruptions(side: int, count: int) -> Work:
     return lambda: corrupt_all(images)
 
 
-def _temporary_folder() -> Path:
-    folder = Path(tempfile.mkdtemp())
-    atexit.register(shutil.rmtree, folder)
-    return folder
-
-
 def _exported_cnn() -> Path:
     start_keras()
-    folder = _temporary_folder() / "cnn"
+    folder = temporary_folder() / "cnn"
     vac.export(vac.models.build("quick_cnn", image_size=32, num_classes=10), folder)
     return folder
 
 
-def evaluation(count: int, cached: bool) -> Work:
+def evaluation(count: int, cached: bool, cells: int | None = None) -> Work:
     """Loading the SavedModel is part of the time."""
-    os.environ.update(KERAS_VAC_CACHE=str(_temporary_folder()), KERAS_VAC_CACHE_GB=str(4 * cached))
+    os.environ.update(KERAS_VAC_CACHE=str(temporary_folder()), KERAS_VAC_CACHE_GB=str(4 * cached))
     model, data = _exported_cnn(), (pictures(count, 32), labels(count))
     vac.evaluate(model, data, ["corruptions"], limit=10)
     if cached:
         vac.evaluate(_by_first_pixels, data, ["corruptions"])
-    return lambda: vac.evaluate(model, data, ["corruptions"])
+    return lambda: vac.evaluate(model, data, ["corruptions"], cells=cells)
 
 
 def bare_inference(count: int) -> Work:
@@ -77,10 +71,26 @@ def latency(count: int, side: int, network: str, onednn: bool = True) -> Work:
     start_keras()
     import tensorflow as tf
 
-    folder = vac.export(vac.models.build(network, image_size=side, num_classes=10), _temporary_folder())
+    folder = vac.export(vac.models.build(network, image_size=side, num_classes=10), temporary_folder())
     serve = tf.saved_model.load(str(folder)).signatures["serve_images"]
     images = tf.constant(pictures(count, side), tf.float32)
     return warmed_up(lambda: [serve(images=images)["logits"].numpy() for _ in range(20)])
+
+
+def exported(network: str, side: int, count: int, ours: bool) -> Work:
+    """Requests of `count` images. Both have oneDNN, except where it would slow Keras's export on a lone image."""
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(ours or count > 1))
+    start_keras()
+    import tensorflow as tf
+
+    model, folder = vac.models.build(network, image_size=side, num_classes=10), temporary_folder()
+    vac.export(model, folder) if ours else model.export(folder / "1", verbose=False)
+    loaded = tf.saved_model.load(str(folder / "1"))
+    serve, images = (
+        loaded.signatures["serve_images" if ours else "serve"],
+        tf.constant(pictures(count, side), "float32"),
+    )
+    return warmed_up(lambda: [serve(images) for _ in range(max(20 // count, 1))])
 
 
 def evaluation_alone(count: int) -> Work:

@@ -103,3 +103,17 @@ def torch_resnet_step() -> Work:
         optimizer.step()
 
     return warmed_up(step)
+
+
+def short_fit(with_curriculum: bool) -> Work:
+    """A whole `fit` of two steps, with the making of its dataset."""
+    model = _compiled("quick_cnn")
+    import tensorflow as tf
+
+    source = tf.data.Dataset.from_tensors((pictures(_BATCH_SIZE, 32).astype(np.float32), labels(_BATCH_SIZE))).repeat(2)
+
+    def fit() -> None:
+        curricula = [vac.BlurCurriculum(schedule=vac.Schedule([(1, 2)]))] * with_curriculum
+        model.fit(curricula[0].apply(source) if curricula else source, callbacks=curricula, shuffle=False, verbose=0)
+
+    return warmed_up(fit)

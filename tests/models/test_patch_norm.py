@@ -7,7 +7,7 @@ from scipy.ndimage import gaussian_filter
 from keras_vac import InputError, models
 from keras_vac.layers import EncoderBlock, PatchEmbedding
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*no cure until")
+pytestmark = pytest.mark.filterwarnings("ignore:.*not help until")
 
 IMAGES = np.random.default_rng(0).uniform(60, 200, (40, 16, 24, 3)).astype("float32")
 
@@ -39,7 +39,7 @@ def distance(model, other, images=IMAGES[30:]):
 def test_the_copy_stays_near_the_original_which_is_untouched(before, after):
     model = trained_vit(before)
     weights = model.get_weights()
-    with pytest.warns(UserWarning, match="no cure until the model is fine-tuned"):
+    with pytest.warns(UserWarning, match="not help until the model is fine-tuned"):
         copy = models.insert_patch_norm(model, after, IMAGES[:30])
     assert (copy.name, embedding_of(copy).patch_norm) == ("mine", after)
     assert distance(model, copy) < 0.4

@@ -426,7 +426,7 @@ def test_positions_are_resized_as_pillow_would(tmp_path):
 
 def test_patch_norm_is_fitted_on_the_images_given(tmp_path):
     write(tmp_path, *vit("timm")[:2])
-    with pytest.warns(UserWarning, match="no cure"):
+    with pytest.warns(UserWarning, match="not help"):
         strong, faint = (load_pretrained(tmp_path, patch_norm="pre", images=x) for x in (IMAGES, 120 + IMAGES / 20))
     strong, faint = (model.get_layer("embedding").token_norm.gamma.numpy().mean() for model in (strong, faint))
     assert strong > 2 * abs(faint)

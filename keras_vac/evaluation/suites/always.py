@@ -89,14 +89,14 @@ def chance_hints(trial: Trial) -> list[str]:
     margin = max(2 * math.sqrt(chance * (1 - chance) / len(trial.images)), 0.05)
     if accuracy > min(chance + margin, (1 + chance) / 2):
         return []
-    cure = (
+    advice = (
         "Look in its history.csv: it may need more epochs, more images or another learning rate. "
         "If it learned there, check that these images and labels are like those that it trained on."
         if trial.opened.run  # A run records its own range and classes.
         else "Check the range of pixels that the model expects (value_range, preprocess) and its class order "
         "(class_names)."
     )
-    return [f"Clean accuracy is {accuracy:.1%}, near chance ({chance:.1%}) or below it. {cure}"]
+    return [f"Clean accuracy is {accuracy:.1%}, near chance ({chance:.1%}) or below it. {advice}"]
 
 
 def _calibration(confidences: np.ndarray, right: np.ndarray) -> Calibration:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -139,18 +139,25 @@ def _generated(name: str, chunk: Chunk) -> np.ndarray:
     return np.stack([_as_published(one) for one in batches])
 
 
+@dataclass(frozen=True, kw_only=True)
+class _Budgeted(Change):
+    budget: Budget
+    row: int
+
+    def picked(self, start: int, count: int) -> np.ndarray:
+        return self.budget.picks(start, count)[self.row]
+
+
 def _budgeted_change(name: str, budget: Budget) -> Change:
     """Its images are among those of `_benchmark_change`, and too few to be worth the cache."""
 
-    def picks(start: int, count: int) -> np.ndarray:
-        return budget.picks(start, count)[BENCHMARK.index(name)]
-
     def make(chunk: Chunk) -> Iterator[np.ndarray]:
-        for severity, row in zip(SEVERITIES, picks(chunk.start, len(chunk.images)), strict=True):
-            numbers = (chunk.start + np.flatnonzero(row)).tolist()
-            yield _as_published(corrupt_numbered(chunk.images[row], name, severity, chunk.seed, numbers))
+        for severity, picked in zip(SEVERITIES, change.picked(chunk.start, len(chunk.images)), strict=True):
+            numbers = (chunk.start + np.flatnonzero(picked)).tolist()
+            yield _as_published(corrupt_numbered(chunk.images[picked], name, severity, chunk.seed, numbers))
 
-    return Change(f"budgeted/{name}", SEVERITIES, make, picks=picks)
+    change = _Budgeted(f"budgeted/{name}", SEVERITIES, make, budget=budget, row=BENCHMARK.index(name))
+    return change
 
 
 def _benchmark_change(name: str, cache: Cache) -> Change:

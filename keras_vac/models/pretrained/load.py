@@ -30,7 +30,7 @@ def load_pretrained(
         name: A model on the Hugging Face hub, perhaps as `name@revision`, or a folder with `config.json` and
             `model.safetensors`.
         num_classes: If it differs from the checkpoint's, the head is replaced by an untrained one.
-        patch_norm: "pre" or "dual" inserts those norms in a ViT, as `insert_patch_norm` does. They are no cure until
+        patch_norm: "pre" or "dual" inserts those norms in a ViT, as `insert_patch_norm` does. They do not help until
             the model is fine-tuned.
         image_size: A side or (height, width), if not the checkpoint's. A ViT's position embedding is resized.
         images: Some training images in 0-255, at the model's size, to fit the inserted norms on.
