@@ -4,6 +4,7 @@ python3 scripts/bootstrap.py demo [FLAGS]
 python3 scripts/bootstrap.py check [PYTEST ARGUMENTS]
 python3 scripts/bootstrap.py check-keras-cv
 python3 scripts/bootstrap.py check-jax
+python3 scripts/bootstrap.py check-gpu [FLAGS]
 """
 
 import os
@@ -43,6 +44,8 @@ def main(task: str = "", *arguments: str) -> None:
         environment.run("mypy")
         # Each worker holds its own TensorFlow, and the tests of a file share what it trained.
         environment.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments)
+    elif task == "check-gpu":
+        Environment(".venv", _EVERYTHING).run("scripts.check_gpu", *arguments)
     elif task == "check-keras-cv":  # KerasCV needs an older Keras, and so an environment of its own.
         Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"]).run("pytest", "tests/keras_cv", *arguments)
     elif task == "check-jax":  # With no TensorFlow installed.

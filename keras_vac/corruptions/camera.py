@@ -80,7 +80,7 @@ def low_resolution(light: np.ndarray, level: int, random: Random) -> np.ndarray:
 def rain(light: np.ndarray, level: int, random: Random) -> np.ndarray:
     """Streaks at three distances, over a scene that is duller and hazier."""
     (height, width), side, slant = light.shape[:2], _side(light), random.uniform(-0.3, 0.3)
-    haze, fine = (0.03, 0.06, 0.1, 0.15, 0.22)[level], max(512 // side, 1)
+    haze, fine = (0.03, 0.06, 0.1, 0.15, 0.22)[level], min(max(512 // side, 1), 16)
     light = (1 - haze) * (0.92 - 0.08 * level) * _soft(light, level * side / 700) + haze * np.array([0.3, 0.33, 0.37])
     for share, length, thickness in (1, 0.07, 0.002), (0.25, 0.16, 0.003), (0.03, 0.35, 0.008):
         streaks = np.zeros((fine * height, fine * width), np.uint8)

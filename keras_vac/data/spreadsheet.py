@@ -14,7 +14,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from keras_vac._utils.errors import InputError, check_name, first_line
+from keras_vac._utils.errors import InputError, check_name, first_line, suggestion
 from keras_vac._utils.progress import console
 from keras_vac.data.folder import SPLIT_NAMES, ImageFiles, is_picture_name
 from keras_vac.data.split import Split
@@ -40,7 +40,7 @@ def read_spreadsheet(source: Path, wanted: Collection[str], columns: Sequence[st
     """As `read_folder`, and in the order that a folder would have. `columns` are such as "label=Species"."""
     rows = _Rows(source, columns)
     paths = sorted(rows.entries, key=lambda path: unicodedata.normalize("NFC", path).replace("/", "\0"))
-    _, spellings, splits, groups = zip(*map(rows.entries.__getitem__, paths), strict=True)
+    row_numbers, spellings, splits, groups = zip(*map(rows.entries.__getitem__, paths), strict=True)
     classes = _classes(Counter(spellings))
     names = tuple(sorted({*classes.values()}))
     numbers = {name: number for number, name in enumerate(names)}
@@ -56,6 +56,10 @@ def read_spreadsheet(source: Path, wanted: Collection[str], columns: Sequence[st
         console.print(f"Warning: {source} puts {shared:,} groups in more than one split, which flatters the scores.")
     if len(parts) == 1:
         return {"all": whole.take(order)}
+    if "train" in parts and len(strays := np.flatnonzero(~np.isin(labels, parts["train"].labels))):
+        label, known = names[labels[strays[0]]], [names[number] for number in np.unique(parts["train"].labels)]
+        advice = f"{suggestion(label, known)} Correct it, or give that class training pictures"
+        raise rows.fault(row_numbers[strays[0]], f"no training picture has the label {label!r}.{advice}")
     if "test" not in parts:
         parts["test"] = parts.pop("validation")
     return {name: part for name, part in parts.items() if name in wanted}
@@ -97,15 +101,15 @@ class _Rows:
                 unlabelled.append(number)
                 continue
             if (path := finder.find(name)) is None:
-                raise self._fault(number, f"there is no file {name!r}. Give its path from {self._source.parent}")
+                raise self.fault(number, f"there is no file {name!r}. Give its path from {self._source.parent}")
             if places[2] != _ABSENT and split.lower() not in SPLIT_NAMES:
-                raise self._fault(number, f"the split is {split!r}. Write train, validation or test")
+                raise self.fault(number, f"the split is {split!r}. Write train, validation or test")
             entry = number, label, SPLIT_NAMES.get(split.lower(), "all"), group.casefold()
             if (first := self.entries.setdefault(path, entry)) is not entry:
                 for role, old, new in zip(("label", "split", "group"), first[1:], entry[1:], strict=True):
                     if _class_key(old) != _class_key(new):
                         twice = f"{name} has the {role} {new!r}, and {old!r} in row {first[0]}"
-                        raise self._fault(number, f"{twice}. Keep one of them")
+                        raise self.fault(number, f"{twice}. Keep one of them")
         if unlabelled:
             console.print(f"Leaving out {len(unlabelled):,} rows with no label, such as row {unlabelled[0]}.")
 
@@ -128,7 +132,7 @@ class _Rows:
             f"{cells!r:.200}. Name them, as in --columns=file=Photo,label=Species."
         )
 
-    def _fault(self, row: int, text: str) -> InputError:
+    def fault(self, row: int, text: str) -> InputError:
         return InputError(f"{self._source}, row {row}: {text}.")
 
 

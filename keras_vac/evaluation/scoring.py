@@ -149,8 +149,11 @@ def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int],
         jobs = [partial(change.versions, chunks[change.canvas], framing.size) for change in changes]
         for change, versions in zip(changes, in_order(jobs), strict=True):
             picked = change.picked(start, len(framed))
+            # Under a budget a level has too few images for a batch of its own.
+            batches = np.split(versions, len(picked) if picked.all() else 1)
             for trial in trials if len(versions) else ():
-                trial.replies[change.name][:, span][picked] = trial.predictor.replies(versions)
+                replies = np.concatenate([trial.predictor.replies(batch) for batch in batches])
+                trial.replies[change.name][:, span][picked] = replies
             advance(len(versions))
     for trial in trials:
         trial.fingerprint = fingerprint.hexdigest()[:_FINGERPRINT_LENGTH]

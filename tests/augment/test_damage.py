@@ -26,11 +26,11 @@ def gaps(images, others):
 
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation_does_more_when_stronger_and_names_real_corruptions(name):
-    (change, resembles), images, random = OPERATIONS[name], scenes(24) / np.float32(255), np.random.default_rng(0)
+    (change, resembles), images, random = OPERATIONS[name], scenes(24), np.random.default_rng(0)
     mild, strong = (
-        gaps([change(image, strength, random).clip(0, 1) for image in images], images).mean() for strength in (0.05, 1)
+        gaps([change(image, strength, random) for image in images], images).mean() for strength in (0.05, 1)
     )
-    assert mild < strong / 1.5 and strong > 0.015
+    assert mild < strong / 1.5 and strong > 4
     assert set(resembles.split()) <= {*CORRUPTIONS, *SWEEPS}
 
 

@@ -58,6 +58,8 @@ def test_faults_name_their_row(rows, read):
             read(head + line)
     with pytest.raises(vac.InputError, match="row 2: the split is 'later'"):
         read("file,label,split\n" + lines(rows, "{0},{1},later\n"))
+    with pytest.raises(vac.InputError, match=r"row 3: no training .* 'bleu'. Did you mean 'blue'"):
+        read(f"file,label,split\n{rows[0][0]},blue,train\n{rows[1][0]},bleu,test")
     with pytest.raises(vac.InputError, match="CSV UTF-8"):
         read(head, encoding="utf-16")
     with pytest.raises(vac.InputError, match=r"'Foto', 'Art'.*--columns"):

@@ -149,7 +149,12 @@ def test_results_print_and_save(tmp_path):
     results = vac.evaluate({"one": fragile, "other": lambda images: -fragile(images)}, labelled(30), ["contrast"])
     results.save(tmp_path / "out")
     assert json.loads((tmp_path / "out/results.json").read_text()) == results.to_dict()
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"results.json", "results.csv", "report.html"}
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {
+        "results.json",
+        "results.csv",
+        "mistakes.csv",
+        "report.html",
+    }
     assert "10.0" in str(results) and "<table" in results._repr_html_()
     assert not results.to_dict()["models"]["one"]["hints"]
     assert "class order" in results.to_dict()["models"]["other"]["hints"][0]

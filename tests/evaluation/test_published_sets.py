@@ -9,7 +9,8 @@ from PIL import Image
 
 import keras_vac as vac
 from keras_vac.corruptions import BENCHMARK, GROUPS
-from keras_vac.evaluation.names import Classes
+from keras_vac.data.classes import Classes
+from keras_vac.evaluation.budget import Budget
 from keras_vac.evaluation.suites.corruptions import _summary
 from keras_vac.images.framing import Framing
 
@@ -106,5 +107,11 @@ def test_a_model_with_alexnets_errors_has_a_normalised_mce_of_100():
     trial = SimpleNamespace(
         classes=Classes(np.arange(1000), range(1000)), framing=Framing((224, 224)), images=range(1000)
     )
-    wrong = {name: [np.arange(1000) < count] * 5 for name, count in zip(BENCHMARK, published, strict=True)}
-    assert _summary(trial, wrong, "generated", "imagenet")["alexnet_mce"] == pytest.approx(100, abs=0.03)
+    wrong = np.array([[np.arange(1000) < count] * 5 for count in published])
+    assert _summary(trial, wrong, Budget(75, 0), "generated", "imagenet")["alexnet_mce"] == pytest.approx(100, abs=0.03)
+
+
+def test_a_budget_of_cells_reads_the_same_mistakes(arrays):
+    picks = Budget(30, 0).picks(0, len(LABELS))
+    wrong = np.arange(len(LABELS)) < np.array(list(WRONG.values()))[..., None]
+    assert scored(arrays, cells=30)["mce"] == pytest.approx(100 * wrong[picks].mean())

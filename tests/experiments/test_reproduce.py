@@ -90,7 +90,8 @@ def test_a_rival_method_composes_with_every_augmentation_and_is_attacked(tiny, t
 @pytest.mark.parametrize("method", ["fixres", "superloss"])
 def test_a_method_resumes_to_the_same_weights(method, npz, tmp_path, command, monkeypatch):
     """For FixRes the break falls between its two phases."""
-    train = "train", f"--data={npz}", f"--method={method}", "--epochs=2", "--limit=12", "--augment=cutmix"
+    train = "train", f"--data={npz}", f"--method={method}", "--epochs=2", "--limit=13", "--augment=cutmix"
+    train += ("--balance",) * (method == "superloss")
     assert command(*train, f"--output={tmp_path / 'whole'}")[0] == 0
     begin = Monitor.on_epoch_begin
 

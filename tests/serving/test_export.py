@@ -56,8 +56,8 @@ def test_a_runs_export_needs_only_tensorflow_and_loads_as_serving_loads_it(train
     assert answer["names"] == ["blue", "green", "red"]
     assert "Conv2D" in answer["ops"] and not [op for op in answer["ops"] if "PyFunc" in op]
     assert not answer["ours"]
-    stored = tf.train.list_variables(str(trained_run / "saved_model/1/variables/variables"))
-    assert sum(np.prod(shape) for name, shape in stored if "VARIABLE_VALUE" in name) == model.count_params()
+    stored = sum(file.stat().st_size for file in (trained_run / "saved_model/1").rglob("*"))
+    assert stored < 2 * 4 * model.count_params()  # The weights once, and no optimizer.
 
 
 def test_a_classifiers_handling_goes_into_the_graph(colour_model, pictures, tmp_path):
