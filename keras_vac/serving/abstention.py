@@ -21,7 +21,7 @@ from keras_vac.serving.traced import Traced
 
 # A model is often sure of a picture that shows nothing, so that is told from the pixels. Photographs lie far above.
 _LEAST_CONTRAST, _LEAST_STRUCTURE = 1.0, 0.15
-_BATCH = 32
+_STRAYS, _BATCH = 0.05, 32
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ class Bound:
             np.random.default_rng(0).permutation(len(images)), [max(int(PILOT_SHARE * len(images)), 1)]
         )
         temperature = fit_temperature(logits[pilot], targets[pilot])
-        # Where real pictures are flat or grainy themselves, the limits give way.
-        least_contrast = min(_LEAST_CONTRAST, float(contrast[pilot].min()) / 2)
-        least_structure = min(_LEAST_STRUCTURE, float(structure[pilot].min()) - 0.05)
+        # Where real pictures are flat or grainy themselves, the limits give way, but not to a stray blank.
+        least_contrast = min(_LEAST_CONTRAST, float(np.quantile(contrast[pilot], _STRAYS)) / 2)
+        least_structure = min(_LEAST_STRUCTURE, float(np.quantile(structure[pilot], _STRAYS)) - 0.05)
         confidences, wrong = softmax(logits / np.float32(temperature)).max(axis=1), logits.argmax(axis=1) != targets
         confidences[(contrast < least_contrast) | (structure < least_structure)] = -1
         threshold = fit_threshold(confidences[pilot], confidences[rest], wrong[rest], max_risk / 100)

@@ -34,7 +34,9 @@ def outputs_of(path, images):
     ("name", "quantize"), [("m", None), ("m.onnx", None), ("m.tflite", None), ("m.tflite", "int8")]
 )
 def test_every_format_keeps_its_bound_and_declines_empty_pictures(name, quantize, colour_model, tmp_path):
-    path = vac.export(colour_model(gain=0.02), tmp_path / name, data=scenes(1200, 0), max_risk=5, quantize=quantize)
+    validation = scenes(1200, 0)
+    validation[0][:16] = np.arange(16)[:, None, None, None]  # Frames that a camera dropped.
+    path = vac.export(colour_model(gain=0.02), tmp_path / name, data=validation, max_risk=5, quantize=quantize)
     images, labels = scenes(2000, 1)
     outputs = outputs_of(path, images.astype(np.float32))
     wrong, answered = outputs["logits"].argmax(axis=1) != labels, ~outputs["abstain"]

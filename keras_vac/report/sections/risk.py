@@ -1,6 +1,6 @@
 """Risk against coverage, and the share that a model which can abstain answers."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -15,17 +15,8 @@ if TYPE_CHECKING:
 
 class RiskSection(Section):
     def tables(self, models: Models) -> Iterator[Table]:
-        shares: Columns = {}
-        errors: Columns = {}
-        for name, model in models.items():
-            for title, one in _answered(model).items():
-                shares.setdefault(title, {})[name] = Cell(figure(one["share"]))
-                if one["error"] is not None:
-                    mark = overlap_mark(model, "corruptions") if title.startswith("severity") else ""
-                    errors.setdefault(title, {})[name] = Cell(figure(one["error"]), bracketed(one["interval"]), mark)
-        yield Table("Images answered, %", list(models), shares)
-        note = "An export's bound covers only pictures like its validation images."
-        yield Table("Error on the answered images, % [95% interval]", list(models), errors, note)
+        yield from _tables(models, "images", _on_test_images)
+        yield from _tables(models, "field pictures", _in_the_field)
 
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
         plots = []
@@ -41,14 +32,32 @@ class RiskSection(Section):
         yield Panel("risk", "Risk against coverage", lead, plots, half=len(plots) == 1, late=True)
 
     def rows(self, model: Mapping[str, Any]) -> Iterator[Row]:
-        for name, one in _answered(model).items():
+        field = {f"field {name}": one for name, one in _in_the_field(model).items()}
+        for name, one in (_on_test_images(model) | field).items():
             yield Row("risk", "answered", one["share"], condition=name)
             yield Row("risk", "answered_error", one["error"], one["interval"], name)
 
 
-def _answered(model: Mapping[str, Any]) -> dict[str, Answered]:
-    field = {f"field {name}": one["answered"] for name, one in model.get("field", {}).items() if "answered" in one}
-    return model.get("risk", {}).get("answered", {}) | field
+def _on_test_images(model: Mapping[str, Any]) -> dict[str, Answered]:
+    return model.get("risk", {}).get("answered", {})
+
+
+def _in_the_field(model: Mapping[str, Any]) -> dict[str, Answered]:
+    return {name: one["answered"] for name, one in model.get("field", {}).items() if "answered" in one}
+
+
+def _tables(models: Models, noun: str, answered: Callable[[Mapping[str, Any]], dict[str, Answered]]) -> Iterator[Table]:
+    shares: Columns = {}
+    errors: Columns = {}
+    for name, model in models.items():
+        for title, one in answered(model).items():
+            shares.setdefault(title, {})[name] = Cell(figure(one["share"]))
+            if one["error"] is not None:
+                mark = overlap_mark(model, "corruptions") if title.startswith("severity") else ""
+                errors.setdefault(title, {})[name] = Cell(figure(one["error"]), bracketed(one["interval"]), mark)
+    yield Table(f"Share of {noun} answered, %", list(models), shares)
+    note = "An export's bound covers only pictures like its validation images."
+    yield Table(f"Error on the answered {noun}, % [95% interval]", list(models), errors, note)
 
 
 def _curve(blocks: Mapping[str, Risk], kind: str, mark: Marks, figure: "Figure") -> None:
