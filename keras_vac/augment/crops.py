@@ -14,7 +14,7 @@ _MOVES: dict[str, tuple[float, Literal["constant", "reflect"]]] = {
     "shift": (1 / 8, "constant"),
     "nudge": (1 / 16, "reflect"),
 }
-_ASPECTS = (3 / 4, 4 / 3)
+_LOG_ASPECTS = np.log((3 / 4, 4 / 3)).tolist()
 _ATTEMPTS = 10
 
 
@@ -45,7 +45,7 @@ def resized_crop(
     height, width = image.shape[:2]
     for _ in range(_ATTEMPTS):
         area = height * width * random.uniform(min_area, 1)
-        aspect = math.exp(random.uniform(*np.log(_ASPECTS))) * framing.size[1] / framing.size[0]
+        aspect = math.exp(random.uniform(*_LOG_ASPECTS)) * framing.size[1] / framing.size[0]
         crop_height, crop_width = math.sqrt(area / aspect), math.sqrt(area * aspect)
         if crop_height <= height and crop_width <= width:
             top, left = random.uniform(0, height - crop_height), random.uniform(0, width - crop_width)

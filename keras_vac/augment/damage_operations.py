@@ -13,7 +13,7 @@ import numpy as np
 
 Random = np.random.Generator
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None]
-_HALVED_FROM = 192  # From this side on, a wide blur is made at half the size, where it looks the same.
+_HALVED_FROM = 192  # From this side on, what is smooth is made at a smaller size, where it looks the same.
 
 
 def _side(image: np.ndarray) -> int:
@@ -72,8 +72,10 @@ def _filtered(image: np.ndarray, kernel: np.ndarray) -> np.ndarray:
 def _blurred(image: np.ndarray, width: float, kernel_for: Callable[[float], np.ndarray]) -> np.ndarray:
     if _side(image) < _HALVED_FROM or width < 8:
         return _filtered(image, kernel_for(width))
-    half = _resized(image, [side // 2 for side in image.shape[:2]], cv2.INTER_AREA)
-    return _resized(_filtered(half, kernel_for(width / 2)), image.shape, cv2.INTER_LINEAR)
+    small, halvings = image, 1 + (width >= 20)
+    for _ in range(halvings):
+        small = _resized(small, [side // 2 for side in small.shape[:2]], cv2.INTER_AREA)
+    return _resized(_filtered(small, kernel_for(width / 2**halvings)), image.shape, cv2.INTER_LINEAR)
 
 
 def _line(length: float, random: Random) -> np.ndarray:
@@ -127,10 +129,15 @@ def random_field(image: np.ndarray, strength: float, random: Random) -> np.ndarr
 def veil(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
     """A blend towards a mottled sheet, with detail at several scales."""
     roughness, cover = random.uniform(0.3, 1), 0.85 * strength**0.6
-    sheet = sum(roughness**octave * _field(image, 3 * 3**octave, random) for octave in range(4))
+    canvas = image[::2, ::2] if _side(image) >= _HALVED_FROM else image
+    sheet = sum(roughness**octave * _field(canvas, 3 * 3**octave, random) for octave in range(4))
     colour = random.normal(random.uniform(0.35, 0.95), 0.04, image.shape[2])
     veiled = _curved(image, (1 - cover) * _LEVELS + cover * colour)
-    return _joined(cv2.add, veiled, np.asarray(255 * cover * random.uniform(0.03, 0.2) * sheet))
+    return _joined(
+        cv2.add,
+        veiled,
+        _resized(np.asarray(255 * cover * random.uniform(0.03, 0.2) * sheet), image.shape, cv2.INTER_LINEAR),
+    )
 
 
 def specks(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
@@ -140,7 +147,9 @@ def specks(image: np.ndarray, strength: float, random: Random) -> np.ndarray:
         field = _normal(image.shape, random) if random.random() < 0.6 else _field(image, cells, random, image.shape[2])
         return np.maximum(image * (field > -threshold - 0.2), np.uint8(255) * (field > threshold + 0.2))
     marks = np.clip(3 * (_field(image, cells, random) - threshold), 0, 1)
-    gaps = np.maximum(1 - 2 * _filtered(marks, _line(random.uniform(1, 1 + _side(image) / 7), random)), 0)
+    gaps = np.maximum(
+        1 - 2 * _blurred(marks, random.uniform(1, 1 + _side(image) / 7), lambda length: _line(length, random)), 0
+    )
     if random.random() < 0.75:
         return ~_joined(cv2.multiply, ~image, (1 - random.uniform(0, 0.5) * strength) * gaps)
     return _joined(cv2.multiply, image, gaps)

@@ -69,7 +69,7 @@ class KerasModel(ModelFormat):
         self.last_activation = getattr(getattr(last, "activation", None), "__name__", None)
 
     def __call__(self, images: np.ndarray) -> Any:
-        batch = np.repeat(images, 2, axis=0) if len(images) == 1 else images  # See `export` for why two are faster.
+        batch = np.repeat(images, 2, axis=0) if len(images) == 1 else images  # See `_servable` for why two are faster.
         if self._preprocessor is None:
             scores = self.keras_model.predict_on_batch(batch)
         else:  # The task's own method may apply it once more.

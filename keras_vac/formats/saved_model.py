@@ -57,7 +57,7 @@ class SavedModel(ModelFormat):
         return self.with_abstentions(images)[0]
 
     def with_abstentions(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        # Some signatures take one batch size only. See `export` for why two images are faster than one.
+        # Some signatures take one batch size only. See `_servable` for why two images are faster than one.
         fixed = self.input_shape[0] or max(len(images), 2)
         padded = images if fixed == len(images) else np.resize(images, (len(images) + fixed, *images.shape[1:]))
         try:

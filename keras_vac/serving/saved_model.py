@@ -39,12 +39,13 @@ def write_saved_model(traced: Traced, target: Path, seen: Seen, rule: Rule | Non
 
 
 def _servable(traced: Traced, rule: Rule | None) -> tf.Module:
-    convolves = any(node.op == "Conv2D" for node in nodes_of(traced.scores.graph.as_graph_def()))
+    nodes = nodes_of(traced.scores.graph.as_graph_def()) if traced.scores.variables else ()
+    doubles = any(node.op == "Conv2D" for node in nodes)
 
     def serve_images(images: tf.Tensor) -> dict[str, tf.Tensor]:
         count = tf.shape(images)[0]
-        # Given one image, oneDNN on AVX2 convolves with its reference code, a hundred times slower. So it gets two.
-        batch = tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], 0) if convolves else images
+        # Given one image and kernels that are variables, oneDNN on AVX2 runs reference code, 100 times slower.
+        batch = tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], 0) if doubles else images
         scores = tf.debugging.check_numerics(traced.scores(batch)[:count], NO_ANSWER)
         logits = as_logits(scores, traced.kind, keras.ops)
         outputs = rule(images, logits) if rule else {"logits": logits}

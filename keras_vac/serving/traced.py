@@ -60,20 +60,22 @@ class Traced:
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """Logits."""
-        if len(images) == 1:  # See `write_saved_model` for why two are faster.
+        if len(images) == 1:  # See `_servable` for why two are faster.
             return self(np.repeat(images, 2, axis=0))[:1]
         batches = np.array_split(images, -(-len(images) // 16))
         return np.concatenate([self.module.logits(batch)["logits"] for batch in batches])
 
 
 def _folds(network: keras.Model) -> bool:
-    """Only a network with batch norms gains by constants, and a large one would be slow to load."""
-    has_norms = any(isinstance(layer, keras.layers.BatchNormalization) for layer in all_layers(network))
-    return has_norms and network.count_params() <= _MOST_CONSTANTS
+    """Only a convolutional network gains by constants, and a large one would be slow to load."""
+    convolves = any(isinstance(layer, keras.layers.Conv2D) for layer in all_layers(network))
+    return convolves and network.count_params() <= _MOST_CONSTANTS
 
 
 def _frozen(trace: Callable[[tf.Tensor], tf.Tensor], network: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
-    """With constants for weights. TensorFlow then folds each batch norm into its convolution as it loads them."""
+    """With constants for weights. TensorFlow then folds each batch norm into its convolution as it loads them, and
+    oneDNN lays each kernel out once.
+    """
     values = network.get_weights()
 
     def frozen(images: tf.Tensor) -> tf.Tensor:

@@ -130,4 +130,4 @@ def _augmented(
 ) -> Batch:
     for augmentation in stages:
         images, labels = augmentation(images, labels, random)
-    return images.astype(np.float32), labels
+    return images.astype(np.float32, copy=False), labels

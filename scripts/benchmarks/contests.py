@@ -71,16 +71,6 @@ _LAST_SEGMENT, _ALL_BLURRED = _REPLAYED | {0: 0.8}, {sigma: share / 0.2 for sigm
 _NO_BLUR = "↳ the same map, blurring nothing"
 
 CONTESTS = {
-    "cells": Contest(
-        [
-            Entry(
-                "`evaluate --cells=15`, 1,024 images", partial(scoring.evaluation, 1024, False, 15), None, as_time=True
-            )
-        ],
-        "all 75 cells",
-        partial(scoring.evaluation, 1024, False),
-        repeats=3,
-    ),
     "feed": _feeding("500 × 375", 128, (500, 375), 4),
     "feed-large": _feeding("12-megapixel", 16, (4000, 3000), 32),
     "feed-memory": Contest(
@@ -187,6 +177,7 @@ CONTESTS = {
                 as_time=True,
             ),
             Entry("The same, cached", partial(scoring.evaluation, 1024, True), 1.1, as_time=True),
+            Entry("The same with `--cells=15`", partial(scoring.evaluation, 1024, False, 15), None, as_time=True),
         ],
         "bare inference on as many images",
         partial(scoring.bare_inference, 1024),
@@ -204,20 +195,6 @@ CONTESTS = {
         "the same on 1,024",
         partial(scoring.evaluation_alone, 1024),
         repeats=2,
-    ),
-    "latency": Contest(
-        [
-            Entry(
-                "Serving one image, `resnet18`, 96 px, with oneDNN",
-                partial(scoring.latency, 1, 96, "resnet18"),
-                1.05,
-                as_time=True,
-            ),
-            Entry("↳ without oneDNN", partial(scoring.latency, 1, 96, "resnet18", False), None, as_time=True),
-        ],
-        "two images, with oneDNN",
-        partial(scoring.latency, 2, 96, "resnet18"),
-        repeats=21,
     ),
     "resnet": Contest(
         [Entry("`preact_resnet18` training step, float32", training.resnet_step, 1)],

@@ -65,18 +65,6 @@ def bare_inference(count: int) -> Work:
     return lambda: [predict() for _ in range(count * _CELLS // _BATCH_SIZE)]
 
 
-def latency(count: int, side: int, network: str, onednn: bool = True) -> Work:
-    """Twenty requests of `count` images each."""
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(onednn))
-    start_keras()
-    import tensorflow as tf
-
-    folder = vac.export(vac.models.build(network, image_size=side, num_classes=10), temporary_folder())
-    serve = tf.saved_model.load(str(folder)).signatures["serve_images"]
-    images = tf.constant(pictures(count, side), tf.float32)
-    return warmed_up(lambda: [serve(images=images)["logits"].numpy() for _ in range(20)])
-
-
 def exported(network: str, side: int, count: int, ours: bool) -> Work:
     """Requests of `count` images. Both have oneDNN, except where it would slow Keras's export on a lone image."""
     os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(ours or count > 1))

@@ -47,7 +47,7 @@ def quick_cnn_epoch(steps: int, with_curriculum: bool) -> Work:
 
 
 def recipe_epoch(steps: int, **choices: Any) -> Work:
-    """With the network, pipeline and precision that `keras-vac train` would use. The first epochs blur every image."""
+    """With the network, pipeline and precision that `keras-vac train` would use."""
     start_keras()
     from keras_vac.data.arrays import from_arrays
     from keras_vac.data.split import Seen

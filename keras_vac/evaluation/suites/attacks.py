@@ -63,7 +63,7 @@ class Attacker:
         return moved
 
     def _ascent(self, images: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        if len(images) == 1:  # See `export` for why two are faster than one.
+        if len(images) == 1:  # See `_servable` for why two are faster than one.
             return self._ascent(np.repeat(images, 2, axis=0), np.repeat(labels, 2))[:1]
         return np.sign(np.nan_to_num(ops.convert_to_numpy(self._slope(images, labels.astype(np.int32)))))
 
