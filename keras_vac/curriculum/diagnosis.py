@@ -24,9 +24,9 @@ def running_fits() -> list[dict[str, Any]]:
     fits = []
     for frame in sys._current_frames().values():
         while frame.f_back:
-            names = frame.f_locals if frame.f_code.co_name == "fit" else {}
+            names = dict(frame.f_locals) if frame.f_code.co_name == "fit" else {}  # Python 3.13 gives no dict.
             if isinstance(names.get("self"), keras.Model) and {"x", "steps_per_epoch", "callbacks"} <= names.keys():
-                fits.append(dict(names))
+                fits.append(names)
             frame = frame.f_back
     return fits
 
