@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
 import cv2
@@ -20,7 +20,8 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file, which cannot redraw, gets a line now and then instead."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
     redraws = console.is_terminal or console.is_jupyter
-    with Progress(*columns, console=console, transient=True, disable=not redraws) as bar:
+    bar = Progress(*columns, console=console, transient=True, disable=not redraws)
+    with bar if redraws else nullcontext():  # Rich 13 ends even a disabled bar with a blank line.
         task = bar.add_task(label, total=total)
         last_line = time.monotonic()
 
