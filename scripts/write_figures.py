@@ -14,9 +14,10 @@ from pathlib import Path
 
 from benchmarks.table import as_markdown
 from figures import RESULTS, ROOT
-from figures.robust import by_corruption, left_out
+from figures.photographs import abstention, flowers, hardened, headline, rare_classes
+from figures.robust import by_group, left_out
 from figures.rows import paper, reproduced
-from figures.studies import ecpe, gaps, hardened, results_of, robustness, shipped, sweep
+from figures.studies import ecpe, gaps, results_of, robustness, shipped, sweep
 
 from keras_vac.report.page import save_plots
 
@@ -35,7 +36,10 @@ def speed() -> str:
 
 TABLES: dict[str, Callable[..., str]] = {
     table.__name__: table
-    for table in (robustness, hardened, shipped, sweep, gaps, ecpe, by_corruption, left_out, paper, reproduced, speed)
+    for table in (
+        *(headline, flowers, hardened, rare_classes, abstention, shipped, by_group, left_out),
+        *(robustness, sweep, gaps, ecpe, paper, reproduced, speed),
+    )
 }
 
 

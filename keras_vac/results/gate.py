@@ -80,8 +80,8 @@ def _figures(old: Model, new: Model) -> Iterator[_Figure]:
         before, after = scores({"before": old, "after": new}, suite).values()
         if not before.comparable_with(after):
             raise InputError(
-                f"The baseline's {measure_name(suite)} is from other images, strengths or --cells. Evaluate the last "
-                "release again with these flags, or leave that suite out."
+                f"The baseline's {measure_name(suite)} is from other images, --cells or strengths, which follow the "
+                "input size. Evaluate the last release again with these flags, or leave that suite out."
             )
         low, high = paired_interval(after.per_image, before.per_image)
         yield measure_name(suite), before.error, after.error, (low + high) / 2, (high - low) / 2 / Z

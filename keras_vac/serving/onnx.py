@@ -10,6 +10,7 @@ import tf2onnx
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.files import json_text
+from keras_vac._utils.startup import silenced
 from keras_vac.formats.folders import DESCRIPTION
 from keras_vac.serving.abstention import Rule
 from keras_vac.serving.traced import Traced
@@ -23,9 +24,10 @@ def to_onnx(traced: Traced, rule: Rule | None = None) -> bytes:
         function = tf.function(lambda images: rule(images, bare(images)["logits"]), autograph=False)
     logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # What it cannot convert is named below.
     try:
-        model, _ = tf2onnx.convert.from_function(
-            function, [traced.spec], opset=_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
-        )
+        with silenced():
+            model, _ = tf2onnx.convert.from_function(
+                function, [traced.spec], opset=_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
+            )
     except (ValueError, RuntimeError, AssertionError) as error:
         raise InputError(f"The model cannot be converted to ONNX: {first_line(error)}. Export a SavedModel.") from error
     if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):

@@ -13,6 +13,7 @@ from keras_vac.results.comparison import gap, measure_name, read_results, scores
 JOINED = {
     "curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"],
     "robust": ["runs/vanilla/seed0/evaluation", "runs/robust/seed0/evaluation"],
+    "flowers": ["flowers/resnet18", "flowers/dinov2"],
     "finetuned-vit": [f"finetuned-vit/{run}" for run in ("none", "none-0.001", "pre", "dual")],
 }
 
@@ -40,22 +41,6 @@ def robustness(study: str, *only: str) -> str:
             _with_interval(corruptions["non_blur_mce"], corruptions["non_blur_interval"]),
         ]
     return grid(["Model", "Clean error, %", "mCE, %", "mCE without the blurs, %"], rows)
-
-
-def hardened(study: str) -> str:
-    """Each ratio is to the first model."""
-    rows, first = {}, None
-    for name, model in _models(study).items():
-        clean, corruptions, unseen = model["clean"], model["corruptions"], model["field"]["unseen"]["error"]
-        first = first or (corruptions["mce"], unseen)
-        rows[f"`{name}`"] = [
-            _with_interval(clean["error"], clean["interval"]),
-            _with_interval(corruptions["mce"], corruptions["interval"]) + overlap_mark(model, "corruptions"),
-            f"{corruptions['mce'] / first[0]:.2f}",
-            f"{unseen:.1f}",
-            f"{unseen / first[1]:.2f}",
-        ]
-    return grid(["Model", "Clean error, %", "mCE, %", "Ratio", "Unseen damage, %", "Ratio"], rows)
 
 
 def shipped(study: str) -> str:

@@ -1,0 +1,91 @@
+"""The studies on photographs of flowers. A model's name ends in its seed."""
+
+from statistics import fmean
+from typing import Any
+
+from figures import grid, spread
+from figures.robust import seeds_of
+from figures.studies import results_of
+from keras_vac.report.wording import overlap_mark
+
+Model = dict[str, Any]
+_HEADER = ["Error, %", "Seeds", "Clean", "mCE", "Unseen damage"]
+
+
+def _by_name(study: str) -> dict[str, list[Model]]:
+    groups: dict[str, list[Model]] = {}
+    for name, model in results_of(study)["models"].items():
+        groups.setdefault(name.rstrip("0123456789"), []).append(model)
+    return groups
+
+
+def _errors(seeds: list[Model]) -> list[list[float]]:
+    """Clean, mCE and unseen, each for every seed."""
+    unseen = [seed["field"]["unseen"]["error"] for seed in seeds if "field" in seed]
+    return [[seed["clean"]["error"] for seed in seeds], [seed["corruptions"]["mce"] for seed in seeds], unseen]
+
+
+def _cells(seeds: list[Model]) -> list[str]:
+    clean, mce, unseen = _errors(seeds)
+    return [
+        str(len(seeds)),
+        spread(clean),
+        spread(mce) + overlap_mark(seeds[0], "corruptions"),
+        spread(unseen) if unseen else "-",
+    ]
+
+
+def flowers() -> str:
+    return grid(_HEADER, {f"`{name}`": _cells(seeds) for name, seeds in _by_name("flowers").items()})
+
+
+def headline() -> str:
+    flowers = _by_name("flowers")
+    rows = {
+        "Flowers: a fine-tuned ResNet-18": flowers["start"],
+        "↳ trained on, plainly": flowers["plain"],
+        "↳ or, for as long, with **`harden`**": flowers["hard"],
+        "Flowers: **`--recipe=robust-finetune`** (DINOv2)": flowers["dinov"],
+        "CIFAR-10: a small CNN from scratch": seeds_of("vanilla"),
+        "↳ with the blur curriculum": seeds_of("vac"),
+        "↳ with **`--recipe=robust`**": seeds_of("robust"),
+    }
+    return grid(_HEADER, {name: _cells(seeds) for name, seeds in rows.items()})
+
+
+def hardened(*pairs: str) -> str:
+    """Each pair is such as hard/start."""
+    flowers, rows = _by_name("flowers"), {}
+    for first, second in (pair.split("/") for pair in pairs):
+        ours, theirs = ([fmean(values) for values in _errors(flowers[name])] for name in (first, second))
+        rows[f"`{first}` against `{second}`"] = [
+            f"{ours[0] - theirs[0]:+.1f}",
+            *(f"{ours[n] / theirs[n]:.2f}" for n in (1, 2)),
+        ]
+    return grid(["Means over the seeds", "Clean error, points", "Ratio of mCE", "Ratio of unseen error"], rows)
+
+
+def rare_classes(*rare: str) -> str:
+    def mean(seed: Model, is_rare: bool) -> float:
+        return fmean(one["error"] for one in seed["clean"]["classes"] if (one["name"] in rare) == is_rare)
+
+    rows = {
+        f"`{name}`": [
+            spread([seed["clean"]["balanced_error"] for seed in seeds]),
+            *(spread([mean(seed, kind) for seed in seeds]) for kind in (True, False)),
+        ]
+        for name, seeds in _by_name("rare-classes").items()
+    }
+    return grid(["Error, %", "Balanced", "The two rare classes", "The other three"], rows)
+
+
+def abstention() -> str:
+    (model,) = results_of("abstention")["models"].values()
+    answered = model["risk"]["answered"]
+    rows = {
+        "Answered, %": [f"{one['share']:.0f}" for one in answered.values()],
+        "Error on those, %": [
+            "{:.1f} ({:.1f}–{:.1f})".format(one["error"], *one["interval"]) for one in answered.values()
+        ],
+    }
+    return grid(["Test images", *answered], rows)
