@@ -4,6 +4,7 @@ python scripts/check_budget.py FIRST_MODEL SECOND_MODEL DATA [IMAGES]
 """
 
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,7 @@ def main(first: str, second: str, data: str, images: str = "2000") -> None:
     wrong = []
 
     class Keeper(vac.Suite):
-        def block(self, trial: "vac.evaluation.scoring.Trial") -> None:  # type: ignore[name-defined]
+        def block(self, trial: Any) -> None:
             wrong.append(np.array([trial.wrong(f"benchmark/{name}") for name in BENCHMARK]))
 
     vac.evaluate([first, second], data, ["corruptions", Keeper()], limit=int(images))

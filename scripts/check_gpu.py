@@ -39,7 +39,13 @@ class Checks:
         model = _STAND_INS.get(name, RECIPES[name]["model"]) if name != "harden" else self.folder / "quick"
         if name == "harden" and not Path(model).exists():
             self.recipe("quick")
-        options = {"epochs": 2, "limit": self.images, "image_size": 32, "classes": "all", "batch_size": 32}
+        options: dict[str, Any] = {
+            "epochs": 2,
+            "limit": self.images,
+            "image_size": 32,
+            "classes": "all",
+            "batch_size": 32,
+        }
         run = vac.train("sample", self.folder / name, recipe=name, model=model, overwrite=True, **options)
         return {
             "hardware": json.loads((run / "config.json").read_text())["hardware"],

@@ -33,7 +33,7 @@ def main(plain: str, hardened: str, output: str, *shown: str) -> None:
         pen.text((left + 2, 0), name.replace("_", " "), "#5b6675", font)
         sheet.paste(Image.fromarray(image).resize((_TILE, _TILE), Image.Resampling.LANCZOS), (left, _LINE))
         for row, (title, model) in enumerate(models.items(), 1):
-            answer = (model.opened.classifier.class_names or ())[model.logits(image[None]).argmax()]
+            answer = (model.opened.classifier.class_names or ())[int(model.logits(image[None]).argmax())]
             colour = "#00704f" if answer == Path(file).parent.name else "#b3300a"
             pen.text((left + 2, _TILE + row * _LINE + 4), f"{title}: {answer}", colour, font)
     sheet.save(output, quality=88)

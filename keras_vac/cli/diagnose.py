@@ -45,7 +45,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         check_apart(page.parent, values.data, may_hold=True)
         if any(page.resolve().is_relative_to(Path(folder).expanduser().resolve()) for folder in arguments):
             raise InputError(f"{page.parent} is among the field pictures. Choose an --output apart.")
-    columns = values.columns or ()
+    columns = values.columns or []
     sides = {
         "field": unlabelled([Path(path).expanduser() for path in arguments], columns),
         "training": unlabelled([data]) if is_unlabelled(data) else _training(values, columns),

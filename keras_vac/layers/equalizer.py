@@ -85,7 +85,7 @@ def _gains(power: Tensor, frequencies: np.ndarray, span: float) -> Tensor:
 def _photograph(frequencies: np.ndarray) -> np.ndarray:
     """The usual power of grey at each frequency, for a variance of 1. Fitted to CIFAR-10's training images."""
     power = np.exp(-2.4 * frequencies**2) / np.where(frequencies > 0, frequencies, np.inf) ** 2
-    return np.where(frequencies > 0, 0.9 * power / power.mean(), np.inf)
+    return np.where(frequencies > 0, 0.9 * power / (power.mean() or 1), np.inf)
 
 
 def _cosines(size: int) -> np.ndarray:

@@ -34,7 +34,7 @@ def test_an_operation_does_more_when_stronger_and_names_real_corruptions(name):
     assert set(resembles.split()) <= {*CORRUPTIONS, *SWEEPS}
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 3), (3, 200, 1), (32, 32, 1), (97, 13, 3)])
+@pytest.mark.parametrize("shape", [(1, 1, 3), (3, 30, 1), (32, 32, 1), (97, 13, 3)])
 @pytest.mark.filterwarnings("error")
 def test_any_size_and_the_same_seed(shape):
     images = np.random.default_rng(0).integers(0, 256, (150, *shape), np.uint8)

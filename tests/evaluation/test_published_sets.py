@@ -57,10 +57,10 @@ def tree(tmp_path):
     return tmp_path / "C"
 
 
-def scored(source, clean=None):
+def scored(source, clean=None, **options):
     model = vac.Classifier(top_edge, class_names=list("abc"), crop_fraction=0.5)
     clean = clean or (pictures()[::-1], LABELS[::-1])  # In another order than the corrupted ones.
-    results = vac.evaluate({"m": model}, clean, ["corruptions"], corruptions_from=source)
+    results = vac.evaluate({"m": model}, clean, ["corruptions"], corruptions_from=source, **options)
     return results.to_dict()["models"]["m"]["corruptions"]
 
 

@@ -117,8 +117,10 @@ print(*loaded.signatures["serve_images"](images=tf.ones((1, 16, 16, 3)))["logits
     np.testing.assert_allclose(np.array(output.split(), float), model(np.ones((2, 16, 16, 3)))[0], atol=1e-4)
 
 
-def test_no_convolution_is_given_a_single_image(tmp_path):
-    """oneDNN has only its reference code for one on AVX2."""
+@pytest.mark.parametrize(("most_constants", "lone"), [(0, 2), (10**6, 1)])
+def test_a_lone_image_is_doubled_only_for_kernels_that_are_variables(most_constants, lone, monkeypatch, tmp_path):
+    """oneDNN has only its reference code for those on AVX2."""
+    monkeypatch.setattr("keras_vac.serving.traced._MOST_CONSTANTS", most_constants)
 
     class CountsImages(layers.Layer):
         def call(self, logits):
@@ -127,7 +129,7 @@ def test_no_convolution_is_given_a_single_image(tmp_path):
     model = keras.Sequential([network(layers.Conv2D(2, 3)), CountsImages()])
     model.build((None, 16, 16, 3))
     vac.export(model, tmp_path)
-    assert [served(tmp_path, IMAGES[:count]).numpy()[:, 1].tolist() for count in (1, 3)] == [[2], [3, 3, 3]]
+    assert [served(tmp_path, IMAGES[:count]).numpy()[:, 1].tolist() for count in (1, 3)] == [[lone], [3, 3, 3]]
     assert vac.evaluate({"m": model}, (IMAGES[:1], [1]), "clean").to_dict()["models"]["m"]["clean"]["error"] == 0
 
 
