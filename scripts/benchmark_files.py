@@ -1,4 +1,4 @@
-"""The size and one-image latency of several exports of a model, timed in turns in one process.
+"""The size and one-image latency of several exports, timed in turns in one process.
 
 python scripts/benchmark_files.py OUTPUT.json MODEL...
 """
@@ -20,8 +20,11 @@ def main(output: str, *paths: str) -> None:
     from keras_vac.serving.edge import seconds_for_one
 
     models = [open_model(path) for path in paths]
-    image = np.random.default_rng(0).uniform(0, 255, (1, *models[0].framing().size, 3)).astype(np.float32)
-    rounds = [[seconds_for_one(one.model, image) for one in models] for _ in range(_ROUNDS)]
+    random = np.random.default_rng(0)
+    images = [random.uniform(0, 255, (1, *one.framing().size, 3)).astype(np.float32) for one in models]
+    rounds = [
+        [seconds_for_one(one.model, image) for one, image in zip(models, images, strict=True)] for _ in range(_ROUNDS)
+    ]
     files = {}
     for path, one, seconds in zip(map(Path, paths), models, np.transpose(rounds), strict=True):
         root = one.run.export if one.run else path

@@ -65,6 +65,18 @@ def hardened(*pairs: str) -> str:
     return grid(["Means over the seeds", "Clean error, points", "Ratio of mCE", "Ratio of unseen error"], rows)
 
 
+def in_the_dark() -> str:
+    makers = [f"dark/{maker}" for maker in ("pillow", "gamma", "night")]
+    rows = {
+        f"`{name}`": [
+            spread([seed["clean"]["error"] for seed in seeds]),
+            *(spread([seed["field"][folder]["error"] for seed in seeds]) for folder in (*makers, "dark")),
+        ]
+        for name, seeds in _by_name("dark").items()
+    }
+    return grid(["Error, %", "Clean", "Dimmed", "Steep gamma", "Very dim, and noisy", "Mean of the three"], rows)
+
+
 def rare_classes(*rare: str) -> str:
     def mean(seed: Model, is_rare: bool) -> float:
         return fmean(one["error"] for one in seed["clean"]["classes"] if (one["name"] in rare) == is_rare)
