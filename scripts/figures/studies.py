@@ -35,10 +35,11 @@ def robustness(study: str, *only: str) -> str:
     rows = {}
     for name, model in _models(study, only).items():
         clean, corruptions = model["clean"], model["corruptions"]
+        mark = overlap_mark(model, "corruptions")
         rows[f"`{name}`"] = [
             _with_interval(clean["error"], clean["interval"]),
-            _with_interval(corruptions["mce"], corruptions["interval"]),
-            _with_interval(corruptions["non_blur_mce"], corruptions["non_blur_interval"]),
+            _with_interval(corruptions["mce"], corruptions["interval"]) + mark,
+            _with_interval(corruptions["non_blur_mce"], corruptions["non_blur_interval"]) + mark,
         ]
     return grid(["Model", "Clean error, %", "mCE, %", "mCE without the blurs, %"], rows)
 
