@@ -63,11 +63,14 @@ def shipped(study: str) -> str:
 
 
 def sweep(study: str, suite: str, *only: str) -> str:
-    blocks = {name: model[suite] for name, model in _models(study, only).items()}
+    models = _models(study, only)
     rows = {
-        f"`{name}`": [f"{value:.1f}" for value in (*block["errors"], block["rise"])] for name, block in blocks.items()
+        f"`{name}`{overlap_mark(model, suite)}": [
+            f"{value:.1f}" for value in (*model[suite]["errors"], model[suite]["rise"])
+        ]
+        for name, model in models.items()
     }
-    factors = next(iter(blocks.values()))["factors"]
+    factors = next(iter(models.values()))[suite]["factors"]
     return grid([f"Error, %, at {suite}", *(f"×{factor:g}" for factor in factors), "Mean rise"], rows)
 
 
