@@ -86,7 +86,7 @@ def read_inputs(
     splits = {name: split.limited(known.get("limit"), split_seed) for name, split in splits.items()}
     splits = without_bad_files(splits, skip_bad_files)
 
-    follows = (start.meet(splits["train"]), start.opened.model.family) if start else None
+    follows = (start.meet(splits["train"]), start.may_be_pretrained_transformer) if start else None
     settings = resolve_settings(choices, splits["train"].typical_shape()[0], earlier, follows)
     if start:
         splits, class_count = {name: start.relabelled(one) for name, one in splits.items()}, start.predictor.class_count

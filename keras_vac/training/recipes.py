@@ -47,16 +47,9 @@ RECIPES: dict[str, dict[str, Any]] = {
     "cars": {**_PRELAYERNORM_PAPER, "data": "cars196", "learning_rate": 0.01},
     "dogs": {**_PRELAYERNORM_PAPER, "data": "stanford_dogs", "learning_rate": 0.001},
 }
-# A pretrained transformer keeps its features, and its first blocks learn to see through the damage.
-_GENTLE: dict[str, Any] = {
-    "epochs": 2,
-    "batch_size": 16,
-    "learning_rate": 5e-5,
-    "tune": 1 / 3,
-    "anchor": 1.0,
-    "label_smoothing": 0.0,
-}
-_GENTLE |= {"damage_share": 0.8, "crop": "none", "flip": False}  # The clean features are of the picture as it is.
+# A pretrained transformer has good features already, which a higher rate or a longer run would wear away.
+_GENTLE: dict[str, Any] = {"epochs": 2, "batch_size": 16, "learning_rate": 1e-5, "label_smoothing": 0.0}
+_GENTLE |= {"damage_share": 0.6, "crop": "none"}
 _FOR_TRANSFORMERS: dict[str, Any] = {"finetune": {"learning_rate": 5e-4}, "robust-finetune": _GENTLE, "harden": _GENTLE}
 # A run that recorded no choices began under these.
 _FIRST_RECIPES: dict[str, Any] = RECIPES | {
@@ -102,13 +95,14 @@ def resolve_settings(
     choices: Mapping[str, Any],
     picture_size: Size,
     earlier: Mapping[str, Any] | None = None,
-    start: tuple[Mapping[str, Any], str | None] | None = None,
+    start: tuple[Mapping[str, Any], bool] | None = None,
 ) -> Settings:
     """The user's choices, over the recipe, over what the size of the data's pictures suggests.
 
     Args:
         earlier: The record of a run that may be resuming. The same choices keep the settings that they gave then.
-        start: What follows from the user's own model, which goes over the recipe; and that model's family.
+        start: What follows from the user's own model, which goes over the recipe; and whether it may be a
+            pretrained transformer.
     """
     if earlier and earlier.get("choices") == recorded(choices):
         then: dict[str, Any] = {
@@ -128,7 +122,7 @@ def resolve_settings(
             "The recipe harden is for a model of your own. Give a run folder or a .keras file as the model."
         )
     usual = (_FIRST_RECIPES if is_first else RECIPES)[recipe]
-    is_vit = start[1] == "transformer" if start else is_transformer(model or usual["model"])
+    is_vit = start[1] if start else is_transformer(model or usual["model"])
     own, gentle = {**start[0], "probe": False} if start else {}, _FOR_TRANSFORMERS.get(recipe, {}) if is_vit else {}
     values = {**usual, **own, **gentle, **_implied(choices), **choices, "recipe": recipe}
     if side and values["model"] == _DINOV2 and not model:  # The user cannot know which sizes the default takes.

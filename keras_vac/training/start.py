@@ -17,6 +17,7 @@ from keras_vac.data.split import Split
 from keras_vac.evaluation.predictor import Predictor, predictor_for
 from keras_vac.formats.base import softmax
 from keras_vac.formats.opening import open_model
+from keras_vac.models.catalog import NETWORKS
 from keras_vac.models.inspection import all_layers
 
 # What a run decided about its data holds for the run that goes on from it.
@@ -54,6 +55,13 @@ class Start:
         # Nothing says that a foreign model's classes survive a mirror.
         usual = {"flip": False, "crop": "nudge" if min(size) <= _SMALL_SIDE else "resized"}
         return {**usual, **self.inherited, "image_size": size, "precision": precision}
+
+    @property
+    def may_be_pretrained_transformer(self) -> bool:
+        """Only a run folder can show that its network was trained from scratch."""
+        return (
+            self.opened.model.family == "transformer" and self.config.get("settings", {}).get("model") not in NETWORKS
+        )
 
     def feeding(self) -> dict[str, Any]:
         """How its input is scaled, for whoever opens the run's Keras file."""

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import keras
 import numpy as np
@@ -8,7 +9,9 @@ from scipy.special import softmax
 
 import keras_vac as vac
 from keras_vac.training.checkpoint import Monitor
+from keras_vac.training.inputs import read_inputs
 from keras_vac.training.recipes import resolve_settings
+from keras_vac.training.start import Start
 from keras_vac.training.teaching import Anchored, fit_head
 
 # A red lamp: it is so strong that a plain model calls everything red.
@@ -44,6 +47,19 @@ def test_a_run_is_hardened_against_the_users_corruption_and_resumes(trained_run,
     assert {"lamp", "fog"} <= set(new["trained_on"]["overlap"]) and "trained_on" not in old
     assert "†" in output and "Fog†" in (tmp_path / "hard/report.html").read_text()
     assert "after,trained_on,overlap,lamp" in (tmp_path / "hard/results.csv").read_text()
+
+
+def test_a_transformer_is_spared_unless_its_run_began_from_scratch(npz, tmp_path):
+    run = vac.train(npz, tmp_path / "run", model="quick_vit", epochs=1, limit=24)
+    shutil.copy(run / "model.keras", tmp_path / "bare.keras")
+
+    def rate(model):
+        settings, _ = read_inputs(
+            {"data": str(npz), "recipe": "harden"}, None, False, None, Start(model, {}, tmp_path), ()
+        )
+        return settings.learning_rate
+
+    assert (rate(run), rate(run / "model.keras"), rate(tmp_path / "bare.keras")) == (1e-3, 1e-3, 1e-5)
 
 
 def nested_and_frozen():
