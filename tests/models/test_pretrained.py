@@ -137,12 +137,15 @@ def test_dinov2_gives_its_features_and_takes_other_sizes_and_norms(tmp_path):
     assert other.get_layer("embedding").grid == (6, 3) and other.get_layer("block0").layer_scale
 
 
-def test_robust_finetune_fits_the_head_and_tunes_only_the_first_block(npz, tmp_path):
+@pytest.mark.parametrize(
+    "choices, moving", [({}, [True, True, True]), ({"tune": 1 / 3, "anchor": 1.0}, [True, False, False])]
+)
+def test_robust_finetune_fits_the_head_and_tunes_the_chosen_blocks(npz, tmp_path, choices, moving):
     first = load_pretrained(write(tmp_path, *dinov2()[:2]), num_classes=3, image_size=16)
-    run = vac.train(npz, tmp_path / "run", recipe="robust", model=tmp_path, image_size=16, epochs=1)
+    run = vac.train(npz, tmp_path / "run", recipe="robust", model=tmp_path, image_size=16, epochs=1, **choices)
     tuned = vac.load_model(run)
     moved = [not np.array_equal(*(m.get_layer(f"block{n}").qkv.kernel for m in (first, tuned))) for n in range(3)]
-    assert moved == [True, False, False] and all(weight.trainable for weight in tuned.weights)
+    assert moved == moving and all(weight.trainable for weight in tuned.weights)
     assert vac.evaluate({"m": run}, npz, "clean").to_dict()["models"]["m"]["clean"]["error"] == 0
 
 
