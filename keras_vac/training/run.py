@@ -172,7 +172,7 @@ def _config(settings: Settings, inputs: Inputs, start: Start | None) -> dict[str
         "settings": asdict(settings),
         "segments": settings.schedule.segments if settings.schedule else None,
         "input": asdict(start.predictor.framing if start else settings.framing),
-        **({"feeding": start.feeding()} if start else {}),
+        **({"feeding": start.feeding(), "from_scratch": start.is_from_scratch} if start else {}),
         **({"trained_on": trained_on} if records else {}),
         "class_names": inputs.train.class_names,
         "data": data | {"copies_together": inputs.copies_together, "stored_side": inputs.stored_side},

@@ -57,11 +57,13 @@ class Start:
         return {**usual, **self.inherited, "image_size": size, "precision": precision}
 
     @property
+    def is_from_scratch(self) -> bool:
+        """Only a run folder can show this. Each run that goes on from it passes it on."""
+        return self.config.get("from_scratch", False) or self.config.get("settings", {}).get("model") in NETWORKS
+
+    @property
     def may_be_pretrained_transformer(self) -> bool:
-        """Only a run folder can show that its network was trained from scratch."""
-        return (
-            self.opened.model.family == "transformer" and self.config.get("settings", {}).get("model") not in NETWORKS
-        )
+        return self.opened.model.family == "transformer" and not self.is_from_scratch
 
     def feeding(self) -> dict[str, Any]:
         """How its input is scaled, for whoever opens the run's Keras file."""

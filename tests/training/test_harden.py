@@ -60,6 +60,8 @@ def test_a_transformer_is_spared_unless_its_run_began_from_scratch(npz, tmp_path
         return settings.learning_rate
 
     assert (rate(run), rate(run / "model.keras"), rate(tmp_path / "bare.keras")) == (1e-3, 1e-3, 1e-5)
+    onward = vac.train(npz, tmp_path / "onward", model=run, epochs=1, limit=24)
+    assert rate(onward) == 1e-3
 
 
 def nested_and_frozen():
