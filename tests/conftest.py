@@ -1,4 +1,5 @@
 import os
+import re
 
 import numpy as np
 import pytest
@@ -83,6 +84,7 @@ def refusal(command):
     def run(*arguments):
         status, _, errors = command(*arguments)
         assert status == 2
+        errors = re.sub(r"(?m)^(?!keras-vac:).+: \d+%\n", "", errors)  # A slow machine logs its progress first.
         assert len(errors.splitlines()) == 1, errors
         return errors
 
