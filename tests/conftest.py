@@ -1,5 +1,4 @@
 import os
-import re
 
 import numpy as np
 import pytest
@@ -78,13 +77,14 @@ def command(capsys):
 
 
 @pytest.fixture
-def refusal(command):
+def refusal(command, monkeypatch):
     """Run a command that must be refused, and return its one line."""
+    # Or a slow machine would log its progress before a refusal that comes in mid-run.
+    monkeypatch.setattr("keras_vac._utils.progress._SECONDS_BETWEEN_LOG_LINES", float("inf"))
 
     def run(*arguments):
         status, _, errors = command(*arguments)
         assert status == 2
-        errors = re.sub(r"(?m)^(?!keras-vac:).+: \d+%\n", "", errors)  # A slow machine logs its progress first.
         assert len(errors.splitlines()) == 1, errors
         return errors
 
