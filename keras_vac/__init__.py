@@ -17,6 +17,7 @@ _HOMES = {
     "InputError": "_utils.errors",
     "MODEL_LOADERS": "formats.opening",
     "ModelFormat": "formats.base",
+    "NotImproved": "_utils.errors",
     "Schedule": "curriculum.schedule",
     "Suite": "evaluation.suites.base",
     "corrupt": "corruptions",
@@ -34,7 +35,7 @@ __all__ = [*_HOMES, *_SUBPACKAGES]
 
 if TYPE_CHECKING:
     from keras_vac import attacks, augment, layers, methods, models
-    from keras_vac._utils.errors import InputError
+    from keras_vac._utils.errors import InputError, NotImproved
     from keras_vac.corruptions import corrupt
     from keras_vac.corruptions.generate import Corruption
     from keras_vac.curriculum.callback import BlurCurriculum

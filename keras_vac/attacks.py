@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from keras_vac._utils.errors import InputError, check_whole
 from keras_vac._utils.progress import progress
 from keras_vac.data.arrays import class_numbers, with_channel_axis
-from keras_vac.evaluation.predictor import Predictor
 from keras_vac.evaluation.suites.attacks import PGD_STEPS, Attacker
 from keras_vac.formats.opening import open_model
+from keras_vac.formats.predictor import Predictor
 
 __all__ = ["fgsm", "pgd"]
 

@@ -46,6 +46,10 @@ class Checks:
             "classes": "all",
             "batch_size": 32,
         }
+        if name == "harden":  # It hands back nothing unless it gains, and needs a start that is above chance.
+            options |= {"limit": 512, "steps": 60, "epochs": 2}
+        elif name == "quick":
+            options |= {"limit": max(self.images, 512), "curriculum": "none", "learning_rate": 0.05, "epochs": 4}
         run = vac.train("sample", self.folder / name, recipe=name, model=model, overwrite=True, **options)
         return {
             "hardware": json.loads((run / "config.json").read_text())["hardware"],
@@ -81,8 +85,8 @@ class Checks:
 
 def logits(folder: Path) -> dict[str, Any]:
     """Of each run's export, or without TensorFlow its Keras model, on clean and foggy images."""
-    from keras_vac.evaluation.predictor import predictor_for
     from keras_vac.formats.opening import open_model
+    from keras_vac.formats.predictor import predictor_for
 
     split = read_source("sample", ["test"])["test"].limited(32, 0)
     clean = np.stack([split.picture(index) for index in range(len(split))]).repeat(3, axis=3)

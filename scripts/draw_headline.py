@@ -14,8 +14,8 @@ _TILE, _GAP, _LINE, _SEVERITY = 224, 8, 26, 3
 
 def main(plain: str, hardened: str, output: str, *shown: str) -> None:
     start_keras()
-    from keras_vac.evaluation.predictor import predictor_for
     from keras_vac.formats.opening import open_model
+    from keras_vac.formats.predictor import predictor_for
 
     names, files = zip(*(one.split("=") for one in shown), strict=True)
     photos = unlabelled([Path(file) for file in files])

@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Bad input. Its message names the cause and the fix, and commands print it without a traceback."""
 
 
+class NotImproved(RuntimeError):
+    """`harden` found no weights that beat the model that it was given, and so wrote none. Commands exit with 1."""
+
+
 def suggestion(name: object, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `name`, with a leading space; empty when none is near."""
     nearest = difflib.get_close_matches(str(name).lower(), list(known), n=1)

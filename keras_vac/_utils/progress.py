@@ -15,6 +15,12 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 _SECONDS_BETWEEN_LOG_LINES = 20
 
 
+def duration(seconds: float) -> str:
+    if seconds > 90 * 60:
+        return f"{seconds / 3600:.1f} hours"
+    return f"{seconds / 60:.0f} minutes" if seconds > 90 else f"{max(seconds, 1):.0f} s"
+
+
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file, which cannot redraw, gets a line now and then instead."""
@@ -30,7 +36,8 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
             bar.advance(task, amount)
             if not redraws and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
                 last_line = time.monotonic()
-                console.print(f"{label}: {bar.tasks[0].percentage:.0f}%")
+                done = bar.tasks[0]
+                console.print(f"{label}: {done.percentage:.0f}%" if total else f"{label}: {done.completed:,.0f} done")
 
         yield advance
 

@@ -12,7 +12,7 @@ from typing import NoReturn
 from absl import flags
 
 import keras_vac
-from keras_vac._utils.errors import InputError, check_name
+from keras_vac._utils.errors import InputError, NotImproved, check_name
 from keras_vac.cli.parsing import help_text, parse
 
 COMMANDS = {
@@ -28,7 +28,7 @@ COMMANDS = {
     "reproduce": "Run a table of the papers, and print it beside the published figures.",
     "report": "Rebuild the report from one or several results.json.",
 }
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+NOT_IMPROVED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 
@@ -47,6 +47,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         sys.exit(PIPE_CLOSED)
     except InputError as error:
         _stop(f"error: {error}", BAD_INPUT)
+    except NotImproved as error:
+        _stop(str(error), NOT_IMPROVED)
     except OSError as error:
         where = f" at {error.filename}" if error.filename else ""
         _stop(f"error: {error.strerror or error}{where}. Fix that, and run the command again.", BAD_INPUT)

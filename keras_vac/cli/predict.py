@@ -36,10 +36,11 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         )
     files = gather_files(sources, values.skip_bad_files, values.columns or ())
     start_keras(in_batches=len(files) >= _FEW)
-    from keras_vac.evaluation.predictor import predict_files
+    from keras_vac.formats.feeding import fed_by_its_file
     from keras_vac.formats.opening import open_model
+    from keras_vac.formats.predictor import predict_files
 
-    opened = open_model(classifiers(values, arguments[:1])[0])
+    opened = fed_by_its_file(open_model(classifiers(values, arguments[:1])[0]))
     rows = predict_files(opened, files)
     width = 4 if opened.model.can_abstain else 3
     table = csv_text(row[:width] for row in [("file", "class", "probability", "abstain"), *rows])

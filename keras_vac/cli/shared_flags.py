@@ -8,9 +8,8 @@ from absl import flags
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import read_class_names
-from keras_vac.formats.classifier import Classifier
+from keras_vac.formats.classifier import UNNAMED_RANGE, UNNAMED_RESIZE, Classifier
 from keras_vac.formats.folders import DESCRIPTION, EDGE_SUFFIXES, RunFolder, describes_itself, newest_version
-from keras_vac.images.framing import PIXEL_RANGE
 from keras_vac.training.recipes import RECIPES
 from keras_vac.training.settings import FIELDS, checked_choices, kind_of
 
@@ -49,7 +48,7 @@ def define_corruptions_from_flag(values: flags.FlagValues) -> None:
 
 def define_classifier_flags(values: flags.FlagValues) -> None:
     """What `Classifier` says about a model that was made elsewhere."""
-    flags.DEFINE_list("value_range", None, "The model's values for black and white: 0,1 say. Default: 0,255.", values)
+    flags.DEFINE_list("value_range", None, "The model's values for black and white: 0,1 say. Default: found.", values)
     flags.DEFINE_string(
         "preprocess", None, "Whose keras.applications preprocess_input it needs: resnet50, say.", values
     )
@@ -60,6 +59,10 @@ def define_classifier_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("class_names", None, "In output order: a,b,c or a text file with one a line.", values)
 
 
+def describes_a_model(values: flags.FlagValues) -> bool:
+    return any(values[name].present for name in ("value_range", "preprocess", "resize", "crop_fraction", "class_names"))
+
+
 def classifiers(values: flags.FlagValues, paths: list[str]) -> list[Classifier]:
     """Our own models describe themselves, so in mixed company the flags are for the others."""
     if not paths:
@@ -67,7 +70,7 @@ def classifiers(values: flags.FlagValues, paths: list[str]) -> list[Classifier]:
     description = {
         "value_range": _value_range(values.value_range),
         "preprocess": _preprocess(values.preprocess),
-        "resize": values.resize,
+        "resize": values.resize if values["resize"].present else UNNAMED_RESIZE,
         "class_names": _class_names(values.class_names),
         "image_size": values.image_size,
         "crop_fraction": values.crop_fraction,
@@ -84,10 +87,12 @@ def _is_ours(path: Path) -> bool:
 
 
 def _value_range(ends: list[str] | None) -> tuple[float, float]:
+    if not ends:
+        return UNNAMED_RANGE
     try:
-        black, white = map(float, ends) if ends else PIXEL_RANGE
+        black, white = map(float, ends)
     except ValueError:
-        raise InputError(f"--value_range takes two numbers, such as 0,1 or -1,1, not {','.join(ends or ())}.") from None
+        raise InputError(f"--value_range takes two numbers, such as 0,1 or -1,1, not {','.join(ends)}.") from None
     return black, white
 
 

@@ -8,9 +8,16 @@ from absl import flags
 
 from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import no_arguments, required_path
-from keras_vac.cli.shared_flags import chosen_settings, define_setting_flags
+from keras_vac.cli.shared_flags import (
+    chosen_settings,
+    classifiers,
+    define_classifier_flags,
+    define_setting_flags,
+    describes_a_model,
+)
 from keras_vac.training.recipes import check_choices
-from keras_vac.training.train import OPTIONS, train
+from keras_vac.training.request import OPTIONS
+from keras_vac.training.train import train
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -18,11 +25,14 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("overwrite", False, "Replace the run in --output.", values)
     flags.DEFINE_bool("tensorboard", False, "Also write TensorBoard logs, to logs/ in the run's folder.", values)
     define_setting_flags(values)
+    define_classifier_flags(values)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> None:
     no_arguments(arguments)
     output, choices = required_path(values, "output"), check_choices(chosen_settings(values))
     start_keras(in_batches=choices.get("batch_size") != 1)
+    if describes_a_model(values):
+        (choices["model"],) = classifiers(values, [choices["model"]] if "model" in choices else [])
     options = {name: getattr(values, name) for name in OPTIONS}
     train(choices.pop("data", None), output, **options, **choices)

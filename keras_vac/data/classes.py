@@ -11,6 +11,10 @@ from keras_vac.data.folder import files_of
 from keras_vac.data.split import Split
 
 
+class OtherClasses(InputError):
+    """The data's classes are not the model's."""
+
+
 class Classes(NamedTuple):
     """`targets` holds the output that is right for each image, and `names` the name of each output."""
 
@@ -26,7 +30,7 @@ def match_classes(split: Split, model: str, model_names: Sequence[str] | None, o
         for name in (data_names[label] for label in np.unique(split.labels)):
             if name not in places:
                 shown = ", ".join(model_names[:12]) + (", ..." if len(model_names) > 12 else "")
-                raise InputError(
+                raise OtherClasses(
                     f"The data have the class {name!r}, which {model} does not know.{suggestion(name, model_names)} "
                     f"It has {shown}. Rename the class, or name the model's outputs with --class_names."
                 )
@@ -42,12 +46,12 @@ def match_classes(split: Split, model: str, model_names: Sequence[str] | None, o
                 )
             return Classes(numbers.astype(int)[split.labels], [str(number) for number in range(outputs)])
     if data_names and len(data_names) != outputs:
-        raise InputError(
+        raise OtherClasses(
             f"{model} has {outputs} unnamed outputs and the data have {len(data_names)} classes, so they cannot be "
             "matched. Name the outputs, in order, with --class_names or Classifier(class_names=)."
         )
     if split.labels.max() >= outputs:
-        raise InputError(
+        raise OtherClasses(
             f"The label {split.labels.max()} is out of range for {model}, whose classes are 0 to {outputs - 1}. "
             "Give the data that it was made for, with classes numbered from 0."
         )

@@ -5,16 +5,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
 from keras_vac._utils.errors import InputError, suggestion
 from keras_vac._utils.files import read_class_names
-from keras_vac.data.arrays import read_npz
+from keras_vac.data.arrays import from_arrays, read_npz
 from keras_vac.data.folder import ImageFiles, class_folders, files_of, image_files, read_folder, readable
 from keras_vac.data.split import Split, checked_class_names
 from keras_vac.data.spreadsheet import is_spreadsheet, listed_files, read_spreadsheet
+from keras_vac.data.streams import from_dataset
 
 # Every tenth of ImageNet's 1,000 classes, in the order of their WordNet ids, starting with the first.
 _IMAGENET_100 = Path(__file__).with_name("imagenet100.txt")
@@ -83,6 +84,18 @@ def _read(data: str, wanted: Collection[str], data_dir: str | None, classes: Seq
     raise InputError(
         f"There is no file or folder {data!r}.{suggestion(path.name, neighbours)} "
         "Give sample, a TFDS name, an .npz file, a CSV file of labels or a folder of images."
+    )
+
+
+def in_memory(data: Any) -> Split:
+    """From `(images, labels)` or a `tf.data.Dataset`."""
+    if hasattr(data, "element_spec"):
+        return from_dataset(data)
+    if isinstance(data, tuple | list) and len(data) == 2:
+        return from_arrays(*data)
+    raise InputError(
+        f"Cannot take data of type {type(data).__name__}. Give (images, labels), a tf.data.Dataset, "
+        "a folder of images, a CSV file, an .npz file or a TFDS name."
     )
 
 

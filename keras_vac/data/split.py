@@ -143,25 +143,38 @@ def checked_class_names(names: Sequence[Any]) -> tuple[str, ...]:
 
 SEEN_FILE = "seen_files.txt"
 _VALIDATION = "validation"
+_DOUBTFUL = "doubtful"
 
 
 @dataclass(frozen=True)
 class Seen:
-    """Digests of files' bytes, which cost no decoding, and of pixels, which outlast a change of tags or of layout."""
+    """Digests of files' bytes, which cost no decoding, and of pixels, which outlast a change of tags or of layout.
+
+    `doubtful` pictures were held out of a run, but the model that it started from may have trained on them.
+    """
 
     train: frozenset[str] = frozenset()
     validation: frozenset[str] = frozenset()
+    doubtful: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, train: Split, validation: Split | None = None) -> "Seen":
-        return cls(*(frozenset((*one.digests(), *one.pixel_digests()) if one else ()) for one in (train, validation)))
+        return cls(all_digests(train), all_digests(validation) if validation else frozenset())
 
     @classmethod
     def read(cls, file: Path, training_images: int | None = None) -> "Seen":
         """A file with no heading has one line for each image, of which the first `training_images` were trained on."""
         lines = read_lines(file) if file.exists() else []
-        end = lines.index(_VALIDATION) if _VALIDATION in lines else training_images or len(lines)
-        return cls(frozenset(lines[:end]), frozenset(lines[end:]) - {_VALIDATION})
+        if _VALIDATION not in lines:
+            lines.insert(training_images or len(lines), _VALIDATION)
+        parts: dict[str, set[str]] = {"train": set(), _VALIDATION: set(), _DOUBTFUL: set()}
+        part = parts["train"]
+        for line in lines:
+            if line in parts:
+                part = parts[line]
+            else:
+                part.add(line)
+        return cls(*map(frozenset, parts.values()))
 
     @staticmethod
     def is_list(content: bytes) -> bool:
@@ -169,17 +182,28 @@ class Seen:
 
     @classmethod
     def union(cls, records: Iterable["Seen"]) -> "Seen":
-        records = list(records)
-        train, validation = [one.train for one in records], [one.validation for one in records]
-        return cls(frozenset().union(*train), frozenset().union(*validation))
+        joined = cls()
+        for one in records:
+            joined = cls(joined.train | one.train, joined.validation | one.validation, joined.doubtful | one.doubtful)
+        return joined
 
     def __bool__(self) -> bool:
         return bool(self.train or self.validation)
 
     def text(self) -> str:
-        return "".join(f"{line}\n" for line in (*sorted(self.train), _VALIDATION, *sorted(self.validation)))
+        lines = [*sorted(self.train), _VALIDATION, *sorted(self.validation)]
+        if self.doubtful:
+            lines += [_DOUBTFUL, *sorted(self.doubtful)]
+        return "".join(f"{line}\n" for line in lines)
 
     def among(self, digests: Iterable[str], split: str = "test") -> np.ndarray:
         """Which of the images may not be scored as that split."""
         barred = {"train": (), "validation": self.train, "test": self.train | self.validation}[split]
         return np.array([digest in barred for digest in digests], bool)
+
+    def doubts(self, digests: Iterable[str]) -> np.ndarray:
+        return np.array([digest in self.doubtful for digest in digests], bool)
+
+
+def all_digests(split: Split) -> frozenset[str]:
+    return frozenset((*split.digests(), *split.pixel_digests()))

@@ -7,18 +7,21 @@ from typing import Any
 
 from keras_vac._utils.errors import check_whole
 from keras_vac._utils.files import PathLike, versions
-from keras_vac._utils.progress import console
+from keras_vac._utils.progress import console, duration
+from keras_vac.data.split import Seen
 from keras_vac.evaluation import DEFAULT_SUITES
 from keras_vac.evaluation.budget import ALL_CELLS, Budget
 from keras_vac.evaluation.names import by_name
-from keras_vac.evaluation.predictor import predictor_for
 from keras_vac.evaluation.scoring import Trial, predictions, score
 from keras_vac.evaluation.selection import Selection, data_name
 from keras_vac.evaluation.suites import suites_for
 from keras_vac.evaluation.suites.base import Suite, Trials
+from keras_vac.formats.feeding import fed_by_labels
 from keras_vac.formats.opening import open_model
+from keras_vac.formats.predictor import predictor_for
 from keras_vac.report.page import html_table, write_report
 from keras_vac.report.text import text_table
+from keras_vac.report.wording import MAY_BE_SEEN
 from keras_vac.results.schema import FORMAT
 
 _WORTH_TIMING = 20  # Seconds.
@@ -92,6 +95,7 @@ def evaluate(
     chosen = suites_for(suites, field, corruptions_from, selection, Budget(ALL_CELLS if cells is None else cells, seed))
     opened = {name: open_model(model) for name, model in by_name(models).items()}
     images = selection.images(data, list(opened.values()))
+    opened = {name: fed_by_labels(model, images, name) for name, model in opened.items()}
     # Each model and suite is tried on a few images first, so that a mismatch shows before the long work.
     trials = {
         name: Trial(name, predictor_for(one, images, batch_size), images, int(seed)) for name, one in opened.items()
@@ -102,6 +106,9 @@ def evaluate(
     score(trials, lambda size: [change for suite in chosen for change in suite.changes(size)], "Scoring")
 
     scored = {"data": data_name(data), "count": len(images), "seed": int(seed)}
+    doubted = [model.seen for model in opened.values() if model.seen.doubtful]
+    if doubted and Seen.union(doubted).doubts(images.pixel_digests()).any():
+        scored["may_be_seen"] = True
     entries: dict[str, dict[str, Any]] = {
         name: trial.predictor.description()
         | {"images": scored | {"fingerprint": trial.fingerprint}, "hints": trial.hints}
@@ -111,7 +118,8 @@ def evaluate(
         for name, block in suite.blocks(trials).items():
             if block is not None:
                 entries[name].setdefault(suite.key, {}).update(block)
-    return Results({"format": FORMAT, "versions": versions(), "models": entries})
+    notice = {"notice": MAY_BE_SEEN} if "may_be_seen" in scored else {}
+    return Results({"format": FORMAT, "versions": versions(), **notice, "models": entries})
 
 
 def _announce(trials: Trials, suites: list[Suite]) -> None:
@@ -122,5 +130,4 @@ def _announce(trials: Trials, suites: list[Suite]) -> None:
         if count * trial.predictor.seconds_per_image > _WORTH_TIMING:  # So far it has seen only small batches.
             trial.predictor.logits(trial.framed([0]).repeat(2 * trial.predictor.batch_size, axis=0))
         total, seconds = total + count, seconds + count * trial.predictor.seconds_per_image
-    wait = f"{seconds / 60:.0f} minutes" if seconds > 90 else f"{max(seconds, 1):.0f} s"
-    console.print(f"{total:,.0f} predictions. Expected time: about {wait}.")
+    console.print(f"{total:,.0f} predictions. Expected time: about {duration(seconds)}.")

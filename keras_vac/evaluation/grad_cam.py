@@ -16,10 +16,11 @@ from keras_vac.corruptions import corrupt
 from keras_vac.data.arrays import class_numbers, from_arrays
 from keras_vac.data.classes import match_classes
 from keras_vac.evaluation.names import by_name
-from keras_vac.evaluation.predictor import Predictor, predictor_for
 from keras_vac.evaluation.selection import Selection
 from keras_vac.formats.base import as_logits
+from keras_vac.formats.feeding import fed_by_labels
 from keras_vac.formats.opening import OpenModel, open_model
+from keras_vac.formats.predictor import Predictor, predictor_for
 from keras_vac.layers import EncoderBlock, SwinBlock
 from keras_vac.models.inspection import all_layers, patch_embedding, watching
 from keras_vac.report.figures import Explanation, save_explanations
@@ -129,7 +130,7 @@ def explain(
     images = selection.images(data, list(opened.values()))
     explanations = {}
     for name, model in opened.items():
-        predictor = predictor_for(model, images)
+        predictor = predictor_for(fed_by_labels(model, images.whole or images, name), images)
         classes = match_classes(images, name, model.classifier.class_names, predictor.class_count)
         seen = np.stack([predictor.framing(images.picture(index)) for index in range(len(images))])
         if corruption:

@@ -14,7 +14,7 @@ from keras_vac._utils.progress import in_order, progress
 from keras_vac.corruptions.generate import checked_like
 from keras_vac.data.classes import match_classes
 from keras_vac.data.split import Split, digest
-from keras_vac.evaluation.predictor import Predictor
+from keras_vac.formats.predictor import Predictor
 from keras_vac.images.framing import Framing, Size
 
 _FINGERPRINT_LENGTH = 24

@@ -10,11 +10,18 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac._utils.progress import console
-from keras_vac.data.arrays import from_arrays
 from keras_vac.data.folder import files_of
-from keras_vac.data.sources import SPLITS, class_list, pooled, read_source, resplit, with_test_split, without_bad_files
+from keras_vac.data.sources import (
+    SPLITS,
+    class_list,
+    in_memory,
+    pooled,
+    read_source,
+    resplit,
+    with_test_split,
+    without_bad_files,
+)
 from keras_vac.data.split import Seen, Split
-from keras_vac.data.streams import from_dataset
 from keras_vac.formats.opening import OpenModel
 
 
@@ -60,16 +67,7 @@ class Selection:
             return self._from_source(os.fspath(data), runs, seen)
         if self.classes:
             raise InputError("classes picks among the named classes of a folder or a data set. Filter arrays yourself.")
-        if isinstance(data, Split):
-            return data
-        if hasattr(data, "element_spec"):
-            return from_dataset(data)
-        if isinstance(data, tuple | list) and len(data) == 2:
-            return from_arrays(*data)
-        raise InputError(
-            f"Cannot take data of type {type(data).__name__}. Give (images, labels), a tf.data.Dataset, "
-            "a folder of images, a CSV file, an .npz file or a TFDS name."
-        )
+        return data if isinstance(data, Split) else in_memory(data)
 
     def _from_source(self, data: str, runs: Sequence[dict[str, Any]], seen: Seen) -> Split:
         split = self.split

@@ -6,6 +6,7 @@ from keras_vac.evaluation.evaluate import Results, evaluate
 from keras_vac.formats.folders import RunFolder
 from keras_vac.report.page import check_report_folder
 from keras_vac.training.recipes import check_choices
+from keras_vac.training.request import Request
 from keras_vac.training.run import run as train
 
 CURRICULA = {"vanilla": "none", "vac": "vac"}
@@ -25,7 +26,7 @@ def demo(output: Path, overwrite: bool = False, limit: int | None = None) -> Res
             print(f"\n{name}: already trained in {output / name}")
         else:
             print(f"\n{name}: training in {output / name}")
-            train(choices, output / name, overwrite=overwrite)
+            train(Request(choices, output / name, overwrite=overwrite))
     runs, images = {name: output / name for name in CURRICULA}, min(limit or _TEST_IMAGES, _TEST_IMAGES)
     results = evaluate(runs, "sample", limit=images, cells=_CELLS)
     results.save(output)

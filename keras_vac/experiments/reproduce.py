@@ -18,8 +18,9 @@ from keras_vac.experiments.tables import MEASURES, TABLES, Job, Study
 from keras_vac.formats.folders import RunFolder
 from keras_vac.results.comparison import read_results
 from keras_vac.training.folder import differing
-from keras_vac.training.inputs import read_inputs
+from keras_vac.training.plan import set_up
 from keras_vac.training.recipes import resolve_settings
+from keras_vac.training.request import Request
 from keras_vac.training.run import run as train
 
 _FORMAT = 1
@@ -43,7 +44,7 @@ def reproduce(
             continue
         remove(_request_file(job))
         if not trained:
-            train(job.choices, job.folder, **train_options)
+            train(Request(job.choices, job.folder, **train_options))
         # Another table's suites are kept, so that tables which share this row do not undo each other's work.
         suites = list(dict.fromkeys([*known_suites, *table.suites]))
         evaluate({job.row.name: job.folder}, job.choices["data"], suites, **scoring).save(job.evaluation)
@@ -63,11 +64,11 @@ def _check(jobs: Sequence[Job], train_options: Mapping[str, Any], scoring: Mappi
         earlier = run.config() if (run := RunFolder.around(job.folder)) else None
         key = job.choices["data"], job.choices["recipe"], not earlier or "copies_together" in earlier["data"]
         if key not in read:
-            options = train_options.get("data_dir"), bool(train_options.get("skip_bad_files"))
-            _, inputs = read_inputs(job.choices, *options, earlier)
-            read[key] = inputs.train.typical_shape()[0], inputs.fingerprint
+            request = Request(job.choices, job.folder, **train_options)
+            data = set_up(request, earlier).data
+            read[key] = data.train.typical_shape()[0], data.fingerprint
             if location := scoring.get("corruptions_from"):
-                open_published(location, inputs.test, options[0])
+                open_published(location, data.test, request.data_dir)
         picture_size, fingerprint = read[key]
         settings = asdict(resolve_settings(job.choices, picture_size, earlier)) | {"data": fingerprint}
         before = earlier["settings"] | {"data": earlier["data"]["fingerprint"]} if earlier else {}

@@ -21,6 +21,7 @@ class ModelFormat:
         device: "CPU" or "GPU", once it has run.
         family: "cnn" or "transformer".
         last_activation: It tells a one-unit logit ("linear") from a one-unit probability.
+        takes_pixels: Whether it is known to take 0-255, as an input of bytes does.
         keras_model: For whatever must look inside.
     """
 
@@ -30,6 +31,7 @@ class ModelFormat:
     device: str | None = None
     family: str | None = None
     last_activation: str | None = None
+    takes_pixels = False
     seen = Seen()
     keras_model: Any = None
     serves_files = False  # It decodes files itself, through `answers_to_files` and `pixels_of_file`.
@@ -52,12 +54,17 @@ class ModelFormat:
 class Function(ModelFormat):
     function: Callable[[Any], Any]
     kind = "function"
+    takes_pixels = True
 
     def __call__(self, images: np.ndarray) -> Any:
         return self.function(images)
 
 
 _SMALLEST_PROBABILITY = 1e-30
+SEVERAL_OUTPUTS = (
+    "The model has several outputs. Give one with its classifying head alone: for the first, "
+    'keras.Model(model.inputs[0], model.outputs[0]).save("classifier.keras").'
+)
 
 
 def the_scores(outputs: Any) -> Any:
@@ -66,15 +73,19 @@ def the_scores(outputs: Any) -> Any:
         outputs = [outputs[key] for key in ("logits", "probabilities") if key in outputs][:1] or [*outputs.values()]
     if isinstance(outputs, tuple | list) and outputs and len(getattr(outputs[0], "shape", ())) > 1:
         if len(outputs) > 1:
-            raise InputError("The model has several outputs. Wrap it in a function that returns the scores alone.")
+            raise InputError(SEVERAL_OUTPUTS)
         return outputs[0]
     return outputs
+
+
+class NotFinite(InputError):
+    """A model's scores are NaN or infinite."""
 
 
 def check_finite(values: np.ndarray, source: object) -> None:
     if not np.isfinite(values).all():
         fault = "NaN" if np.isnan(values).any() else "infinite values"
-        raise InputError(f"{source or 'The model'} gives {fault}. Check its weights and its value_range.")
+        raise NotFinite(f"{source or 'The model'} gives {fault}. Check its weights and its value_range.")
 
 
 def check_repeats(scores: np.ndarray, again: np.ndarray, source: object) -> None:

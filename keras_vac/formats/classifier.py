@@ -10,9 +10,23 @@ from keras_vac.data.split import checked_class_names
 from keras_vac.images.framing import PIXEL_RANGE, RESIZE_MODES, Size, checked_value_range
 
 
+class _UnnamedRange(tuple[float, float]):
+    """A default, which unlike the same range from the user gives way to what the model turns out to take."""
+
+
+class _UnnamedResize(str):
+    """Likewise."""
+
+
+UNNAMED_RANGE = _UnnamedRange(PIXEL_RANGE)
+UNNAMED_RESIZE = _UnnamedResize("crop")
+
+
 @dataclass(frozen=True)
 class Classifier:
     """A model, with what it expects of its input. `evaluate` and `export` both take one.
+
+    A range or a resizing that you leave out is found from labelled pictures, or else from the model's first layers.
 
     Args:
         model: A Keras model; the path of a `.keras` file, a SavedModel or a run folder; or a function from a float32
@@ -26,16 +40,17 @@ class Classifier:
     """
 
     model: Any
-    value_range: tuple[float, float] = PIXEL_RANGE
+    value_range: tuple[float, float] = UNNAMED_RANGE
     preprocess: Callable[[Any], Any] | None = None
-    resize: str = "crop"
+    resize: str = UNNAMED_RESIZE
     class_names: Sequence[str] | None = None
     _: KW_ONLY
     image_size: int | Size | None = None
     crop_fraction: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "value_range", checked_value_range(self.value_range))
+        if not isinstance(self.value_range, _UnnamedRange):
+            object.__setattr__(self, "value_range", checked_value_range(self.value_range))
         if self.preprocess is not None and not callable(self.preprocess):
             raise InputError(f"preprocess must be a function of a batch of images, not {self.preprocess!r}.")
         check_name("resize mode", self.resize, RESIZE_MODES)
@@ -48,6 +63,14 @@ class Classifier:
                 check_whole("image_size", side)
         if self.class_names is not None:
             object.__setattr__(self, "class_names", checked_class_names(self.class_names))
+
+    @property
+    def names_its_range(self) -> bool:
+        return self.preprocess is not None or not isinstance(self.value_range, _UnnamedRange)
+
+    @property
+    def names_its_resize(self) -> bool:
+        return self.crop_fraction is not None or not isinstance(self.resize, _UnnamedResize)
 
     @property
     def size(self) -> Size | None:

@@ -1,7 +1,8 @@
 """A Keras model: opening a stored one, and running it."""
 
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from keras_vac._utils.errors import InputError, check_name, first_line
 from keras_vac._utils.files import PathLike
 from keras_vac.formats.base import ModelFormat, the_scores
 from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder
-from keras_vac.models.inspection import family
+from keras_vac.models.inspection import family, watching
 
 
 def load_model(path: PathLike) -> keras.Model:
@@ -32,8 +33,9 @@ def load_model(path: PathLike) -> keras.Model:
         return keras.saving.load_model(file, compile=False, safe_mode=True)
     except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
         raise InputError(
-            f"Keras cannot load {file}: {first_line(error)}. If it has layers of your own or Lambda layers, "
-            "give the SavedModel that model.export() writes instead."
+            f"Keras cannot load {file}: {first_line(error)}. Lambda layers and layers of your own are code, which is "
+            "not run from a file. If you trust it, load it in Python with keras.saving.load_model(path, "
+            "custom_objects, safe_mode=False), and pass that model to vac.harden, vac.evaluate or vac.export."
         ) from error
 
 
@@ -47,6 +49,14 @@ def preprocess_of(family: str) -> Callable[[Any], Any]:
         )
     check_name("keras.applications family", name, families)
     return getattr(keras.applications, name).preprocess_input
+
+
+def _last_operation(model: keras.Model) -> keras.Operation:
+    """A subclassed model does not show which comes last, and stands for itself."""
+    last = model
+    while isinstance(last, keras.Model) and last.layers and hasattr(last, "input_shape"):
+        last = getattr(last, "operations", last.layers)[-1]
+    return last
 
 
 class KerasModel(ModelFormat):
@@ -63,10 +73,32 @@ class KerasModel(ModelFormat):
         )
         if size := getattr(self._preprocessor, "image_size", None):
             self.recorded = {"input": {"size": size}}
-        last = model
-        while isinstance(last, keras.Model) and last.layers and hasattr(last, "input_shape"):
-            last = last.layers[-1]
-        self.last_activation = getattr(getattr(last, "activation", None), "__name__", None)
+        takes_bytes = [tensor.dtype for tensor in getattr(model, "inputs", None) or ()] == ["uint8"]
+        self.takes_pixels = takes_bytes or self._preprocessor is not None
+        self._last = _last_operation(model)
+        self.last_activation = getattr(getattr(self._last, "activation", None), "__name__", None)
+        if isinstance(self._last, keras.layers.Softmax):
+            self.last_activation = "softmax"
+
+    @contextmanager
+    def returning_logits(self) -> Iterator[bool]:
+        """While it lasts, `trace` leaves out a last softmax or sigmoid. It yields whether there is one.
+
+        Their results round to 0 or 1, from which no logarithm brings back a logit or a gradient.
+        """
+        last = self._last
+        if self.last_activation not in ("softmax", "sigmoid"):
+            yield False
+        elif isinstance(last, keras.layers.Softmax):
+            with watching([last], lambda layer, inputs, proceed: inputs):
+                yield True
+        else:
+            activation = last.activation
+            last.activation = keras.activations.linear
+            try:
+                yield True
+            finally:
+                last.activation = activation
 
     def __call__(self, images: np.ndarray) -> Any:
         batch = np.repeat(images, 2, axis=0) if len(images) == 1 else images  # See `_servable` for why two are faster.

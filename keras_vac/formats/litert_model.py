@@ -35,6 +35,7 @@ class LiteRtModel(EdgeModel):
         for signature in list(self._interpreter.get_signature_list())[:1]:  # It has the names that their maker chose.
             self._outputs = self._interpreter.get_signature_runner(signature).get_output_details()
         scale, zero = self._input["quantization"]
+        self.takes_pixels = bool(scale) or self._input["dtype"] == np.uint8  # Unless its range is recorded below.
         if scale and not self.recorded:
             ends = [
                 (end - zero) * scale for end in (np.iinfo(self._input["dtype"]).min, np.iinfo(self._input["dtype"]).max)

@@ -33,6 +33,7 @@ class OnnxModel(EdgeModel):
         self._name, self._type = inputs[0].name, _TYPES.get(inputs[0].type.removeprefix("tensor(").removesuffix(")"))
         if self._type is None:
             raise InputError(f"{file} takes {inputs[0].type}. Export it with a float, uint8 or int8 input.")
+        self.takes_pixels = self._type == "uint8"
         if self._type == "int8":  # ONNX keeps no scale with an input.
             self.recorded = {"feeding": {"value_range": (-128, 127), "preprocess": None}}
 

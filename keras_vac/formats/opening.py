@@ -17,7 +17,7 @@ from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder, newest_version
 from keras_vac.formats.keras_model import KerasModel, load_model, preprocess_of
 from keras_vac.formats.litert_model import LiteRtModel
 from keras_vac.formats.onnx_model import OnnxModel
-from keras_vac.images.framing import PIXEL_RANGE, Framing, Size
+from keras_vac.images.framing import Framing, Size
 
 
 def _saved_model(path: Path) -> ModelFormat | None:
@@ -55,6 +55,15 @@ class OpenModel:
         if self.run:
             return Seen.read(self.run.seen_files, self.run.config()["data"]["images"]["train"])
         return self.model.seen
+
+    @property
+    def describes_itself(self) -> bool:
+        """Our runs and exports record how they are fed, and a function does its own feeding."""
+        return self.run is not None or "versions" in self.model.recorded or isinstance(self.model, Function)
+
+    @property
+    def knows_its_range(self) -> bool:
+        return self.classifier.names_its_range or self.model.takes_pixels
 
     @property
     def trained_on(self) -> Any:
@@ -120,14 +129,14 @@ def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
         )
     # What the user left unsaid comes from what the file, or else its run, recorded.
     recorded = run.config() if run and loaded.keras_model else loaded.recorded
-    if "feeding" in recorded and classifier.value_range == PIXEL_RANGE and classifier.preprocess is None:
+    if "feeding" in recorded and not classifier.names_its_range:
         value_range, preprocess = recorded["feeding"]["value_range"], recorded["feeding"]["preprocess"]
         classifier = replace(classifier, value_range=value_range, preprocess=preprocess and preprocess_of(preprocess))
     framing = recorded.get("input", {})
     described = replace(
         classifier,
         class_names=classifier.class_names or recorded.get("class_names"),
-        resize=framing.get("resize", "crop") if classifier.resize == "crop" else classifier.resize,
+        resize=classifier.resize if classifier.names_its_resize else framing.get("resize", classifier.resize),
         crop_fraction=classifier.crop_fraction or framing.get("crop_fraction"),
     )
     return OpenModel(described, loaded, path, run)

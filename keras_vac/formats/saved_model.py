@@ -36,6 +36,7 @@ class SavedModel(ModelFormat):
         self._signature, self._input_name, self._input = _image_signature(self.loaded.signatures, folder)
         self._output_name = _score_output(self._signature, folder)
         self.input_shape = tuple(self._input.shape)
+        self.takes_pixels = self._input.dtype == tf.uint8
         self._run = self._served
         # A fixed batch of one cannot be doubled to spare it oneDNN's slow convolution. XLA does not use oneDNN.
         if self.input_shape[0] == 1 and None not in self.input_shape and os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "1":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -40,6 +41,10 @@ class Network:
     pixels: Mapping[str, Any]
     shape: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def is_transformer(self) -> bool:
+        return self.builder in ("vit", "hybrid_vit", "dinov2", "swin")
 
 
 def _vit(width: int, depth: int, heads: int, pixels: Mapping[str, Any] = CENTRED_PIXELS) -> Network:
@@ -164,10 +169,8 @@ def is_pretrained(model: str) -> bool:
 
 
 def is_transformer(model: str) -> bool:
-    """Judged by the name, or by a local checkpoint's own, for choices that are made before the model is built."""
+    """A guess from the name, or from a local checkpoint's own, for a plan that is made before anything is fetched."""
     if (config := Path(model, "config.json")).is_file():
         return any(family in config.read_bytes().lower() for family in (b'"vit', b'"deit', b'"swin', b'"dino'))
-    return any(
-        family in Path(model if Path(model).is_dir() else model.partition("@")[0]).name.lower()
-        for family in ("vit", "deit", "swin", "dino")
-    )
+    name = Path(model if Path(model).is_dir() else model.partition("@")[0]).name.lower()
+    return bool(re.search(r"(?<![a-z])(vit|deit|swin|dino)(v\d)?(?![a-z])", name))

@@ -44,7 +44,8 @@ def html_table(results: Results) -> str:
     """The verdict, the tables and how it was measured, in the colours of whatever page holds them."""
     models = results["models"]
     judged, lines = verdict(models), (line for section in SECTIONS for line in section.lines(models))
-    notes = [*wording.hints(models), *lines, *wording.notes(models)]
+    notice = [results["notice"]] if "notice" in results else []
+    notes = [*notice, *wording.hints(models), *lines, *wording.notes(models)]
     return template("fragment.html").render(verdict=judged, tables=all_tables(models, judged), notes=notes)
 
 

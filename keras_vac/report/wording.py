@@ -14,6 +14,11 @@ from keras_vac.results.schema import Models, blocks_of
 _UNEVEN = 2  # The largest class over the smallest.
 _KINDS = {"saved_model": "SavedModel", "keras": "Keras model", "litert": "LiteRT file", "onnx": "ONNX file"}
 
+MAY_BE_SEEN = (
+    "The clean errors cannot be compared, since the original model may have trained on these images. For figures that "
+    "can, put pictures that it has never seen in a folder named test, beside one named train, and run this again."
+)
+
 
 def printable(text: str) -> str:
     """Spell out control characters, which would steer a terminal, and a file name's undecodable bytes."""
@@ -172,6 +177,8 @@ def balanced_errors(models: Models) -> dict[str, tuple[float, Sequence[float]]]:
 def verdict(models: Models) -> Verdict:
     """Where classes are uneven the balanced error comes first, since the plain one hides the rare classes."""
     judged = _judged(models)
+    if _may_be_seen(models):
+        return judged
     if not (balanced := sorted(balanced_errors(models).items(), key=lambda item: item[1][0])):
         return judged
     (name, (error, _)), lowest = balanced[0], ", the lowest" * (len(balanced) > 1)
@@ -211,6 +218,8 @@ def _one_model(models: Models, suite: str, score: Score) -> Verdict:
 
 
 def _comparison(models: Models, suite: str, ranked: list[Score]) -> Verdict:
+    if suite == "clean" and _may_be_seen(models):
+        return Verdict("These models are not ranked: one may have trained on these images.", [], suite, ranked)
     best, rival = ranked[:2]
     measure, lead = measure_name(suite), gap(rival, best)
     if lead.within_noise:
@@ -223,11 +232,15 @@ def _comparison(models: Models, suite: str, ranked: list[Score]) -> Verdict:
         f"{figure(best.error)}% against {figure(rival.error)}%. The paired 95% interval of the gap is "
         f"{span(lead.interval)} points, over {counted(best.per_image.size, 'image')}."
     ]
-    if suite != "clean":
+    if suite != "clean" and not _may_be_seen(models):
         clean = scores(models, "clean")
         details += _price(clean[best.model], clean[rival.model])
     details += framed_apart({name: models[name] for name in (best.model, rival.model)})
     return Verdict(headline, details + _left_out(models, suite, ranked), suite, ranked, ranked=True)
+
+
+def _may_be_seen(models: Models) -> bool:
+    return any(model["images"].get("may_be_seen") for model in models.values())
 
 
 def _price(best: Score, rival: Score) -> list[str]:

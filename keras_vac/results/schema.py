@@ -31,7 +31,16 @@ Ecpe = TypedDict("Ecpe", {"factors": Numbers, "values": list[Number], "intervals
 Disagreement = TypedDict("Disagreement", {"file": str, "evaluated": str, "served": str | None, "cause": str})
 Serving = TypedDict("Serving", {"files": Count, "disagreements": list[Disagreement]})
 Training = TypedDict("Training", {"curriculum": str, "epochs": Count, "mix": list[dict[Sigma, Number]]})
-Images = TypedDict("Images", {"data": str | None, "count": Positive, "seed": int, "fingerprint": str})
+
+
+class Images(TypedDict):
+    data: str | None
+    count: Positive
+    seed: int
+    fingerprint: str
+    may_be_seen: NotRequired[bool]
+
+
 TrainedOn = TypedDict("TrainedOn", {"damage": list[str], "overlap": list[str]})
 Answered = TypedDict("Answered", {"share": Percent, "error": Percent | None, "interval": Interval})
 _FIVE = Field(min_length=len(SEVERITIES), max_length=len(SEVERITIES))

@@ -7,6 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
 Z = NormalDist().inv_cdf(0.975)
 
@@ -57,6 +58,28 @@ def paired_interval(first: ArrayLike, second: ArrayLike) -> list[float]:
     this is Agresti and Min's interval.
     """
     return _padded_interval(np.subtract(first, second, dtype=np.float64), padding=[-1, 0, 0, 1])
+
+
+def is_near_chance(wrong: np.ndarray, labels: np.ndarray) -> bool:
+    """By the mean of the classes' accuracies, which a constant answer cannot raise."""
+    sizes = np.bincount(labels)
+    present = sizes > 0
+    accuracy = np.mean(np.bincount(labels, ~wrong)[present] / sizes[present])
+    chance = 1 / max(present.sum(), 2)
+    margin = max(2 * math.sqrt(chance * (1 - chance) / len(labels)), 0.05)
+    return bool(accuracy <= min(chance + margin, (1 + chance) / 2))
+
+
+def brier_scores(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """For each row, the squared distance from its one-hot label."""
+    return (probabilities**2).sum(axis=1) - 2 * probabilities[np.arange(len(labels)), labels] + 1
+
+
+def sign_test(first: np.ndarray, second: np.ndarray) -> float:
+    """The chance that of two equal models the first has this many more mistakes on the same images, or still more."""
+    only_first = int(np.sum(first & ~second))
+    only_second = int(np.sum(second & ~first))
+    return float(special.bdtrc(only_first - 1, only_first + only_second, 0.5))
 
 
 def _padded_interval(values: np.ndarray, padding: list[int]) -> list[float]:

@@ -39,11 +39,9 @@ def check_edge_target(target: Path, overwrite: bool) -> None:
         raise InputError(f"{target} already holds an export. Give another name, or replace it with --overwrite.")
 
 
-def write_edge(
-    opened: OpenModel, target: Path, quantize: str | None, data: Any, columns: Sequence[str], bound: Bound | None
-) -> None:
+def write_edge(opened: OpenModel, target: Path, quantize: str | None, used: Split | None, bound: Bound | None) -> None:
+    """`used` are training images, which calibrate int8 and check any file."""
     seen = Seen.union([opened.seen, bound.seen]) if bound else opened.seen
-    used = _training_images(opened, data, columns, quantize == "int8") if quantize == "int8" or not bound else None
     traced = Traced(opened, opened.trained_on)
     if used is None and bound:
         trial = np.array([traced.framing(bound.images.picture(n)) for n in range(min(len(bound.images), 100))], "f4")
@@ -111,7 +109,7 @@ def _with_rule(traced: Traced, draft: Path, rule: Rule) -> EdgeModel:
     return LiteRtModel(draft)
 
 
-def _training_images(opened: OpenModel, data: Any, columns: Sequence[str], needed: bool) -> Split | None:
+def training_images(opened: OpenModel, data: Any, columns: Sequence[str], needed: bool) -> Split | None:
     """Never test images: those that the model is known to have learnt from, or else the data's training part."""
     if data is None and needed and opened.run:
         recorded = opened.run.config()["settings"]["data"]

@@ -12,10 +12,11 @@ from keras_vac._utils.files import PathLike, check_writable
 from keras_vac._utils.progress import console
 from keras_vac.data.split import Seen
 from keras_vac.formats.classifier import Classifier
+from keras_vac.formats.feeding import fed_by_any_labels, fed_by_labels
 from keras_vac.formats.folders import DESCRIPTION, EDGE_SUFFIXES
 from keras_vac.formats.opening import open_model
 from keras_vac.serving.abstention import Bound
-from keras_vac.serving.edge import check_edge_target, write_edge
+from keras_vac.serving.edge import check_edge_target, training_images, write_edge
 from keras_vac.serving.saved_model import write_saved_model
 from keras_vac.serving.traced import Traced
 
@@ -74,10 +75,14 @@ def export(
         opened = replace(opened, classifier=replace(opened.classifier, class_names=class_names))
     columns = columns or (opened.run.config()["settings"].get("columns", ()) if opened.run else ())
     bound = None if max_risk is None else Bound(opened, data, columns, max_risk)
+    used = None
+    if is_file and (quantize == "int8" or not bound):
+        used = training_images(opened, data, columns, needed=quantize == "int8")
+    opened = fed_by_labels(opened, bound.images) if bound else fed_by_any_labels(opened, used)
     if opened.model.can_abstain and not bound:
         console.print("Warning: its source can abstain, and this export will not. Add --max_risk and --data for that.")
     if is_file:
-        write_edge(opened, target, quantize, data, columns, bound)
+        write_edge(opened, target, quantize, used, bound)
     else:
         traced, seen = Traced(opened, opened.trained_on), Seen.union([opened.seen, bound.seen if bound else Seen()])
         write_saved_model(traced, target, seen, bound.fit(traced, traced) if bound else None)

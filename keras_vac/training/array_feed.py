@@ -31,11 +31,7 @@ class ArrayFeed:
             raise InputError("KerasCV's layers run in tf.data. Leave them out, or train with KERAS_BACKEND unset.")
         self._augments = bool(batches.changes or batches.mixings)
         self._crops_on_host = (
-            self._augments
-            or settings.crop == "resized"
-            or batches.steering
-            or settings.anchor
-            or batches.targets is not None
+            self._augments or settings.crop == "resized" or batches.steering or batches.targets is not None
         )
         self.curriculum: BlurCurriculum | HostBlur | None = None
         if batches.steering:

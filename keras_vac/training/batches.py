@@ -1,5 +1,6 @@
 """The batches of a run. Each is a function of the seed and its number alone, so a run can resume at any epoch."""
 
+import math
 from functools import lru_cache
 
 import cv2
@@ -12,6 +13,7 @@ from keras_vac.augment.crops import resized_crop, shifted
 from keras_vac.curriculum.draws import SigmaDraws
 from keras_vac.data.split import Split
 from keras_vac.data.store import StoredPictures
+from keras_vac.images.framing import Framing
 from keras_vac.training.settings import Settings
 
 _SHUFFLE, _CROP, _AUGMENT = range(3)
@@ -21,7 +23,7 @@ Batch = tuple[np.ndarray, np.ndarray]
 
 
 class Batches:
-    """One worker's share of every batch, with one-hot labels. Together the workers see each image once an epoch.
+    """One worker's share of every batch, with one-hot labels. Together the workers see each image once a pass.
 
     If `targets` is set, its rows take the training labels' place.
     The order of the stages is fixed, whatever the flags': `cropped`, the blur, `changed`, KerasCV's layers, `mixed`.
@@ -36,6 +38,8 @@ class Batches:
         workers: int = 1,
         replicas: int = 1,
         damage: Damage | None = None,
+        framing: Framing | None = None,
+        targets: np.ndarray | None = None,
     ) -> None:
         if min(settings.batch_size, len(split)) < replicas:
             raise InputError(f"{replicas} devices need at least one image each. Raise --batch_size, or give more data.")
@@ -45,21 +49,28 @@ class Batches:
         if len(self._starts) > 1 and len(split) % settings.batch_size in range(1, 2 * replicas):
             self._starts.pop()  # Too few for batch normalisation on every device, so they join the batch before.
         self._starts.append(len(split))
-        self.steps_per_epoch = len(self._starts) - 1
+        self._steps_in_a_pass = len(self._starts) - 1
+        self.steps_per_epoch = math.ceil(settings.steps / settings.epochs) if settings.steps else self._steps_in_a_pass
         self._order = lru_cache(maxsize=2)(self._shuffle)
         self.changes: list[Augmentation] = [ColorJitter(settings.color_jitter)] if settings.color_jitter else []
         self.changes += [change for name, change in _ON_PIXELS.items() if name in settings.augment]
-        self.framing, self._damage = settings.framing, damage
-        self.targets: np.ndarray | None = None
+        self.framing = framing or settings.framing
+        self.targets = targets
+        self._damage = damage
+        self._replicas = replicas
         self.steering: SigmaDraws | None = None
         if damage and settings.steer == "damage" and (schedule := settings.schedule):
             self.steering = SigmaDraws(schedule, settings.seed, worker, settings.sigma_per_batch)
         self.changes += [damage] if damage and not self.steering else []
         self.mixings: list[Augmentation] = [mixing for name, mixing in _MIXING.items() if name in settings.augment]
 
+    def with_targets(self, targets: np.ndarray) -> "Batches":
+        place = self._worker, self._workers, self._replicas
+        return Batches(self._split, self.class_count, self.settings, *place, self._damage, self.framing, targets)
+
     def indices(self, step: int) -> np.ndarray:
-        epoch, place = divmod(int(step), self.steps_per_epoch)
-        return self._order(epoch)[self._starts[place] : self._starts[place + 1]][self._worker :: self._workers]
+        passes, place = divmod(int(step), self._steps_in_a_pass)
+        return self._order(passes)[self._starts[place] : self._starts[place + 1]][self._worker :: self._workers]
 
     def cropped(self, step: int) -> Batch:
         settings, framing = self.settings, self.framing

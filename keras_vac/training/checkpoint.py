@@ -14,7 +14,7 @@ import keras
 import numpy as np
 
 from keras_vac._utils.errors import InputError, first_line
-from keras_vac._utils.progress import progress
+from keras_vac._utils.progress import duration, progress
 from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.formats.folders import SHARE_COLUMN
 from keras_vac.training.array_feed import HostBlur
@@ -24,13 +24,22 @@ FORMAT = 1
 Row = dict[str, float]
 
 
+class Diverged(InputError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} Start again with a lower --learning_rate and --overwrite.")
+        self.cause = cause
+
+
 @dataclass
 class Checkpoint:
-    """`variables` are the model's, with its dropout seeds, and then the optimizer's, with its step count."""
+    """`variables` are the model's, with its dropout seeds, and then the optimizer's, with its step count.
+
+    `kept_weights` are the best epoch's, or the average of the late ones so far, as the run's `keep` says.
+    """
 
     history: list[Row] = field(default_factory=list)
     variables: list[np.ndarray] = field(default_factory=list)
-    best_weights: list[np.ndarray] = field(default_factory=list)
+    kept_weights: list[np.ndarray] = field(default_factory=list)
 
     def capture(self, model: keras.Model) -> None:
         self.variables = [np.array(variable.numpy()) for variable in _state_of(model)]
@@ -44,7 +53,7 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         summary = {"format": FORMAT, "history": self.history, "variables": len(self.variables)}
-        np.savez(content := io.BytesIO(), *self.variables, *self.best_weights, summary=json.dumps(summary))
+        np.savez(content := io.BytesIO(), *self.variables, *self.kept_weights, summary=json.dumps(summary))
         return content.getvalue()
 
     @classmethod
@@ -100,22 +109,31 @@ class Monitor(keras.callbacks.Callback, ExitStack):
         checkpoint = self._checkpoint
         checkpoint.capture(self.model)
         # The last step's loss was measured before its update.
-        if not all(math.isfinite(value.sum()) for value in checkpoint.variables):
+        if not all(np.isfinite(value).all() for value in checkpoint.variables):
             self._diverged()
         row: Row = {"epoch": epoch + 1, **logs, "seconds": round(time.monotonic() - self._began, 2)}
         mix = self._curriculum.mixes[epoch] if self._curriculum else {}
         checkpoint.history.append(row | {f"{SHARE_COLUMN}{sigma:g}": share for sigma, share in mix.items()})
         if self._settings.keep == "best" and best_epoch(checkpoint.history) == epoch + 1:
-            checkpoint.best_weights = self._network.get_weights()
+            checkpoint.kept_weights = self._network.get_weights()
+        late_epochs = epoch + 1 - self._settings.epochs // 2
+        if self._settings.keep == "average" and late_epochs > 0:
+            checkpoint.kept_weights = _averaged(checkpoint.kept_weights, self._network.get_weights(), late_epochs)
         self._save(checkpoint)
         figures = "  ".join(f"{name} {value:.3f}" for name, value in logs.items())
-        print(f"{self._label}  {figures}  {row['seconds']:.0f} s", flush=True)
+        epochs_left = self._settings.epochs - epoch - 1
+        time_left = f", about {duration(epochs_left * row['seconds'])} left" if epochs_left else ""
+        print(f"{self._label}  {figures}  {row['seconds']:.0f} s{time_left}", flush=True)
 
     def _diverged(self) -> None:
-        raise InputError(
-            f"{self._label}: the loss became NaN or infinite, so the run has stopped. "
-            "Start again with a lower --learning_rate and --overwrite."
-        )
+        raise Diverged(f"{self._label}: the loss became NaN or infinite, so the run has stopped.")
+
+
+def _averaged(mean: list[np.ndarray], latest: list[np.ndarray], count: int) -> list[np.ndarray]:
+    """The mean of `count` sets of weights, from that of all but the latest."""
+    if count == 1:
+        return latest
+    return [(old + (new - old) / count).astype(old.dtype) for old, new in zip(mean, latest, strict=True)]
 
 
 def best_epoch(history: list[Row]) -> int:

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -111,11 +111,28 @@ class RunWriter:
             }
             write_text(self.draft.log_list, "\n".join(sorted({*written, *_listed(self.draft.log_list)})))
 
-    def write_model(self, checkpoint: Checkpoint, classifier: Classifier) -> Path:
+    def record(self, outcome: dict[str, object]) -> None:
+        """Add to `config.json` what only training could find."""
+        if outcome:
+            write_json(self.draft.config_file, self.draft.config() | {"outcome": outcome})
+
+    def abandon(self) -> None:
+        """Remove what this run wrote, so that the folder is free for another try."""
+        draft = self.draft
+        if draft != self.run:
+            self._discard(draft)
+            return
+        self._remove_logs(draft)
+        for file in (draft.checkpoint_file, draft.history_file, draft.seen_files, draft.config_file):
+            remove(file)
+
+    def write_model(
+        self, checkpoint: Checkpoint, classifier: Classifier, save: Callable[[Classifier, Path], None]
+    ) -> Path:
         """Returns what to score: the export, or without TensorFlow the Keras file."""
         self._write_history(checkpoint)
         with replacing(self.draft.keras_file) as file:
-            keras.saving.save_model(classifier.model, file)
+            save(classifier, file)
         if keras.backend.backend() != "tensorflow":
             return self.draft.keras_file
         from keras_vac.serving.export import export_with
@@ -206,6 +223,7 @@ def _deciding(config: dict[str, Any]) -> dict[str, Any]:
         | config["settings"]
         | {
             "data": f"content {config['data']['fingerprint']}",
+            **config.get("feeding", {}),
             **{name: config["hardware"][name] for name in ("workers", "backend", "precision")},
         }
     )

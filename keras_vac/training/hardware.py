@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import keras
 
@@ -67,6 +67,22 @@ def _compute_capability() -> float:
 
     details = tf.config.experimental.get_device_details(tf.config.get_visible_devices("GPU")[0])
     return details.get("compute_capability", [0])[0]
+
+
+class Devices(Protocol):
+    """What a run trains on: `replicas` devices of one kind, over `workers` machines."""
+
+    device: str
+    worker: int
+    workers: int
+    replicas: int
+    is_chief: bool
+
+    def scope(self) -> AbstractContextManager[None]: ...
+
+    def from_chief(self, task: Callable[[], bytes | None]) -> bytes: ...
+
+    def fit(self, model: keras.Model, batches: Any, **options: Any) -> None: ...
 
 
 class OneDevice:

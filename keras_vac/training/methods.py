@@ -73,15 +73,17 @@ class FixRes(_ForConvolutions):
             raise InputError(
                 "--method=fixres trains at a low resolution and then tunes, so it needs at least 2 epochs."
             )
-        if values.get("keep") == "best":
+        if (keep := values.get("keep", "last")) != "last":
             raise InputError(
-                "--method=fixres ends by tuning the classifier, which --keep=best could undo. Use --keep=last."
+                f"--method=fixres ends by tuning the classifier, which --keep={keep} could undo. Use --keep=last."
             )
+        if values.get("optimizer") == "relative":
+            raise InputError("--method=fixres has two rates, and no trial finds both. Choose another --optimizer.")
 
     def phases(self, model: Any, settings: "Settings") -> list[Phase]:
         tuning_epochs = max(round(_FIXRES_TUNING_SHARE * settings.epochs), 1)
         small = replace(settings, epochs=settings.epochs - tuning_epochs)
-        rate = _FIXRES_TUNING_RATE * settings.learning_rate
+        rate = _FIXRES_TUNING_RATE * (settings.learning_rate or 0)
         tuning = replace(settings, epochs=tuning_epochs, learning_rate=rate, warmup=0, rate_cuts=())
         height, width = (round(side * _FIXRES_SCALE) for side in settings.image_size)
         shrinking = vac.methods.at_resolution(model, (height, width))

@@ -1,12 +1,14 @@
 """The optimizer and its learning rate."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import keras
 from keras import ops
 
 from keras_vac.methods.muon import Muon, places_among
+from keras_vac.training.relative_adam import RelativeAdam
 from keras_vac.training.settings import Settings
 
 _MOMENTUM = 0.9
@@ -54,7 +56,7 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
     """Rises linearly in the warm-up, then is cut tenfold at each of `rate_cuts`, or else follows a cosine to 0."""
 
     def __init__(self, settings: Settings, steps_per_epoch: int) -> None:
-        self.peak, self.steps = settings.learning_rate, settings.epochs * steps_per_epoch
+        self.peak, self.steps = settings.learning_rate or 0.0, settings.epochs * steps_per_epoch
         self.warmup = round(settings.warmup * self.steps)
         self.cuts = [round(share * self.steps) for share in settings.rate_cuts]
 
@@ -68,6 +70,9 @@ class LearningRate(keras.optimizers.schedules.LearningRateSchedule):
 
 
 def make_optimizer(settings: Settings, steps_per_epoch: int, model: keras.Model) -> keras.optimizers.Optimizer:
+    if settings.optimizer == "relative":
+        schedule = LearningRate(replace(settings, learning_rate=1.0), steps_per_epoch)
+        return RelativeAdam(schedule, settings.learning_rate or 0.0, settings.weight_decay)
     rate = LearningRate(settings, steps_per_epoch)
     if settings.optimizer == "muon":
         return Muon(rate, settings.weight_decay)

@@ -77,14 +77,23 @@ class Settings:
     anchor: float = _setting(
         "The weight of a loss that holds the features to their first, clean values.", _positive, 0.0
     )
+    distil: float = _setting(
+        "The weight of a loss that holds the answers to the first model's, on clean pictures.", _positive, 0.0
+    )
     tune: float = _setting("Train only this share of the layers, from the input on, and the head.", _share, 1.0)
     unlabelled: bool = _setting("Ignore subfolders, and learn the model's own answers on clean pictures.", None, False)
     epochs: int = _setting("Passes over the training images.", check_whole)
+    steps: int | None = _setting(
+        "Train for this many steps, cut into --epochs equal parts, instead of whole passes.", check_whole, None
+    )
     batch_size: int = _setting("Images in a step, over all devices together.", check_whole)
     optimizer: str = _setting(
-        "One of {}. Both SGDs have momentum 0.9; muon is for a CNN.", ("sgd", "nesterov", "adamw", "muon")
+        "One of {}. The SGDs have momentum 0.9; muon is for a CNN; relative is Adam, scaled to each weight's size.",
+        ("sgd", "nesterov", "adamw", "muon", "relative"),
     )
-    learning_rate: float = _setting("The highest rate, from which it falls along a cosine.", _positive)
+    learning_rate: float | None = _setting(
+        "The highest rate, from which it falls along a cosine. For relative, a short trial finds it.", _positive
+    )
     rate_cuts: tuple[float, ...] = _setting(
         "Instead of the cosine, cut the rate tenfold at these shares of the run.", _share, ()
     )
@@ -95,8 +104,16 @@ class Settings:
     min_crop_area: float = _setting("The smallest share of a picture that a resized crop keeps.", _share, 0.08)
     flip: bool = _setting("Mirror half of the images. Turn it off for digits or text.", None, True)
     color_jitter: float = _setting("How far brightness, contrast and saturation vary: 0.4 is 40%.", _share, 0.0)
-    keep: str = _setting("The epoch to export: last, or best on validation images.", ("last", "best"), "last")
-    validate: bool = _setting("Score each epoch on validation images, held out if the data have none.", None, False)
+    keep: str = _setting(
+        "The weights to export: last, best on validation images, or the average of the second half's epochs.",
+        ("last", "best", "average"),
+        "last",
+    )
+    validate: bool = _setting(
+        "Score each epoch on validation images, held out if the data have none. Default: for a folder or a list.",
+        None,
+        False,
+    )
     balance: bool = _setting("Draw each class equally often, however rare it is.", None, False)
     classes: str = _setting("Keep only these: imagenet100, a text file with one a line, or all.", None, "all")
     resplit: bool = _setting("Pool the data's own splits, and divide them 70:15:15.", None, False)

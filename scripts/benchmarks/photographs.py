@@ -29,12 +29,13 @@ def _folder(count: int, width: int, height: int) -> Path:
 def our_epochs(count: int, width: int, height: int, epochs: int = 1) -> Work:
     """Float32 batches with crops, flips and `Damage`, after the first epoch."""
     from keras_vac.training.batches import Batches
-    from keras_vac.training.inputs import read_inputs
+    from keras_vac.training.plan import set_up
+    from keras_vac.training.request import Request
 
     os.environ["KERAS_VAC_CACHE"] = str(temporary_folder())
     choices = {"data": str(_folder(count + 4, width, height)), "recipe": "finetune", "augment": ("damage",)}
-    settings, inputs = read_inputs(choices, None, False)
-    batches, steps = Batches(inputs.train, 2, settings, damage=inputs.damage), iter(range(10**9))
+    setup = set_up(Request(choices, temporary_folder()))
+    batches, steps = Batches(setup.data.train, 2, setup.settings, damage=setup.damage), iter(range(10**9))
 
     def epoch() -> None:
         for _, step in zip(range(epochs * batches.steps_per_epoch), steps, strict=False):

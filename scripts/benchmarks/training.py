@@ -50,17 +50,16 @@ def recipe_epoch(steps: int, **choices: Any) -> Work:
     """With the network, pipeline and precision that `keras-vac train` would use."""
     start_keras()
     from keras_vac.data.arrays import from_arrays
-    from keras_vac.data.split import Seen
     from keras_vac.training.batches import Batches
+    from keras_vac.training.compiling import Compiler
     from keras_vac.training.dataset_feed import DatasetFeed
     from keras_vac.training.hardware import execution_for
-    from keras_vac.training.inputs import Inputs
-    from keras_vac.training.network import Compiler, make_model
+    from keras_vac.training.source import NewNetwork
 
     settings = resolve_settings({"data": "pictures", "epochs": _EPOCHS, **choices}, (32, 32))
     split = from_arrays(pictures(steps * _BATCH_SIZE, 32), labels(steps * _BATCH_SIZE))
     feed, execution = DatasetFeed(Batches(split, 10, settings)), execution_for(settings, "CPU", 1, steps)
-    model = make_model(settings, Inputs(split, None, split, 10, Seen(), "", True), execution.precision)
+    model = NewNetwork(10).model(settings, split, execution.precision)
     compiled = Compiler(steps, execution, feed.prepared)(model, settings)
     return _next_epoch(compiled, feed.training(0), steps, feed.curriculum)
 

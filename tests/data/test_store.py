@@ -6,7 +6,8 @@ from scipy import ndimage
 from keras_vac.data import folder
 from keras_vac.images.decode import decode
 from keras_vac.training.batches import Batches
-from keras_vac.training.inputs import read_inputs
+from keras_vac.training.plan import set_up
+from keras_vac.training.request import Request
 
 
 @pytest.fixture
@@ -22,8 +23,8 @@ def large(tmp_path, monkeypatch):
 
 
 def epoch(data, earlier=None):
-    settings, inputs = read_inputs({"data": str(data), "recipe": "photos", "image_size": 24}, None, False, earlier)
-    return Batches(inputs.train, 2, settings).cropped(0)[0]
+    setup = set_up(Request({"data": str(data), "recipe": "photos", "image_size": 24}, data), earlier)
+    return Batches(setup.data.train, 2, setup.settings).cropped(0)[0]
 
 
 def test_a_reduced_picture_is_the_upright_one_shrunk(large):

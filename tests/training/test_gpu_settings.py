@@ -8,7 +8,7 @@ import sys
 import keras
 import pytest
 
-from keras_vac.training import hardware, network, run
+from keras_vac.training import hardware, plan, source
 from keras_vac.training.folder import RunWriter
 from keras_vac.training.recipes import RECIPES
 
@@ -32,10 +32,12 @@ def test_xla_half_precision_and_several_steps_in_a_call(name, npz, tmp_path, com
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(network, "_network", small)
+    monkeypatch.setattr(source, "_network", small)
     monkeypatch.setattr(RunWriter, "write_model", stop)
     monkeypatch.setattr(hardware, "_compute_capability", lambda: 7.5)
-    monkeypatch.setattr(run, "execution_for", lambda settings, _, *rest: hardware.execution_for(settings, "GPU", *rest))
+    monkeypatch.setattr(
+        plan, "execution_for", lambda chosen, _, *rest: hardware.execution_for(chosen, "GPU", *rest)
+    )
     flags = "--epochs=2 --image_size=16 --batch_size=6 --limit=12 --classes=all"
     assert command("train", f"--data={npz}", f"--output={tmp_path}", *f"{flags} {FLAGS[name]}".split())[0] == 130
     recorded = json.loads((tmp_path / "config.json").read_text())["hardware"]
@@ -48,7 +50,7 @@ from keras_vac._utils.startup import start_keras
 start_keras()
 import os, keras, numpy as np, tensorflow as tf
 from keras_vac.training.hardware import Execution
-from keras_vac.training.network import Compiler
+from keras_vac.training.compiling import Compiler
 from keras_vac.training.recipes import resolve_settings
 
 tf.config.set_visible_devices([], "GPU")

@@ -1,6 +1,5 @@
 """What every evaluation gives: the clean error, how the model was trained, and whether its export serves alike."""
 
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, cast
@@ -9,13 +8,13 @@ import numpy as np
 
 from keras_vac._utils.progress import progress
 from keras_vac.data.folder import files_of
-from keras_vac.evaluation.predictor import Predictor
 from keras_vac.evaluation.scoring import Trial
 from keras_vac.evaluation.suites.base import Suite
+from keras_vac.formats.predictor import Predictor
 from keras_vac.images.decode import decode
 from keras_vac.images.framing import PIXEL_RANGE, thumbnail
 from keras_vac.results.schema import Bin, Calibration, Clean, Disagreement, Error, Mistake, Serving, TrainedOn, Training
-from keras_vac.results.statistics import balanced_interval, pack_counts, wilson_interval
+from keras_vac.results.statistics import balanced_interval, is_near_chance, pack_counts, wilson_interval
 
 _CALIBRATION_BINS, _PICTURED_MISTAKES = 15, 6
 
@@ -86,15 +85,13 @@ def error_of(wrong: np.ndarray) -> Error:
 
 def chance_hints(trial: Trial) -> list[str]:
     accuracy, chance = 1 - float(trial.wrong().mean()), 1 / max(len(np.unique(trial.classes.targets)), 2)
-    margin = max(2 * math.sqrt(chance * (1 - chance) / len(trial.images)), 0.05)
-    if accuracy > min(chance + margin, (1 + chance) / 2):
+    if not is_near_chance(trial.wrong(), trial.classes.targets):
         return []
     advice = (
         "Look in its history.csv: it may need more epochs, more images or another learning rate. "
         "If it learned there, check that these images and labels are like those that it trained on."
         if trial.opened.run  # A run records its own range and classes.
-        else "Check the range of pixels that the model expects (value_range, preprocess) and its class order "
-        "(class_names)."
+        else "Check that these are its classes (class_names), and how it is fed (value_range, preprocess)."
     )
     return [f"Clean accuracy is {accuracy:.1%}, near chance ({chance:.1%}) or below it. {advice}"]
 

@@ -8,10 +8,10 @@ from keras import ops
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.gradients import compiled, gradient, require_gradients
 from keras_vac._utils.progress import progress
-from keras_vac.evaluation.predictor import Predictor
 from keras_vac.evaluation.scoring import Trial
 from keras_vac.evaluation.suites.base import Suite, Trials
 from keras_vac.formats.base import as_logits
+from keras_vac.formats.predictor import Predictor
 from keras_vac.results.schema import Attack
 from keras_vac.results.statistics import wilson_interval
 

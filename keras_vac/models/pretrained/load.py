@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from keras_vac._utils.errors import InputError, check_name, check_whole, first_line
 from keras_vac.layers.patch_embedding import PATCH_NORMS
-from keras_vac.models.catalog import ImageSize, assemble, height_and_width, no_position_embedding
+from keras_vac.models.catalog import ImageSize, Network, assemble, height_and_width, no_position_embedding
 from keras_vac.models.inspection import image_batch
 from keras_vac.models.patch_norm import insert_patch_norm
 from keras_vac.models.pretrained import timm_layout, transformers_layout
@@ -64,6 +64,11 @@ def load_pretrained(
     with _blaming(source):
         copy_weights(model, blueprint, files, keep_head=num_classes == blueprint.num_classes)
     return insert_patch_norm(model, str(patch_norm), images) if inserts_norm else model
+
+
+def pretrained_network(name: str) -> Network:
+    """From the checkpoint's configuration, without its weights."""
+    return _read_blueprint(Source(name)).network
 
 
 def _read_blueprint(source: Source) -> Blueprint:

@@ -3,7 +3,7 @@
 import math
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -48,6 +48,9 @@ class Predictor:
 
     def logits(self, images: np.ndarray) -> np.ndarray:
         return as_logits(self._scores(images), self.outputs)
+
+    def logits_of(self, split: Split, label: str) -> np.ndarray:
+        return over_split(self.logits, split, self.framing, self.batch_size, label)
 
     def replies(self, images: np.ndarray) -> np.ndarray:
         """A `reply_type` for each image."""
@@ -100,6 +103,19 @@ class Predictor:
         }
 
 
+def over_split(
+    function: Callable[[np.ndarray], np.ndarray], split: Split, framing: Framing, batch_size: int, label: str
+) -> np.ndarray:
+    """The rows that `function` gives for a split's framed pictures, a batch at a time."""
+    rows = []
+    with progress(label, len(split)) as advance:
+        for start in range(0, len(split), batch_size):
+            indices = range(len(split))[start : start + batch_size]
+            rows.append(function(np.stack([framing(split.picture(index)) for index in indices])))
+            advance(len(indices))
+    return np.concatenate(rows)
+
+
 def predictor_for(opened: OpenModel, images: Split, batch_size: int | None = None) -> Predictor:
     """A model that states no input size gets the images' own."""
     framing = opened.framing(*images.typical_shape())
@@ -130,15 +146,10 @@ def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[tuple[Any, .
     pictures = ImageFiles(files)
     framing = opened.framing()
     predictor = Predictor(opened, framing, [framing(pictures[index]) for index in range(min(len(files), _SAMPLES))])
+    images = Split.of(pictures, np.zeros(len(files), int), None)
     names = opened.classifier.class_names or [str(number) for number in range(predictor.class_count)]
-    rows = []
-    with progress("Predicting", len(files)) as advance:
-        for start in range(0, len(files), predictor.batch_size):
-            indices = range(start, min(start + predictor.batch_size, len(files)))
-            replies = predictor.replies(np.stack([framing(pictures[index]) for index in indices])).tolist()
-            rows += [
-                (files[index].as_posix(), names[answer], round(confidence, 4), abstains)
-                for index, (answer, confidence, abstains) in zip(indices, replies, strict=True)
-            ]
-            advance(len(indices))
-    return rows
+    replies = over_split(predictor.replies, images, framing, predictor.batch_size, "Predicting").tolist()
+    return [
+        (file.as_posix(), names[answer], round(confidence, 4), abstains)
+        for file, (answer, confidence, abstains) in zip(files, replies, strict=True)
+    ]
