@@ -53,8 +53,8 @@ def measure(owner: Owner, split: str) -> dict[str, object]:
     run = owner.folder / "hard"
     began = time.monotonic()
     if not (run / "report.html").exists():
-        command = [sys.executable, "-m", "keras_vac", "harden", owner.start, f"--data={owner.data}", f"--output={run}"]
-        subprocess.run(command, check=True)
+        arguments = [str(owner.start), f"--data={owner.data}", f"--output={run}"]
+        subprocess.run([sys.executable, "-m", "keras_vac", "harden", *arguments], check=True)
     seconds = time.monotonic() - began
 
     clean = owner.held_out(split)

@@ -97,9 +97,13 @@ def colour_model():
     import keras
 
     def make(size=(16, 16), gain=0.05, activation=None, bias=(0, 0, 0)):
-        layers = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3, activation)]
+        layers = [
+            keras.layers.Rescaling(1 / 256),
+            keras.layers.GlobalAveragePooling2D(),
+            keras.layers.Dense(3, activation),
+        ]
         model = keras.Sequential([keras.Input((*size, 3)), *layers])
-        model.set_weights([np.eye(3)[::-1] * gain, np.array(bias)])
+        model.set_weights([np.eye(3)[::-1] * gain * 256, np.array(bias)])
         return model
 
     return make

@@ -18,7 +18,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("overwrite", False, "Replace an earlier export.", values)
     flags.DEFINE_string("quantize", None, "int8 or float16, for a .tflite file.", values)
     flags.DEFINE_string(
-        "data", None, "Its training images calibrate int8, and its validation images --max_risk.", values
+        "data", None, "Its training images show the range and calibrate int8; validation images fit --max_risk.", values
     )
     explanation = "Add the output abstain, so that at most this percentage of the answers is wrong. It needs --data."
     flags.DEFINE_float("max_risk", None, explanation, flag_values=values)

@@ -46,7 +46,8 @@ def export(
         version: TensorFlow Serving serves the highest.
         overwrite: Whether to replace an earlier export.
         quantize: "int8" or "float16", for a `.tflite` file.
-        data: As for `train`, or `(images, labels)`. Its training images calibrate int8, and check any file.
+        data: As for `train`, or `(images, labels)`. Its training images show how the model is fed, calibrate int8, and
+            check any file.
         columns: A CSV file's headings, as for `evaluate`.
         max_risk: Calibrate the confidence on `data`'s validation images, and add the output `abstain`. With 95%
             confidence, at most this percentage of the other answers is wrong, on pictures drawn like those.
@@ -63,8 +64,6 @@ def export(
         if version != 1:
             raise InputError("--version is for a SavedModel. Put the version in the file's name.")
         check_edge_target(target, overwrite)
-    elif data is not None and max_risk is None:
-        raise InputError("--data is for a .tflite or .onnx file, or for --max_risk. Leave it out.")
     else:
         _check_folder(target := target / str(version), overwrite)
     if keras.backend.backend() != "tensorflow":
@@ -76,7 +75,7 @@ def export(
     columns = columns or (opened.run.config()["settings"].get("columns", ()) if opened.run else ())
     bound = None if max_risk is None else Bound(opened, data, columns, max_risk)
     used = None
-    if is_file and (quantize == "int8" or not bound):
+    if quantize == "int8" or not bound:
         used = training_images(opened, data, columns, needed=quantize == "int8")
     opened = fed_by_labels(opened, bound.images) if bound else fed_by_any_labels(opened, used)
     if opened.model.can_abstain and not bound:

@@ -144,7 +144,7 @@ class OurDinov2(_OfFlowers):
         size = self.side, self.side
         images = [ImageOps.fit(Image.open(file).convert("RGB"), size, Image.Resampling.BILINEAR) for file in files]
         labels = np.unique([file.parent.name for file in files], return_inverse=True)[1]
-        return Pictures(np.stack(images), labels)
+        return Pictures(np.array(images), labels)
 
 
 class _OfCifar10(Owner):

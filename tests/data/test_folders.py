@@ -133,7 +133,7 @@ def test_serving_agrees_except_on_what_it_refuses(twins, tmp_path):
     model = keras.Sequential([keras.Input((16, 16, 3)), keras.layers.Flatten(), keras.layers.Dense(3)])
     kernel = np.stack([np.sign(rows), np.sign(columns), 0 * rows], axis=-1)[:, :, None].repeat(3, 2)
     model.set_weights([kernel.reshape(-1, 3), np.zeros(3)])
-    vac.export(model, tmp_path, list(COLOURS))
+    vac.export(vac.Classifier(model, (0, 255)), tmp_path, list(COLOURS))
 
     serving = vac.evaluate({"m": tmp_path}, twins[0], ["clean"]).to_dict()["models"]["m"]["serving"]
     found = {(entry["file"].rpartition("/")[2], entry["served"]) for entry in serving["disagreements"]}

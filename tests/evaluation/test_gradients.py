@@ -29,7 +29,7 @@ def worst_case(epsilon):
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
-    return vac.export(linear(), tmp_path_factory.mktemp("linear"))
+    return vac.export(vac.Classifier(linear(), (0, 255)), tmp_path_factory.mktemp("linear"))
 
 
 @pytest.mark.parametrize("attack", [vac.attacks.fgsm, vac.attacks.pgd])

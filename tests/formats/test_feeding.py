@@ -54,9 +54,11 @@ def test_a_range_that_the_user_names_is_kept():
     assert scored(model, greys())["clean"]["error"] == 75
 
 
-def test_a_relu_network_with_the_same_answers_either_way_is_fed_what_does_not_saturate_it(colour_model, pictures):
-    assert scored(colour_model(gain=10, activation="softmax"), pictures(30))["input"]["value_range"] == [0, 1]
-    assert scored(colour_model(activation="softmax"), pictures(30))["input"]["value_range"] == [0, 255]
+@pytest.mark.parametrize(("gain", "value_range"), [(10, [0, 1]), (0.05, [0, 255])])
+def test_a_model_with_the_same_answers_either_way_is_fed_what_does_not_saturate_it(gain, value_range, pictures):
+    model = nearest_level(SCALINGS["0-1"][0])
+    model.set_weights([gain * np.eye(4, 3).T[::-1], np.zeros(4)])
+    assert scored(model, pictures(30, size=(8, 8)))["input"]["value_range"] == value_range
 
 
 def test_a_model_that_looks_at_the_edges_is_given_squashed_pictures(colour_model, pictures, tmp_path, capsys):

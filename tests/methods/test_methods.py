@@ -72,7 +72,9 @@ def test_cbs_decays_as_published_and_stays_in_the_saved_model(pictures, tmp_path
 
     model.get_layer("conv_smoothing").sigma.assign(0.8)
     model.save(tmp_path / "cbs.keras")
-    served = tf.saved_model.load(str(vac.export(tmp_path / "cbs.keras", tmp_path))).signatures["serve_images"]
+    served = tf.saved_model.load(
+        str(vac.export(vac.Classifier(tmp_path / "cbs.keras", (0, 255)), tmp_path))
+    ).signatures["serve_images"]
     logits = served(images=tf.constant(images, tf.float32))["logits"]
     np.testing.assert_allclose(logits, model(images), rtol=1e-4, atol=1e-4)
     assert np.abs(logits - plain(images)).max() > 0.01

@@ -89,6 +89,6 @@ def test_folded_batch_norms_give_the_models_logits(tmp_path):
         [keras.Input((8, 8, 3)), *layers, keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3)]
     )
     layers[1].set_weights(np.random.default_rng(0).uniform(0.01, 2, (4, 8)) * [[0.02], [1], [-1], [1]])
-    images, path = scenes(4, 0)[0][:, :8, :8].astype(np.float32), vac.export(model, tmp_path)
+    images, path = scenes(4, 0)[0][:, :8, :8].astype(np.float32), vac.export(vac.Classifier(model, (0, 255)), tmp_path)
     assert not tf.saved_model.load(str(path)).signatures["serve_images"].variables
     np.testing.assert_allclose(outputs_of(path, images)["logits"], model(images), atol=1e-4)

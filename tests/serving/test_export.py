@@ -73,7 +73,8 @@ def test_a_classifiers_handling_goes_into_the_graph(colour_model, pictures, tmp_
 def test_one_unit_becomes_two_classes(activation, pictures, tmp_path):
     images, _ = pictures(6)
     head = keras.layers.Dense(1, activation, kernel_initializer=keras.initializers.Constant(0.001))
-    vac.export(keras.Sequential([keras.Input((16, 16, 3)), keras.layers.GlobalAveragePooling2D(), head]), tmp_path)
+    model = keras.Sequential([keras.Input((16, 16, 3)), keras.layers.GlobalAveragePooling2D(), head])
+    vac.export(vac.Classifier(model, (0, 255)), tmp_path)
     positive = 1 / (1 + np.exp(-0.001 * images.mean((1, 2)).sum(1)))
     np.testing.assert_allclose(served(tmp_path / "1", images)["probabilities"].T, [1 - positive, positive], atol=1e-5)
 

@@ -25,7 +25,10 @@ def served(folder, images=IMAGES):
 
 
 def assert_refused(model, message, tmp_path):
-    for use in (lambda: vac.evaluate(model, DATA, "clean"), lambda: vac.export(model, tmp_path / "out")):
+    for use in (
+        lambda: vac.evaluate(model, DATA, "clean"),
+        lambda: vac.export(vac.Classifier(model, (0, 255)), tmp_path / "out"),
+    ):
         with pytest.raises(vac.InputError, match=message):
             use()
 
@@ -36,7 +39,7 @@ def test_a_live_random_layer(tmp_path):
     archive.add_endpoint("serve", lambda x: model(x, training=True), [tf.TensorSpec((None, 16, 16, 3))])
     archive.write_out(str(tmp_path / "live"), verbose=False)
     assert_refused(tmp_path / "live", r"other answers each time.*\.keras file", tmp_path)
-    vac.export(model, tmp_path)
+    vac.export(vac.Classifier(model, (0, 255)), tmp_path)
     np.testing.assert_allclose(served(tmp_path), model.predict(IMAGES, verbose=0), atol=1e-3)
 
 
@@ -94,14 +97,14 @@ def test_a_normalization_built_in_half_precision(adapted, tmp_path):
     finally:
         keras.config.set_dtype_policy("float32")
     before = model(IMAGES)
-    vac.export(model, tmp_path)
+    vac.export(vac.Classifier(model, (0, 255)), tmp_path)
     np.testing.assert_allclose(served(tmp_path), exact(IMAGES), atol=1e-5)
     assert model(IMAGES).numpy().tobytes() == before.numpy().tobytes()
 
 
 def test_grouped_convolutions_need_no_xla_and_can_still_be_attacked(tmp_path, monkeypatch):
     model = network(layers.Rescaling(1 / 255), layers.Conv2D(8, 3), layers.Conv2D(8, 3, groups=4))
-    vac.export(model, tmp_path)
+    vac.export(vac.Classifier(model, (0, 255)), tmp_path)
     assert b"_XlaMustCompile" not in (tmp_path / "1/saved_model.pb").read_bytes()
     np.testing.assert_allclose(served(tmp_path), model(IMAGES), atol=1e-4)
     labels = np.argmax(model(IMAGES), 1)
@@ -128,7 +131,7 @@ def test_a_lone_image_is_doubled_only_for_kernels_that_are_variables(most_consta
 
     model = keras.Sequential([network(layers.Conv2D(2, 3)), CountsImages()])
     model.build((None, 16, 16, 3))
-    vac.export(model, tmp_path)
+    vac.export(vac.Classifier(model, (0, 255)), tmp_path)
     assert [served(tmp_path, IMAGES[:count]).numpy()[:, 1].tolist() for count in (1, 3)] == [[lone], [3, 3, 3]]
     assert vac.evaluate({"m": model}, (IMAGES[:1], [1]), "clean").to_dict()["models"]["m"]["clean"]["error"] == 0
 

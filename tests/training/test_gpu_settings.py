@@ -35,9 +35,7 @@ def test_xla_half_precision_and_several_steps_in_a_call(name, npz, tmp_path, com
     monkeypatch.setattr(source, "_network", small)
     monkeypatch.setattr(RunWriter, "write_model", stop)
     monkeypatch.setattr(hardware, "_compute_capability", lambda: 7.5)
-    monkeypatch.setattr(
-        plan, "execution_for", lambda chosen, _, *rest: hardware.execution_for(chosen, "GPU", *rest)
-    )
+    monkeypatch.setattr(plan, "execution_for", lambda chosen, _, *rest: hardware.execution_for(chosen, "GPU", *rest))
     flags = "--epochs=2 --image_size=16 --batch_size=6 --limit=12 --classes=all"
     assert command("train", f"--data={npz}", f"--output={tmp_path}", *f"{flags} {FLAGS[name]}".split())[0] == 130
     recorded = json.loads((tmp_path / "config.json").read_text())["hardware"]
