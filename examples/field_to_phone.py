@@ -36,7 +36,9 @@ with Path("labels.csv").open("w", newline="") as stream:
     csv.writer(stream).writerows(rows)
 
 # 2. The model that fails in the field.
-plain = vac.train("labels.csv", "runs/plain", curriculum="none", epochs=EPOCHS, batch_size=32, crop="none")
+plain = vac.train(
+    "labels.csv", "runs/plain", curriculum="none", epochs=EPOCHS, batch_size=32, learning_rate=0.05, crop="none"
+)
 
 # 3. What is wrong with the field pictures? This needs no labels, and its last line says what to harden against.
 command = [sys.executable, "-m", "keras_vac", "diagnose", "field", "--data=labels.csv", "--output=runs/diagnosis"]

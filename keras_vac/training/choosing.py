@@ -62,6 +62,9 @@ def _choose_against_the_start(plan: Plan, trained: list[Candidate], start_weight
     best, best_weights = judge.start, start_weights
     judged = [judge.start]
     for candidate in _with_blends(trained, start_weights):
+        # On pictures that the start knows by heart, a blend nearer to it only seems the better under damage.
+        if candidate.is_blend and plan.data.validation_is_seen and best is not judge.start:
+            break
         plan.model.set_weights(candidate.weights)
         verdict = judge(candidate.name)
         judged.append(verdict)

@@ -8,7 +8,6 @@ import keras
 import numpy as np
 from scipy import special
 
-from keras_vac.training.array_feed import ArrayFeed
 from keras_vac.training.batches import Batches
 from keras_vac.training.checkpoint import Checkpoint, Monitor
 from keras_vac.training.compiling import Compiler
@@ -16,7 +15,7 @@ from keras_vac.training.folder import RunWriter
 from keras_vac.training.methods import METHODS
 from keras_vac.training.objectives.base import Objective
 from keras_vac.training.objectives.own_answers import OwnAnswers, OwnFeatures
-from keras_vac.training.plan import Plan
+from keras_vac.training.plan import Plan, feed_of
 from keras_vac.training.rate_trial import find_rate, relative_adam_of
 from keras_vac.training.student import Student, fit_head, tune_only
 
@@ -37,7 +36,7 @@ def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> dict[str, obje
         with devices.scope():
             lesson = _lesson(plan)
             phases = METHODS[settings.method].phases(lesson.model, settings)
-        feed = _feed(lesson.batches)
+        feed = feed_of(lesson.batches)
         compiler = Compiler(plan.batches.steps_per_epoch, plan.execution, feed.prepared, lesson.objectives)
         save = writer.save if devices.is_chief else _save_nothing
         resumed_after = len(checkpoint.history)
@@ -51,7 +50,7 @@ def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> dict[str, obje
                 if resumed_after and phase is remaining[0]:  # The checkpoint has the optimizer of its own phase.
                     checkpoint.restore(model)
                 elif settings.learning_rate is None:
-                    find_rate(model, _feed(lesson.batches), devices, plan.execution.steps_per_execution)
+                    find_rate(model, feed_of(lesson.batches), devices, plan.execution.steps_per_execution)
                 done = len(checkpoint.history)
                 if done < phase.last_epoch:
                     devices.fit(model, feed.training(done), initial_epoch=done, epochs=phase.last_epoch, **options)
@@ -85,14 +84,6 @@ def _lesson(plan: Plan) -> Lesson:
         labels = batches.one_hot(train.labels) if plan.data.is_labelled else special.softmax(logits, axis=1)
         batches = batches.with_targets(np.hstack([labels, *(objective.targets for objective in objectives)]))
     return Lesson(student.as_model(batches.framing), batches, objectives)
-
-
-def _feed(batches: Batches) -> Any:
-    if keras.backend.backend() != "tensorflow":
-        return ArrayFeed(batches)
-    from keras_vac.training.dataset_feed import DatasetFeed
-
-    return DatasetFeed(batches)
 
 
 def _fit_options(plan: Plan, writer: RunWriter, feed: Any, monitor: Monitor) -> dict[str, Any]:

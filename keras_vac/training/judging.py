@@ -21,7 +21,8 @@ _DAMAGED = 750
 # So many more mistakes are chance. The start has an unfair lead of a few more on pictures that it trained on.
 _SLACK = 2
 _SLACK_IF_SEEN = 4
-_CLASS_SIGNIFICANCE = 0.02
+_STANDARD_ERRORS = 0.75
+_SIGNIFICANCE = 0.02
 _FALSE_ALARMS = 0.2  # Over all the classes.
 _LEAST_TO_LOSE_A_CLASS = 3
 _UNLABELLED_RISE = 0.03
@@ -75,8 +76,8 @@ class Judged:
 class Judge:
     """Scores whatever weights the predictor's model holds. Make it while they are the start's.
 
-    A start that trained on the validation images knows them by heart, and any change looks like a loss there. It has
-    seldom seen their mirror images, so those judge as well, if its classes survive a mirror.
+    A start that trained on the validation images knows them by heart, and any change looks like a loss there. If it
+    does clearly worse on their mirror images, and its classes survive a mirror, those are fresh and judge as well.
     """
 
     def __init__(self, predictor: Predictor, data: Data, damage: Damage, seed: int) -> None:
@@ -91,7 +92,9 @@ class Judge:
         self._mirrored_start = None
         if data.validation_is_seen and data.is_labelled:
             answers = self._answers(self._mirrored, "the start")
-            self._mirrored_start = answers if survives_a_mirror(self._clean_start, answers) else None
+            knows_by_heart = sign_test(answers.wrong, self._clean_start.wrong) < _SIGNIFICANCE
+            if knows_by_heart and survives_a_mirror(self._clean_start, answers):
+                self._mirrored_start = answers
         self.start = Judged("the start", self._clean_start, self._on_damaged("the start"))
 
     def __call__(self, name: str) -> Judged:
@@ -153,14 +156,15 @@ def survives_a_mirror(plain: Answers, mirrored: Answers) -> bool:
 def clean_fault(start: Answers, candidate: Answers, class_names: Sequence[str], slack: int) -> str | None:
     """How a candidate is worse than the start on the same clean pictures, over all or in one class."""
     before, after = start.wrong, candidate.wrong
+    noise = _STANDARD_ERRORS * math.sqrt(np.sum(before != after))
     # Among few pictures, even the slack would be a large share.
-    if after.sum() - before.sum() > min(slack, len(before) // 10):
+    if after.sum() - before.sum() > min(max(slack, noise), len(before) // 10):
         return f"raise the error on clean validation images from {start.error:.1f}% to {candidate.error:.1f}%"
     present = np.unique(start.labels)
     for label in present:
         own = start.labels == label
         is_lost = after[own].all() and np.sum(~before[own]) >= _LEAST_TO_LOSE_A_CLASS
-        is_worse = sign_test(after[own], before[own]) < min(_CLASS_SIGNIFICANCE, _FALSE_ALARMS / len(present))
+        is_worse = sign_test(after[own], before[own]) < min(_SIGNIFICANCE, _FALSE_ALARMS / len(present))
         if is_lost or is_worse:
             errors = f"from {before[own].mean():.0%} to {after[own].mean():.0%}"
             return f"raise the error on clean images of {class_names[label]!r} {errors}"

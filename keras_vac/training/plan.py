@@ -16,12 +16,13 @@ from keras_vac.augment import Damage
 from keras_vac.corruptions.generate import CORRUPTIONS, Corruption
 from keras_vac.data.folder import files_of
 from keras_vac.data.sources import is_unlabelled
-from keras_vac.data.split import Split
+from keras_vac.data.split import Seen, Split
 from keras_vac.formats.feeding import fed_by_its_file, fed_by_labels
 from keras_vac.formats.folders import FORMAT
 from keras_vac.formats.opening import OpenModel
 from keras_vac.formats.predictor import predictor_for
 from keras_vac.training import data as steps
+from keras_vac.training.array_feed import ArrayFeed
 from keras_vac.training.batches import Batches
 from keras_vac.training.data import Data, Handling, Pictures
 from keras_vac.training.hardware import Devices, Execution, execution_for, uses_tf32
@@ -149,11 +150,21 @@ def make_plan(request: Request, devices: Devices, earlier: Record | None) -> Pla
         damage=setup.damage,
         framing=replace(source.framing(settings), channels=3),
     )
+    feed_of(batches)  # It may refuse an augmentation.
     execution = execution_for(settings, devices.device, devices.replicas, batches.steps_per_epoch)
     with devices.scope():
         model = source.model(settings, data.train, execution.precision)
         METHODS[settings.method].phases(model, settings)  # It may refuse the network.
     return Plan(source, settings, data, setup.damage, request, model, batches, execution, devices)
+
+
+def feed_of(batches: Batches) -> Any:
+    """The batches in the form that the backend trains on."""
+    if keras.backend.backend() != "tensorflow":
+        return ArrayFeed(batches)
+    from keras_vac.training.dataset_feed import DatasetFeed
+
+    return DatasetFeed(batches)
 
 
 def set_up(request: Request, earlier: Record | None = None, opened: OpenModel | None = None) -> Setup:
@@ -174,6 +185,7 @@ def set_up(request: Request, earlier: Record | None = None, opened: OpenModel | 
         is_transformer=is_transformer_by_config,
         training_images=len(train),
         spares_validation=request.spares_validation and _can_spare_validation(pictures),
+        can_see_harm=_can_see_harm(pictures, source.seen),
     )
     settings = resolve_settings(request.choices, train.typical_shape()[0], earlier, facts)
     data = steps.ready_for_training(pictures, settings, handling, source.seen, request.must_improve)
@@ -230,6 +242,17 @@ def _can_spare_validation(pictures: Pictures) -> bool:
     train = pictures.splits["train"]
     is_large_enough = len(train) >= _LEAST_TO_SPARE * len(np.unique(train.labels))
     return "validation" not in pictures.splits and files_of(train) is not None and is_large_enough
+
+
+def _can_see_harm(pictures: Pictures, seen: Seen | None) -> bool:
+    if not pictures.is_labelled:
+        return False
+    if "validation" in pictures.own_splits:
+        return True
+    if not seen or seen.doubtful:
+        return False
+    # A start that held some of these pictures out has left the same ones to validate on.
+    return not seen.among(pictures.splits["train"].digests(), "validation").all()
 
 
 def _damage(settings: Settings, corruptions: Sequence[Corruption]) -> Damage | None:

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 
 from keras_vac._utils.progress import progress
+from keras_vac.models.inspection import all_layers
 from keras_vac.training.hardware import Devices
 from keras_vac.training.relative_adam import RelativeAdam
 
@@ -15,9 +16,11 @@ _STEPS = 4  # To settle, and as many again to measure.
 _FIRST_RATE = 3e-3
 _LOWEST_RATE = 1e-5
 _HIGHEST_RATE = 2e-2
+# Norms that follow the batch absorb a few large steps, so the trial would allow a rate that harms a whole run.
+_HIGHEST_WITH_LIVE_NORMS = 4e-3
 _FACTOR = 3
 # Adam's first steps always raise a trained model's loss. A rate that suits the whole run raises it this many times.
-_BEARABLE_RISE = 1.5
+_BEARABLE_RISE = 1.33
 
 
 def relative_adam_of(model: keras.Model) -> RelativeAdam:
@@ -46,25 +49,28 @@ def find_rate(model: keras.Model, feed: Any, devices: Devices, steps_in_a_call: 
             advance(1)
             return losses[-1]
 
-        rate = bearable_rate(loss_at)
+        has_live_norms = any(
+            isinstance(one, keras.layers.BatchNormalization) and one.trainable for one in all_layers(model)
+        )
+        rate = bearable_rate(loss_at, _HIGHEST_WITH_LIVE_NORMS if has_live_norms else _HIGHEST_RATE)
     optimizer.peak.assign(rate)
     print(f"Learning rate: {rate:.2g} of each weight's size, by a short trial", flush=True)
 
 
-def bearable_rate(loss_at: Callable[[float], float]) -> float:
+def bearable_rate(loss_at: Callable[[float], float], highest: float = _HIGHEST_RATE) -> float:
     """Where the loss crosses its bearable rise, between the two rungs of a ladder that lie on either side."""
     limit = _BEARABLE_RISE * loss_at(0) + 1e-6
     rate = _FIRST_RATE
     loss = loss_at(rate)
     is_bearable = loss <= limit
     factor = _FACTOR if is_bearable else 1 / _FACTOR
-    while _LOWEST_RATE < rate < _HIGHEST_RATE:
+    while _LOWEST_RATE < rate < highest:
         next_loss = loss_at(rate * factor)
         if (next_loss <= limit) != is_bearable:
-            return _crossing(sorted([(rate, loss), (rate * factor, next_loss)]), limit)
+            return min(_crossing(sorted([(rate, loss), (rate * factor, next_loss)]), limit), highest)
         rate *= factor
         loss = next_loss
-    return min(rate, _HIGHEST_RATE)
+    return min(rate, highest)
 
 
 def _crossing(rungs: list[tuple[float, float]], limit: float) -> float:
@@ -73,4 +79,4 @@ def _crossing(rungs: list[tuple[float, float]], limit: float) -> float:
     if not (math.isfinite(high_loss) and low_loss > 0):
         return low_rate
     share = math.log(limit / low_loss) / math.log(high_loss / low_loss)
-    return min(low_rate * (high_rate / low_rate) ** share, _HIGHEST_RATE)
+    return low_rate * (high_rate / low_rate) ** share

@@ -28,8 +28,8 @@ _PHOTOS = {"model": "resnet18", "warmup": 0.05, "label_smoothing": 0.1, "crop": 
 _PRETRAINED = _PHOTOS | {"model": "timm/resnet18.a1_in1k", "image_size": 224, "warmup": 0.1}
 _DAMAGED = {"augment": ("damage",), "curriculum": "none", "keep": "best", "batch_size": 32, "learning_rate": 1e-3}
 _BY_TRIAL = {"optimizer": "relative", "learning_rate": None, "weight_decay": 0.0}
-# Smoothed labels would lower every probability, and so move any threshold in the owner's program.
-_HELD_TO_THE_START = {"distil": 1.0, "anchor": 1.0, "label_smoothing": 0.0}
+# This keeps what a model knows beyond the pictures at hand, but also holds back one that has more to learn from them.
+_HELD_TO_THE_START = {"distil": 3.0, "anchor": 10.0}
 # Raj et al. (2025), from the authors' code.
 _CURRICULUM_PAPER = _NESTEROV | {"batch_size": 128, "learning_rate": 0.1}
 _CIFAR10 = {"data": "cifar10", "model": "preact_resnet18", "image_size": 32, "crop": "shift"}
@@ -46,7 +46,8 @@ RECIPES: dict[str, dict[str, Any]] = {
     "photos": {**_PHOTOS, **_NESTEROV, "epochs": 60, "batch_size": 64, "learning_rate": 0.05},
     "finetune": {**_PRETRAINED, **_ADAMW, "epochs": 10, "batch_size": 32, "learning_rate": 2e-3},
     "robust-finetune": {**_PRETRAINED, **_ADAMW, **_DAMAGED, "model": _DINOV2, "probe": True, "epochs": 12},
-    "harden": {**_PRETRAINED, **_DAMAGED, **_BY_TRIAL, **_HELD_TO_THE_START, "epochs": 8, "keep": "average"},
+    # Smoothed labels would lower every probability, and so move any threshold in the owner's program.
+    "harden": {**_PRETRAINED, **_DAMAGED, **_BY_TRIAL, "label_smoothing": 0.0, "epochs": 8, "keep": "average"},
     "cifar10": {**_CURRICULUM_PAPER, **_CIFAR10, "epochs": 200, "rate_cuts": (0.25, 0.5)},
     "imagenet100": {**_CURRICULUM_PAPER, **_IMAGENET, "classes": "imagenet100", "epochs": 100, "rate_cuts": (0.5,)},
     "cars": {**_PRELAYERNORM_PAPER, "data": "cars196", "learning_rate": 0.01},
@@ -86,12 +87,16 @@ class OwnModel:
 
 @dataclass(frozen=True)
 class Facts:
-    """What is known once the model and the data are open."""
+    """What is known once the model and the data are open.
+
+    `can_see_harm` says that there will be labelled validation images which the start has not trained on.
+    """
 
     own_model: OwnModel | None = None
     is_transformer: Callable[[str], bool] = is_transformer
     training_images: int = 0
     spares_validation: bool = False
+    can_see_harm: bool = True
 
 
 def check_choices(given: Mapping[str, Any], is_own: bool = False) -> dict[str, Any]:
@@ -193,6 +198,8 @@ def _recipe_values(recipe: str, choices: Mapping[str, Any], facts: Facts, is_fir
     own = facts.own_model
     if own:
         values |= {**own.settings, "probe": False}
+    if recipe == "harden" and not facts.can_see_harm:
+        values |= _HELD_TO_THE_START
     if recipe in _FOR_TRANSFORMERS:
         model = choices.get("model", values["model"])
         is_gentle = own.may_be_pretrained_transformer if own else facts.is_transformer(model)
@@ -203,9 +210,13 @@ def _recipe_values(recipe: str, choices: Mapping[str, Any], facts: Facts, is_fir
 
 
 def _steps(facts: Facts, batch_size: int) -> int:
-    least = _LEAST_STEPS_IF_SMALL if facts.own_model and facts.own_model.is_small else _LEAST_STEPS
-    steps = _PASSES * math.ceil(facts.training_images / batch_size)
-    return min(max(steps, least), _MOST_STEPS)
+    own = facts.own_model
+    steps = min(max(_PASSES * math.ceil(facts.training_images / batch_size), _LEAST_STEPS), _MOST_STEPS)
+    if own and own.is_small:
+        return max(steps, _LEAST_STEPS_IF_SMALL)
+    if own and own.may_be_pretrained_transformer:
+        return steps // 2
+    return steps
 
 
 def _rate(values: Mapping[str, Any], choices: Mapping[str, Any]) -> dict[str, Any]:

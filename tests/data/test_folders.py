@@ -214,9 +214,9 @@ def test_training_files_are_kept_out_of_the_test_and_names_stay_text(tmp_path, c
     (tmp_path / "photos").rename(tmp_path / "moved")
     flags = f"--data={tmp_path / 'moved'}", "--skip_bad_files"
     assert command("evaluate", tmp_path / "run", *flags, f"--output={tmp_path / 'out'}", "--suites=clean")[0] == 0
-    trained_on = json.loads((tmp_path / "run/config.json").read_text())["data"]["images"]["train"]
+    trained_on = json.loads((tmp_path / "run/config.json").read_text())["data"]["images"]
     scored = json.loads((tmp_path / "out/results.json").read_text())["models"]["run"]["clean"]["images"]
-    assert trained_on + scored == 30
+    assert trained_on["train"] + trained_on["validation"] + scored == 30
     assert "<script>alert" not in (tmp_path / "out/report.html").read_text()
     cells = [cell for row in csv.reader((tmp_path / "out/results.csv").read_text().splitlines()) for cell in row]
     assert "'=cmd()" in cells and "=cmd()" not in cells

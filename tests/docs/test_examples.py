@@ -44,12 +44,12 @@ def test_vit(example):
 
 
 def test_field_to_phone(example):
-    found = example("field_to_phone.py", "400, 2, 95")
+    found = example("field_to_phone.py", "1200, 2, 95")
     assert {"low_light", "shake"} <= {*found["against"]} and "answered" in found["garments.tflite"]["field"]["night"]
 
 
 def test_notebook(example):
-    assert "low_light" in example("harden.ipynb", "20, 1")["hard"]["trained_on"]["damage"]
+    assert "low_light" in example("harden.ipynb", "800, 2")["hard"]["trained_on"]["damage"]
 
 
 def test_ci_gate_fails_a_worse_model(colour_model, npz, tmp_path):

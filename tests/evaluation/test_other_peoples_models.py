@@ -93,7 +93,7 @@ def test_a_keras_application_with_its_preprocess_input(pictures, tmp_path, comma
     error, output = scored("--preprocess=mobilenet")
     assert error == 0 and "mobilenet.preprocess_input" in output
     assert scored("--value_range=-1,1")[0] == 0
-    assert scored()[0] > 0
+    assert scored()[0] == 0 < scored("--value_range=0,255")[0]
 
 
 @pytest.mark.parametrize(("resize", "corner"), [("crop", 1.0), ("squash", 0.0)])

@@ -139,7 +139,7 @@ def test_relative_adam_is_keras_adam_at_each_tensors_own_scale():
 
 @pytest.mark.parametrize("edge", [4e-5, 2e-4, 5e-3])
 def test_the_trial_follows_what_a_model_bears_over_two_orders(edge):
-    assert bearable_rate(lambda rate: 2 + (rate / edge) ** 2) == pytest.approx(edge, rel=0.35)
+    assert bearable_rate(lambda rate: 3 + (rate / edge) ** 2) == pytest.approx(edge, rel=0.35)
     assert edge / 3 <= bearable_rate(lambda rate: 2 if rate <= edge else np.nan) <= edge
 
 
@@ -149,6 +149,7 @@ def test_the_length_is_counted_in_steps():
         return resolve_settings({"data": "d", "recipe": "harden", **choices}, (96, 96), None, Facts(own, bool, images))
 
     assert [settings(images).steps for images in (200, 3200, 200_000)] == [400, 800, 4000]
+    assert settings(200).distil == 0
     assert settings(200, epochs=16).steps is None
     assert (settings(200).optimizer, settings(200, learning_rate=1e-3).optimizer) == ("relative", "adamw")
 

@@ -91,7 +91,7 @@ def chance_hints(trial: Trial) -> list[str]:
         "Look in its history.csv: it may need more epochs, more images or another learning rate. "
         "If it learned there, check that these images and labels are like those that it trained on."
         if trial.opened.run  # A run records its own range and classes.
-        else "Check that these are its classes (class_names), and how it is fed (value_range, preprocess)."
+        else "Check its classes and class order (class_names), and how it is fed (value_range, preprocess)."
     )
     return [f"Clean accuracy is {accuracy:.1%}, near chance ({chance:.1%}) or below it. {advice}"]
 
