@@ -46,6 +46,19 @@ def photos():
 
 
 @pytest.fixture(scope="session")
+def landscape():
+    """Make a smooth 48 px picture that is like no other seed's, tinted for its class. A later `frame` is near it."""
+
+    def make(seed, label, frame=0):
+        coarse = Image.fromarray(np.random.default_rng(seed).integers(60, 160, (7, 7), np.uint8))
+        scene = coarse.resize((48, 48), Image.Resampling.BICUBIC, (0.01 * frame, 0, 6.8 + 0.01 * frame, 7))
+        noise = np.random.default_rng([seed, frame]).normal(0, 2, (48, 48, 3))
+        return Image.fromarray((np.asarray(scene)[..., None] + noise + 60 * np.eye(3)[2 - label]).astype(np.uint8))
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def npz(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "colours.npz"
     (x_train, y_train), (x_test, y_test) = coloured_pictures(96), coloured_pictures(30, seed=1)

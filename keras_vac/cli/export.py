@@ -22,6 +22,7 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     explanation = "Add the output abstain, so that at most this percentage of the answers is wrong. It needs --data."
     flags.DEFINE_float("max_risk", None, explanation, flag_values=values)
+    flags.DEFINE_bool("held_out", False, "The model has seen none of --data, so --max_risk may use it all.", values)
     define_settings(values, ["columns"])
     define_classifier_flags(values)
 
@@ -35,6 +36,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
 
     (classifier,) = classifiers(values, arguments)
     options = {
-        name: getattr(values, name) for name in ("version", "overwrite", "quantize", "data", "columns", "max_risk")
+        name: getattr(values, name)
+        for name in ("version", "overwrite", "quantize", "data", "columns", "max_risk", "held_out")
     }
     print(f"Wrote {export(classifier, output, **options)}")

@@ -10,9 +10,10 @@ from absl import flags
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import check_writable
 from keras_vac.report.markdown import markdown
-from keras_vac.report.wording import figure, framed_apart, listed, printable
+from keras_vac.report.wording import MAY_BE_SEEN, figure, framed_apart, listed, printable
 from keras_vac.results.comparison import read_results
-from keras_vac.results.gate import baseline_for, compared, unchecked
+from keras_vac.results.gate import baseline_for, compared, suites_of
+from keras_vac.results.gate_faults import faults_against, serving_faults, suite_title
 from keras_vac.results.schema import Models
 
 # Each limit's flag, and the suite and figure that it reads.
@@ -65,6 +66,10 @@ class Gates:
             for one in comparisons
             if one.least_rise > self._max_rise
         ]
+        for name, model in models.items():
+            faults = [*faults_against(baseline_for(name, self.stored), model)] if self.stored else []
+            faults += serving_faults(model) if self.stored or self._limits else []
+            failures += [f"{name} {fault}" for fault in faults]
         remarks = self._remarks(models, len(comparisons), failures)
         for remark in remarks:
             print(printable(remark), flush=True)
@@ -83,7 +88,15 @@ class Gates:
         remarks = (
             [] if failures else [f"Passed: none of {count} figures is worse than the baseline{allowance} beyond noise."]
         )
-        if missing := unchecked(self.stored, models):
-            remarks.append(f"Not compared, since only one side has it: {listed(missing)}.")
+        added = {
+            suite_title(suite)
+            for name, model in models.items()
+            for suite in suites_of(model)
+            if suite not in suites_of(baseline_for(name, self.stored))
+        }
+        if added:
+            remarks.append(f"Not compared, since the baseline lacks it: {listed(sorted(added))}.")
+        if any(model["images"].get("may_be_seen") for model in models.values()):
+            remarks.append(MAY_BE_SEEN)
         pairs: list[dict[str, Any]] = [{"the baseline": baseline_for(n, self.stored), n: models[n]} for n in models]
         return remarks + [warning for pair in pairs for warning in framed_apart(pair)]

@@ -4,17 +4,21 @@ Classify image files. Prints CSV: file, class, probability, and abstain for an e
 """
 
 import codecs
+import csv
+from functools import partial
 from pathlib import Path
 
 from absl import flags
 
 from keras_vac._utils.errors import InputError
-from keras_vac._utils.files import check_replaceable, csv_text, write_text
+from keras_vac._utils.files import check_replaceable, csv_text, write_texts
 from keras_vac._utils.startup import start_keras
 from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_settings, define_skip_flag
 from keras_vac.data.sources import gather_files
+from keras_vac.data.split import digest
 
 _FEW = 16
+_COLUMNS = ["file", "class", "probability", "abstain"]
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -31,9 +35,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         raise InputError("No image is named. Give the model, then image files or folders.")
     output = Path(values.output).expanduser() if values.output else None
     if output:
-        check_replaceable(
-            output, lambda content: content.removeprefix(codecs.BOM_UTF8).startswith(b"file,class,probability")
-        )
+        check_replaceable(output, partial(_is_as_written, output))
     files = gather_files(sources, values.skip_bad_files, values.columns or ())
     start_keras(in_batches=len(files) >= _FEW)
     from keras_vac.formats.feeding import fed_by_its_file
@@ -43,9 +45,26 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     opened = fed_by_its_file(open_model(classifiers(values, arguments[:1])[0]))
     rows = predict_files(opened, files)
     width = 4 if opened.model.can_abstain else 3
-    table = csv_text(row[:width] for row in [("file", "class", "probability", "abstain"), *rows])
+    table = csv_text(row[:width] for row in [_COLUMNS, *rows])
     if output:
-        write_text(output, table)
+        write_texts({output: table, _receipt_of(output): digest(table.encode(errors="backslashreplace"))})
         print(f"Wrote {len(rows):,} predictions to {output}")
     else:
         print(table.replace("\r\n", "\n"), end="")
+
+
+def _receipt_of(output: Path) -> Path:
+    """It holds the digest of what was written, since a corrected class shows in no other way."""
+    return output.with_name(f".{output.name}.digest")
+
+
+def _is_as_written(output: Path, content: bytes) -> bool:
+    lines = content.removeprefix(codecs.BOM_UTF8).decode(errors="replace").splitlines()
+    rows = list(csv.reader(lines))
+    if rows[0][:3] != _COLUMNS[:3]:
+        return False
+    receipt = _receipt_of(output)
+    has_our_shape = rows[0] == _COLUMNS[: len(rows[0])] and all(len(row) == len(rows[0]) for row in rows)
+    if not has_our_shape or (receipt.is_file() and receipt.read_text("utf-8") != digest(content)):
+        raise InputError(f"{output} has been edited since it was written. Move it away, or choose another --output.")
+    return True

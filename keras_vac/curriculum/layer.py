@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from keras_vac._utils.errors import InputError
+from keras_vac._utils.tasks import image_layer_of
 from keras_vac.curriculum.diagnosis import WRAP_USAGE, listed
 from keras_vac.curriculum.draws import SigmaDraws
 from keras_vac.curriculum.schedule import Mix, changes_within
@@ -90,7 +91,10 @@ def preceded_by(layer: keras.Layer, model: keras.Model, kind: type[keras.Model] 
         )
     inputs = getattr(model, "inputs", None)
     images = keras.Input(shape[1:], dtype=inputs[0].dtype if inputs else None)
-    return kind(images, model(layer(images)), name=f"{model.name}_{layer.name}")
+    changed = layer(images)
+    if preprocessor := image_layer_of(model):
+        changed = preprocessor(changed)
+    return kind(images, model(changed), name=f"{model.name}_{layer.name}")
 
 
 @keras.saving.register_keras_serializable(package="keras_vac")

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import threading
 import time
 import zlib
@@ -18,9 +19,13 @@ from keras_vac._utils.errors import InputError
 
 _DEFAULT_GIGABYTES = "4"
 _SUFFIX = ".pixels"
+_ENTRIES = "[0-9a-f]" * 32 + _SUFFIX
 _SHAPE = np.dtype(("<u4", 5))
 _CHECKSUM_BYTES = 4
 _RECOUNT_SHARE = 0.05  # Other processes write here too, so the folder is counted again after this much of its cap.
+
+_SPARED_BYTES = 2_000_000_000  # Of the disk, for the run's own files and for everything else.
+_LIFE_IN_NANOSECONDS = 7 * 24 * 3600 * 10**9
 
 
 class Cache:
@@ -34,6 +39,9 @@ class Cache:
         self._opened, self._storing = time.time_ns(), threading.Lock()
         self._sound: set[str] = set()
         self._room, self._is_full = 0, not most_bytes
+        if most_bytes:
+            with suppress(OSError):
+                _tidy(folder)
 
     @classmethod
     def from_environment(cls) -> "Cache":
@@ -42,7 +50,7 @@ class Cache:
             raise InputError(f"KERAS_VAC_CACHE_GB is {size!r}. Set it to a number of gigabytes, or to 0 for no cache.")
         caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
         folder = Path(os.environ.get("KERAS_VAC_CACHE") or caches / "keras-vac")
-        return cls(folder.expanduser(), int(float(size) * 1e9))
+        return cls(Path(os.path.expanduser(folder)), int(float(size) * 1e9))  # noqa: PTH111  It bears having no home.
 
     def fetch(self, key: tuple[str | int, ...], make: Callable[[], np.ndarray]) -> np.ndarray:
         """The uint8 array stored under `key`, or else that of `make`, which is stored if there is room."""
@@ -58,9 +66,7 @@ class Cache:
             self._folder.mkdir(0o700, parents=True, exist_ok=True)  # The entries are copies of the user's pictures.
             entry.unlink(missing_ok=True)
             if self._take_room(pixels.size + len(shape) + _CHECKSUM_BYTES):
-                with entry.open("wb") as file:
-                    file.writelines([pixels.data, shape, zlib.crc32(shape, zlib.crc32(pixels.data)).to_bytes(4)])
-                _mark_used(entry)
+                _write(entry, [pixels.data, shape, zlib.crc32(shape, zlib.crc32(pixels.data)).to_bytes(4)])
         return pixels
 
     def _read(self, entry: Path) -> np.ndarray:
@@ -87,9 +93,10 @@ class Cache:
 
         Otherwise a set larger than the cache would push out each entry just before the next pass wants it.
         """
-        entries = {path: path.stat() for path in self._folder.glob("[0-9a-f]" * 32 + _SUFFIX)}
+        entries = {path: path.stat() for path in self._folder.glob(_ENTRIES)}
         wanted = max(size, int(_RECOUNT_SHARE * self._most_bytes))
         free = self._most_bytes - sum(entry.st_size for entry in entries.values())
+        free = min(free, shutil.disk_usage(self._folder).free - _SPARED_BYTES)
         for path, entry in sorted(entries.items(), key=lambda item: item[1].st_mtime_ns):
             if free >= wanted or entry.st_mtime_ns >= self._opened:
                 break
@@ -103,10 +110,33 @@ def code_version() -> str:
     """A digest of the code, the photographs and the libraries that make the pixels, so that nobody has to raise it."""
     digest = hashlib.sha256(f"{np.__version__} {cv2.__version__} {PIL.__version__}".encode())
     package = Path(__file__).parents[1]
-    for pattern in ("corruptions/*.py", "corruptions/frost/*", "images/*.py", "data/cache.py"):
+    for pattern in ("corruptions/*.py", "corruptions/frost/*", "images/*.py", "data/cache.py", "data/near_copies.py"):
         for file in sorted(package.glob(pattern)):
             digest.update(file.read_bytes())
     return digest.hexdigest()
+
+
+def _write(entry: Path, parts: list[bytes | memoryview]) -> None:
+    """For the user alone, whoever else may enter the folder."""
+    try:
+        with open(entry, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.writelines(parts)
+    except OSError:
+        entry.unlink(missing_ok=True)
+        raise
+    _mark_used(entry)
+
+
+@cache
+def _tidy(folder: Path) -> None:
+    """Once in a process: drop the copies of pictures that are no longer in use, and hide the rest from others."""
+    for entry in folder.glob(_ENTRIES):
+        with suppress(OSError):
+            status = entry.stat()
+            if status.st_mtime_ns < time.time_ns() - _LIFE_IN_NANOSECONDS:
+                entry.unlink()
+            elif status.st_mode & 0o077:
+                entry.chmod(0o600)
 
 
 def _mark_used(entry: Path) -> None:

@@ -1,14 +1,16 @@
 """Matching the data's classes to a model's outputs."""
 
+import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from keras_vac._utils.errors import InputError, suggestion
-from keras_vac._utils.progress import console
-from keras_vac.data.folder import files_of
+from keras_vac.data.folder import ImageFiles, files_of
 from keras_vac.data.split import Split
+
+_INTEGER = re.compile(r"-?[0-9]+")
 
 
 class OtherClasses(InputError):
@@ -36,15 +38,14 @@ def match_classes(split: Split, model: str, model_names: Sequence[str] | None, o
                 )
         return Classes(np.array([places.get(name, -1) for name in data_names])[split.labels], model_names)
 
-    if data_names and files_of(split) and all(name.isdecimal() for name in data_names):
+    if data_names and files_of(split) and all(_INTEGER.fullmatch(name) for name in data_names):
         numbers = np.array([int(name) for name in data_names], object)
-        if len(set(numbers)) == len(numbers) and numbers.max() < outputs:
-            if len(numbers) == outputs and (numbers != np.arange(outputs)).any():
-                console.print(
-                    f"{model} has unnamed outputs, so each folder stands for the output of its number. If it "
-                    f"was trained on the folders sorted as text, give --class_names={','.join(data_names[:4])},..."
-                )
+        if len(set(numbers)) == len(numbers) and numbers.min() >= 0 and numbers.max() < outputs:
             return Classes(numbers.astype(int)[split.labels], [str(number) for number in range(outputs)])
+        # Keras's loader sorts folders as text, but whoever reads a list sorts its numbers as numbers.
+        if len(numbers) == outputs and cast(ImageFiles, split.pictures).is_listed:
+            order = np.argsort(numbers)
+            return Classes(np.argsort(order)[split.labels], [data_names[place] for place in order])
     if data_names and len(data_names) != outputs:
         raise OtherClasses(
             f"{model} has {outputs} unnamed outputs and the data have {len(data_names)} classes, so they cannot be "

@@ -2,17 +2,19 @@
 
 import os
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from keras_vac._utils.errors import InputError, suggestion
-from keras_vac._utils.progress import console, progress
+from keras_vac._utils.progress import console, in_order, progress, thread_count
 from keras_vac.data.cache import Cache
+from keras_vac.data.near_copies import DECODED_SIDE, sketch_of
 from keras_vac.data.split import Split, checked_class_names, digest, pixel_digest
 from keras_vac.images.decode import decode
 
@@ -35,13 +37,16 @@ class ImageFiles:
     paths: Sequence[Path]
     known_bytes: dict[Path, str] = field(default_factory=dict)
     known_pixels: dict[Path, str] = field(default_factory=dict)
+    known_sketches: dict[Path, str | None] = field(default_factory=dict)
+    is_listed: bool = False  # In a spreadsheet, and not found in class folders.
 
     def __getitem__(self, index: int) -> np.ndarray:
         return self.decoded(index)
 
-    def decoded(self, index: int, side: int | None = None) -> np.ndarray:
+    def decoded(self, index: int, side: int | None = None, expected: str | None = None) -> np.ndarray:
+        """With the `expected` digest of its bytes, a file that has changed since is refused."""
         try:
-            return decode(self.paths[index], side)
+            return decode(self.paths[index] if expected is None else _unchanged(self.paths[index], expected), side)
         except InputError as error:
             raise InputError(f"Cannot read {self.paths[index]}: {error}. Fix or remove it.") from error
 
@@ -58,6 +63,42 @@ class ImageFiles:
 
     def pixel_digests(self, rows: list[int]) -> list[str]:
         return [self.known_pixels.get(self.paths[row]) or pixel_digest(self[row]) for row in rows]
+
+    def sketches(self, rows: list[int]) -> list[str | None]:
+        """None for a file that cannot be read, which is named when the files are checked."""
+        unknown = [self.paths[row] for row in rows if self.paths[row] not in self.known_sketches]
+        cache = Cache.from_environment()
+
+        def sketch(path: Path) -> str | None:
+            with suppress(InputError):
+                return _remembered(cache, "sketch", path, lambda source: sketch_of(decode(source, DECODED_SIDE)))
+            return None
+
+        with progress("Comparing files", len(unknown)) as advance:
+            for path, found in zip(unknown, in_order(partial(sketch, path) for path in unknown), strict=True):
+                self.known_sketches[path] = found
+                advance(1)
+        return [self.known_sketches[self.paths[row]] for row in rows]
+
+
+def _unchanged(path: Path, expected: str) -> bytes:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(error.strerror) from error
+    if digest(content) != expected:
+        raise InputError("it has changed since this command first read it")
+    return content
+
+
+def _remembered(cache: Cache, purpose: str, path: Path, describe: Callable[[Path | bytes], str]) -> str:
+    """A description of a file's picture. That of a large file is cached, under the very bytes that it was made from."""
+    with suppress(OSError):  # Decoding names the fault.
+        if path.stat().st_size > _SLOW_TO_DECODE:
+            content = path.read_bytes()
+            stored = cache.fetch((purpose, digest(content)), lambda: np.frombuffer(describe(content).encode(), "u1"))
+            return stored.tobytes().decode()
+    return describe(path)
 
 
 def files_of(split: Split) -> list[Path] | None:
@@ -143,26 +184,15 @@ def readable(paths: Sequence[Path], skip_bad_files: bool) -> dict[Path, str]:
     """Decode every file once, for a digest of each good one's pixels. Bad ones are named, and refused or skipped."""
     good, cache = {}, Cache.from_environment()
 
-    def digest_of(path: Path) -> str:
-        with suppress(OSError):  # Decoding names the fault.
-            if path.stat().st_size > _SLOW_TO_DECODE:
-                key = "pixel digest", digest(path.read_bytes())
-                return (
-                    cache.fetch(key, lambda: np.frombuffer(pixel_digest(decode(path)).encode(), "u1"))
-                    .tobytes()
-                    .decode()
-                )
-        return pixel_digest(decode(path))
-
     def fault(path: Path) -> str | None:
         try:
-            good[path] = digest_of(path)
+            good[path] = _remembered(cache, "pixel digest", path, lambda source: pixel_digest(decode(source)))
         except InputError as error:
             return f"{path} ({error})"
         return None
 
     faults: list[str | None] = []
-    with progress("Checking files", len(paths)) as advance, ThreadPoolExecutor(os.cpu_count()) as pool:
+    with progress("Checking files", len(paths)) as advance, ThreadPoolExecutor(thread_count()) as pool:
         for start in range(0, len(paths), 256):
             faults += pool.map(fault, paths[start : start + 256])
             advance(len(faults) - start)

@@ -7,6 +7,17 @@ import numpy as np
 from keras_vac._utils.errors import InputError
 
 
+def joined(ties: Sequence[np.ndarray]) -> np.ndarray:
+    """A number for each picture, shared by those that have one value in any of `ties`."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    count = len(ties[0])
+    firsts = [first[inverse] for _, first, inverse in (np.unique(tie, True, True) for tie in ties)]
+    links = np.tile(np.arange(count), len(ties)), np.concatenate(firsts)
+    return connected_components(csr_array((np.ones(len(links[0])), links), (count, count)), directed=False)[1]
+
+
 def divided_by_group(
     labels: np.ndarray, ties: Sequence[np.ndarray], shares: Sequence[float], seed: int
 ) -> list[np.ndarray]:
@@ -15,12 +26,10 @@ def divided_by_group(
     Pictures that have one number in any of `ties` stay together.
     """
     from scipy.sparse import csr_array  # Commands that divide no groups start faster without it.
-    from scipy.sparse.csgraph import connected_components
 
     count = len(labels)
-    firsts = [first[inverse] for _, first, inverse in (np.unique(tie, True, True) for tie in ties)]
-    links = np.tile(np.arange(count), len(ties)), np.concatenate(firsts)
-    total, groups = connected_components(csr_array((np.ones(len(links[0])), links), (count, count)), directed=False)
+    groups = joined(ties)
+    total = groups.max() + 1
     table, sizes = csr_array((np.ones(count), (groups, labels))), np.bincount(labels)
     homes, left, order = np.zeros(total, int), sizes.astype(float), np.random.default_rng(seed).permutation(total)
 

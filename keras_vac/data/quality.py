@@ -11,6 +11,7 @@ _BLOCK = 8  # JPEG's.
 # Second differences along eight directions, over about two pixels.
 _STEPS = ((0, 2), (1, 2), (1, 1), (2, 1), (2, 0), (2, -1), (1, -1), (1, -2))
 _ROUNDING = 0.3  # The noise of 8 bits, which keeps a ratio of two tiny noises from mattering.
+_MOST_ELONGATED = 4
 LEAST_SIDE = 16
 
 
@@ -28,7 +29,7 @@ class Quality(NamedTuple):
 
 def quality_of(picture: np.ndarray, side: int) -> Quality:
     """As a model would see it, with a short side of `side`. Compression shows only in the original pixels."""
-    picture = with_channels(picture, 3)
+    picture = with_channels(_central_part(picture), 3)
     compression = _blockiness(cv2.cvtColor(picture[:1024, :1024], cv2.COLOR_RGB2GRAY).astype(np.float32))
     if (scale := side / min(picture.shape[:2])) != 1:
         picture = resize(picture, (round(scale * picture.shape[0]), round(scale * picture.shape[1])))
@@ -47,6 +48,13 @@ def quality_of(picture: np.ndarray, side: int) -> Quality:
         red_cast=float(red / green),
         blue_cast=float(blue / green),
     )
+
+
+def _central_part(picture: np.ndarray) -> np.ndarray:
+    """Of a strip, which would be enormous once its short side had the model's length."""
+    longest = _MOST_ELONGATED * min(picture.shape[:2])
+    top, left = (max(length - longest, 0) // 2 for length in picture.shape[:2])
+    return picture[top : top + longest, left : left + longest]
 
 
 def _noise(pixels: np.ndarray) -> float:

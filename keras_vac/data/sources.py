@@ -13,7 +13,7 @@ from keras_vac._utils.errors import InputError, suggestion
 from keras_vac._utils.files import read_class_names
 from keras_vac.data.arrays import from_arrays, read_npz
 from keras_vac.data.folder import ImageFiles, class_folders, files_of, image_files, read_folder, readable
-from keras_vac.data.split import Split, checked_class_names
+from keras_vac.data.split import Split, Ties, checked_class_names
 from keras_vac.data.spreadsheet import is_spreadsheet, listed_files, read_spreadsheet
 from keras_vac.data.streams import from_dataset
 
@@ -125,23 +125,27 @@ def unlabelled(paths: Sequence[Path], columns: Sequence[str] = ()) -> Split:
     return Split.of(ImageFiles(files), np.zeros(len(files), int), None)
 
 
-def with_test_split(splits: dict[str, Split], seed: int, copies_together: bool = True) -> dict[str, Split]:
+def with_test_split(splits: dict[str, Split], seed: int, ties: Ties = Ties.NEAR_COPIES) -> dict[str, Split]:
     if "all" not in splits:
         return splits
-    return dict(zip(("train", "test"), splits["all"].divided([TEST_SHARE], seed, copies_together), strict=True))
+    return dict(zip(("train", "test"), splits["all"].divided([TEST_SHARE], seed, ties), strict=True))
 
 
-def resplit(splits: dict[str, Split], seed: int, copies_together: bool = True) -> dict[str, Split]:
+def resplit(splits: dict[str, Split], seed: int, ties: Ties = Ties.NEAR_COPIES) -> dict[str, Split]:
     """Pool every split, and divide each class 70:15:15."""
-    return dict(zip(SPLITS, pooled(splits).divided(RESPLIT_SHARES, seed, copies_together), strict=True))
+    return dict(zip(SPLITS, pooled(splits).divided(RESPLIT_SHARES, seed, ties), strict=True))
 
 
 def pooled(splits: dict[str, Split]) -> Split:
     parts = [splits[name] for name in (*SPLITS, "all") if name in splits]
+    if len(parts) == 1:
+        return parts[0]
     files = [path for part in parts for path in files_of(part) or ()]
     labels = np.concatenate([part.labels for part in parts])
     groups = None if parts[0].groups is None else np.concatenate([parts[0].groups[part.rows] for part in parts])
-    return replace(Split.of(ImageFiles(files) if files else _Chain(parts), labels, parts[0].class_names), groups=groups)
+    first = parts[0].pictures
+    pictures = replace(first, paths=files) if isinstance(first, ImageFiles) else _Chain(parts)
+    return replace(Split.of(pictures, labels, parts[0].class_names), groups=groups)
 
 
 def without_bad_files(splits: dict[str, Split], skip_bad_files: bool) -> dict[str, Split]:

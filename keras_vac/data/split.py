@@ -3,32 +3,47 @@
 import hashlib
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from enum import Enum
 from typing import Any, Protocol
 
 import numpy as np
 
 from keras_vac._utils.errors import InputError
-from keras_vac._utils.files import read_lines
-from keras_vac.data.groups import divided_by_group
+from keras_vac.data.groups import divided_by_group, joined
+from keras_vac.data.near_copies import clusters_of
 from keras_vac.images.framing import Size
 
 
-def digest(content: bytes) -> str:
+def digest(content: bytes | memoryview) -> str:
     return hashlib.sha256(content).hexdigest()[:24]
 
 
 def pixel_digest(picture: np.ndarray) -> str:
     """The same for a grey picture and for its copy in RGB."""
-    return digest(np.broadcast_to(picture, (*picture.shape[:2], 3)).tobytes())
+    return digest(np.ascontiguousarray(np.broadcast_to(picture, (*picture.shape[:2], 3))).data)
+
+
+class Ties(Enum):
+    """Which pictures a division keeps on one side, beside those of one group."""
+
+    NONE = "none"
+    COPIES = "copies"
+    NEAR_COPIES = "near copies"
+
+    @classmethod
+    def of_run(cls, config: Mapping[str, Any]) -> "Ties":
+        if config["data"].get("near_copies_together"):
+            return cls.NEAR_COPIES
+        return cls.COPIES if config["data"].get("copies_together") else cls.NONE
 
 
 class Pictures(Protocol):
     """Anything indexable that gives (H, W, 1 or 3) uint8 pictures: an array, or files decoded on demand.
 
     A source of encoded pictures may offer `digests(rows)` of their bytes, and `pixel_digests(rows)` that it has kept.
+    Files also offer `sketches(rows)`.
     """
 
     def __getitem__(self, index: int, /) -> np.ndarray: ...
@@ -40,6 +55,7 @@ class Split:
 
     `class_names` is None for data that only number their classes. `whole` is what a sample was taken from.
     `groups` has a number for each of `pictures`, and no division parts those with one number.
+    `left_out` counts those that were dropped from it because a model had seen them, or near copies of them.
     """
 
     pictures: Pictures
@@ -48,6 +64,7 @@ class Split:
     class_names: tuple[str, ...] | None
     whole: "Split | None" = None
     groups: np.ndarray | None = None
+    left_out: int = 0
 
     @classmethod
     def of(cls, pictures: Pictures, labels: np.ndarray, class_names: tuple[str, ...] | None) -> "Split":
@@ -73,6 +90,19 @@ class Split:
             return self.pictures.pixel_digests(self.rows.tolist())
         return [pixel_digest(self.picture(index)) for index in range(len(self))]
 
+    def sketches(self) -> list[str | None]:
+        """Perceptual hashes, of files alone: arrays and published sets come divided as their makers meant."""
+        if hasattr(self.pictures, "sketches"):
+            return self.pictures.sketches(self.rows.tolist())
+        return [None] * len(self)
+
+    def units(self) -> np.ndarray:
+        """A number for each picture, which copies, near copies and the pictures of a group share."""
+        ties = [self._originals(Ties.NEAR_COPIES)]
+        if self.groups is not None:
+            ties.append(self.groups[self.rows])
+        return joined(ties)
+
     def typical_shape(self) -> tuple[Size, int]:
         """The median height and width of a few pictures, and their number of channels."""
         shapes = [self.picture(index).shape for index in range(0, len(self), -(-len(self) // 15))]
@@ -94,18 +124,25 @@ class Split:
         quotas = np.bincount(np.resize(random.permutation(len(members)), len(self)))
         return random.permutation(np.concatenate(list(map(np.resize, members, quotas))))
 
-    def divided(self, shares: Sequence[float], seed: int, copies_together: bool = True) -> list["Split"]:
+    def divided(self, shares: Sequence[float], seed: int, ties: Ties = Ties.NEAR_COPIES) -> list["Split"]:
         """The rest, then one part for each share of every class. A class that can afford it is in every part."""
-        originals = np.arange(len(self))
-        if copies_together:
-            _, firsts, groups = np.unique(self.digests(), return_index=True, return_inverse=True)
-            originals = firsts[groups]
+        originals = self._originals(ties)
         if self.groups is not None:
             parts = divided_by_group(self.labels, [originals, self.groups[self.rows]], shares, seed)
             return [self.take(part) for part in parts]
         distinct = np.unique(originals)
         parts = self.take(distinct)._parts(shares, seed)
         return [self.take(np.flatnonzero(np.isin(originals, distinct[part]))) for part in parts]
+
+    def _originals(self, ties: Ties) -> np.ndarray:
+        """For each picture, the place of the first that it is tied to."""
+        if ties is Ties.NONE:
+            return np.arange(len(self))
+        keys = np.array(self.digests())
+        if ties is Ties.NEAR_COPIES and any(sketches := self.sketches()):
+            keys = joined([keys, clusters_of(sketches)])
+        _, firsts, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        return firsts[inverse]
 
     def _parts(self, shares: Sequence[float], seed: int) -> list[np.ndarray]:
         places = self._places_in_class(np.random.default_rng(seed))
@@ -139,71 +176,3 @@ def checked_class_names(names: Sequence[Any]) -> tuple[str, ...]:
     if repeated := [name for name, count in Counter(composed).items() if count > 1]:
         raise InputError(f"The class name {repeated[0]!r} stands twice. Give each class a name of its own.")
     return composed
-
-
-SEEN_FILE = "seen_files.txt"
-_VALIDATION = "validation"
-_DOUBTFUL = "doubtful"
-
-
-@dataclass(frozen=True)
-class Seen:
-    """Digests of files' bytes, which cost no decoding, and of pixels, which outlast a change of tags or of layout.
-
-    `doubtful` pictures were held out of a run, but the model that it started from may have trained on them.
-    """
-
-    train: frozenset[str] = frozenset()
-    validation: frozenset[str] = frozenset()
-    doubtful: frozenset[str] = frozenset()
-
-    @classmethod
-    def of(cls, train: Split, validation: Split | None = None) -> "Seen":
-        return cls(all_digests(train), all_digests(validation) if validation else frozenset())
-
-    @classmethod
-    def read(cls, file: Path, training_images: int | None = None) -> "Seen":
-        """A file with no heading has one line for each image, of which the first `training_images` were trained on."""
-        lines = read_lines(file) if file.exists() else []
-        if _VALIDATION not in lines:
-            lines.insert(training_images or len(lines), _VALIDATION)
-        parts: dict[str, set[str]] = {"train": set(), _VALIDATION: set(), _DOUBTFUL: set()}
-        part = parts["train"]
-        for line in lines:
-            if line in parts:
-                part = parts[line]
-            else:
-                part.add(line)
-        return cls(*map(frozenset, parts.values()))
-
-    @staticmethod
-    def is_list(content: bytes) -> bool:
-        return _VALIDATION.encode() in content.splitlines()
-
-    @classmethod
-    def union(cls, records: Iterable["Seen"]) -> "Seen":
-        joined = cls()
-        for one in records:
-            joined = cls(joined.train | one.train, joined.validation | one.validation, joined.doubtful | one.doubtful)
-        return joined
-
-    def __bool__(self) -> bool:
-        return bool(self.train or self.validation)
-
-    def text(self) -> str:
-        lines = [*sorted(self.train), _VALIDATION, *sorted(self.validation)]
-        if self.doubtful:
-            lines += [_DOUBTFUL, *sorted(self.doubtful)]
-        return "".join(f"{line}\n" for line in lines)
-
-    def among(self, digests: Iterable[str], split: str = "test") -> np.ndarray:
-        """Which of the images may not be scored as that split."""
-        barred = {"train": (), "validation": self.train, "test": self.train | self.validation}[split]
-        return np.array([digest in barred for digest in digests], bool)
-
-    def doubts(self, digests: Iterable[str]) -> np.ndarray:
-        return np.array([digest in self.doubtful for digest in digests], bool)
-
-
-def all_digests(split: Split) -> frozenset[str]:
-    return frozenset((*split.digests(), *split.pixel_digests()))

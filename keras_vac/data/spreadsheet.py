@@ -4,8 +4,8 @@ import csv
 import os
 import re
 import unicodedata
-from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict, deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, islice
@@ -27,6 +27,11 @@ _HEADINGS = {
     "split": "split subset set partition",
     "group": "group groupid",
 }
+# These may hold something else, so they are the split only where their cells say so.
+_MAYBE_SPLIT = ("dataset", "usage", "use", "phase", "stage", "mode", "fold")
+# How spreadsheets, R and pandas write an empty cell.
+_NO_LABEL = {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!"}
+_WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(?:\.0+)?")
 _DELIMITERS, _TITLE_LINES = ",;\t|", 20
 _ABSENT = 2**31  # A column that no row reaches.
 _PICTURE = re.compile(r"\.(jpe?g|png|webp|bmp|gif|tiff?|avif|hei[cf])\s*$", re.IGNORECASE)
@@ -47,22 +52,44 @@ def read_spreadsheet(source: Path, wanted: Collection[str], columns: Sequence[st
     labels = np.array([numbers[classes[spelling]] for spelling in spellings])
     seen: dict[str | int, int] = {}  # A row with no group is one by itself.
     ties = np.array([seen.setdefault(group or row, len(seen)) for row, group in enumerate(groups)])
-    whole = Split(ImageFiles(_Paths(paths)), np.arange(len(paths)), labels, names, groups=ties if any(groups) else None)
+    whole = Split(
+        ImageFiles(_Paths(paths), is_listed=True),
+        np.arange(len(paths)),
+        labels,
+        names,
+        groups=ties if any(groups) else None,
+    )
 
     order = np.argsort(labels, kind="stable")
     homes = np.array(splits)[order]
     parts = {name: whole.take(order[homes == name]) for name in sorted({*splits})}
-    if shared := sum(len(np.unique(ties[part.rows])) for part in parts.values()) - len(seen):
-        console.print(f"Warning: {source} puts {shared:,} groups in more than one split, which flatters the scores.")
     if len(parts) == 1:
         return {"all": whole.take(order)}
     if "train" in parts and len(strays := np.flatnonzero(~np.isin(labels, parts["train"].labels))):
         label, known = names[labels[strays[0]]], [names[number] for number in np.unique(parts["train"].labels)]
         advice = f"{suggestion(label, known)} Correct it, or give that class training pictures"
         raise rows.fault(row_numbers[strays[0]], f"no training picture has the label {label!r}.{advice}")
+    parts = _with_whole_groups(parts, ties, source)
     if "test" not in parts:
         parts["test"] = parts.pop("validation")
     return {name: part for name, part in parts.items() if name in wanted}
+
+
+def _with_whole_groups(parts: dict[str, Split], groups: np.ndarray, source: Path) -> dict[str, Split]:
+    """A group that the file puts in several splits is no test of a model that saw part of it."""
+    kept: dict[str, Split] = {}
+    for name in (name for name in ("train", "validation", "test") if name in parts):
+        earlier = [groups[part.rows] for part in kept.values()]
+        is_shared = np.isin(groups[parts[name].rows], np.concatenate([[], *earlier]))
+        if is_shared.all():
+            raise InputError(
+                f"Every {name} picture of {source} is of a group that is in another split too. Give each group one "
+                "split, or ignore a column with --columns=split= or --columns=group=."
+            )
+        if is_shared.any():
+            console.print(f"Leaving out {is_shared.sum():,} {name} pictures, whose groups are in another split too.")
+        kept[name] = parts[name].take(np.flatnonzero(~is_shared))
+    return kept
 
 
 def listed_files(source: Path, columns: Sequence[str] = ()) -> list[Path]:
@@ -91,13 +118,20 @@ class _Rows:
     def _read(self, stream: TextIO) -> None:
         top = list(islice(stream, _TITLE_LINES))
         skipped, delimiter, places = self._layout(top)
-        reader = csv.reader(chain(top[skipped:], stream), delimiter=delimiter, skipinitialspace=True, strict=True)
+        latest: deque[str] = deque(maxlen=1)
+        lines = _noting(chain(top[skipped:], stream), latest)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+        headings = next(csv.reader([top[max(skipped - 1, 0)]], delimiter=delimiter))
+        width = max(len(headings), len(self._needed))
         unlabelled, finder = [], _Finder(self._source.parent)
         for number, cells in enumerate(reader, skipped + 1):
             name, label, split, group = [cells[at].strip() if at < len(cells) else "" for at in places]
             if not (name or label):
                 continue
-            if not label and "label" in self._needed:
+            if "label" in self._needed and len(cells) > width and _has_spilt(cells, width, label, latest[0]):
+                cure = f'If a label has a "{delimiter}" in it, put it in double quotes'
+                raise self.fault(number, f"it has {len(cells)} cells under {width} columns. {cure}")
+            if (not label or label in _NO_LABEL) and "label" in self._needed:
                 unlabelled.append(number)
                 continue
             if (path := finder.find(name)) is None:
@@ -123,6 +157,8 @@ class _Rows:
                 known = [_plain(self._given[role])] if role in self._given else usual.split()
                 places[role] = next((plain.index(one) for one in known if one and one in plain), _ABSENT)
             if all(places[role] != _ABSENT for role in needed):
+                if places["split"] == _ABSENT and "split" not in self._given:
+                    places["split"] = _column_of_splits(plain, csv.reader(top[number + 1 :], delimiter=delimiter))
                 return number + 1, delimiter, list(places.values())
         number, delimiter, cells = max(_readings(top), key=lambda one: sum(map(bool, one[2])), default=(0, "", []))
         if len(cells) == len(self._needed) and _PICTURE.search(cells[0]) and not self._given:  # There are no headings.
@@ -134,6 +170,29 @@ class _Rows:
 
     def fault(self, row: int, text: str) -> InputError:
         return InputError(f"{self._source}, row {row}: {text}.")
+
+
+def _noting(lines: Iterable[str], latest: deque[str]) -> Iterator[str]:
+    for line in lines:
+        latest.append(line)
+        yield line
+
+
+def _has_spilt(cells: list[str], width: int, label: str, line: str) -> bool:
+    """Whether a row that is wider than its headings is so by more than a stray delimiter at its end."""
+    if any(map(str.strip, cells[width:])):
+        return True
+    # A label's second half may have pushed an empty cell out. It then shows by a space that no other comma has.
+    return bool(re.search(rf",{re.escape(label)}, +[^,\s]", line))
+
+
+def _column_of_splits(headings: list[str], rows: Iterable[list[str]]) -> int:
+    rows = list(rows)
+    for place in (headings.index(name) for name in _MAYBE_SPLIT if name in headings):
+        cells = {row[place].strip().lower() for row in rows if place < len(row)} - {""}
+        if cells and cells <= SPLIT_NAMES.keys():
+            return place
+    return _ABSENT
 
 
 def _readings(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
@@ -187,7 +246,9 @@ def _entries(folder: str) -> dict[str, bool]:
 
 
 def _class_key(label: str) -> str:
-    """Case tells only single letters apart."""
+    """Case tells only single letters apart. A whole number is the same however a spreadsheet writes it."""
+    if number := _WHOLE_NUMBER.fullmatch(label):
+        return str(int(number[1]))
     return label if len(label) == 1 else " ".join(_loose(label).split())
 
 
@@ -195,7 +256,10 @@ def _classes(counts: Counter[str]) -> dict[str, str]:
     """For each way in which a label is written, the commonest."""
     commonest: dict[str, str] = {}
     for spelling in sorted(counts, key=lambda one: (-counts[one], one)):
-        name = commonest.setdefault(_class_key(spelling), unicodedata.normalize("NFC", spelling))
+        number = _WHOLE_NUMBER.fullmatch(spelling)
+        name = commonest.setdefault(
+            _class_key(spelling), number[1] if number else unicodedata.normalize("NFC", spelling)
+        )
         if name != unicodedata.normalize("NFC", spelling):
             console.print(f"Reading the label {spelling!r} as {name!r}.")
     return {spelling: commonest[_class_key(spelling)] for spelling in counts}

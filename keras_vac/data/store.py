@@ -23,7 +23,9 @@ class StoredPictures:
 
     def __getitem__(self, index: int) -> np.ndarray:
         content = self.files.known_bytes.get(self.files.paths[index]) or self.files.digests([index])[0]
-        return self.cache.fetch(("photograph", content, self.side), partial(self.files.decoded, index, self.side))
+        return self.cache.fetch(
+            ("photograph", content, self.side), partial(self.files.decoded, index, self.side, content)
+        )
 
 
 def stored(split: Split, side: int | None) -> Split:

@@ -8,11 +8,11 @@ from typing import Any
 from keras_vac._utils.errors import check_whole
 from keras_vac._utils.files import PathLike, versions
 from keras_vac._utils.progress import console, duration
-from keras_vac.data.split import Seen
+from keras_vac.data.seen import listed_in
 from keras_vac.evaluation import DEFAULT_SUITES
 from keras_vac.evaluation.budget import ALL_CELLS, Budget
 from keras_vac.evaluation.names import by_name
-from keras_vac.evaluation.scoring import Trial, predictions, score
+from keras_vac.evaluation.scoring import Trial, predictions, provenance_of, score
 from keras_vac.evaluation.selection import Selection, data_name
 from keras_vac.evaluation.suites import suites_for
 from keras_vac.evaluation.suites.base import Suite, Trials
@@ -106,8 +106,9 @@ def evaluate(
     score(trials, lambda size: [change for suite in chosen for change in suite.changes(size)], "Scoring")
 
     scored = {"data": data_name(data), "count": len(images), "seed": int(seed)}
-    doubted = [model.seen for model in opened.values() if model.seen.doubtful]
-    if doubted and Seen.union(doubted).doubts(images.pixel_digests()).any():
+    scored |= provenance_of(images)
+    doubted = frozenset().union(*(model.seen.doubtful for model in opened.values()))
+    if doubted and listed_in(doubted, images.pixel_digests()).any():
         scored["may_be_seen"] = True
     entries: dict[str, dict[str, Any]] = {
         name: trial.predictor.description()

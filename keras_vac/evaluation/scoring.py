@@ -1,6 +1,7 @@
 """One streaming pass over the images, in which every model answers for each changed version of them."""
 
 import hashlib
+import zlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -13,9 +14,11 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import in_order, progress
 from keras_vac.corruptions.generate import checked_like
 from keras_vac.data.classes import match_classes
+from keras_vac.data.folder import files_of
 from keras_vac.data.split import Split, digest
 from keras_vac.formats.predictor import Predictor
 from keras_vac.images.framing import Framing, Size
+from keras_vac.results.statistics import pack_numbers
 
 _FINGERPRINT_LENGTH = 24
 _BATCHES_IN_A_CHUNK = 2
@@ -72,6 +75,7 @@ class Trial:
         answers: The predicted class of each clean image, with its probability in `confidences`.
         abstains: Where a model that can abstain did so.
         changed: For each change's name, the predicted classes as (levels, images). `replies` also has the other two.
+        groups: A number for each image, if they come in groups. An interval must then be told.
         fingerprint: Of the pictures as they were before any resizing, and of their labels.
         hints: Sentences for the user, to which a suite may add.
     """
@@ -89,6 +93,7 @@ class Trial:
             self.clean[key] for key in ("answer", "confidence", "abstains")
         )
         self.replies: dict[str, np.ndarray] = {}
+        self.groups = None if images.groups is None else images.groups[images.rows]
         self.fingerprint = ""
         self.hints: list[str] = []
 
@@ -171,6 +176,20 @@ def fingerprint_of(split: Split) -> str:
     for index in range(len(split)):
         digest.update(split.picture(index).tobytes())
     return digest.hexdigest()[:_FINGERPRINT_LENGTH]
+
+
+def provenance_of(split: Split) -> dict[str, Any]:
+    """What `results.json` needs to pair these images with others', and to say what was kept from them."""
+    found: dict[str, Any] = {}
+    if split.left_out:
+        found["left_out"] = split.left_out
+    if split.groups is not None:
+        found["groups"] = pack_numbers(np.unique(split.groups[split.rows], return_inverse=True)[1])
+    if files_of(split):
+        names = [split.class_names[label] if split.class_names else label for label in split.labels]
+        keys = (f"{content} {name}".encode() for content, name in zip(split.digests(), names, strict=True))
+        found["ids"] = pack_numbers(np.array([zlib.crc32(key) for key in keys]))
+    return found
 
 
 def _on_canvas(framing: Framing, canvas: Size | None) -> Framing:

@@ -11,6 +11,7 @@ import numpy as np
 from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac._utils.progress import console
 from keras_vac.data.folder import files_of
+from keras_vac.data.seen import SEEN_FILE, Seen
 from keras_vac.data.sources import (
     SPLITS,
     class_list,
@@ -21,7 +22,7 @@ from keras_vac.data.sources import (
     with_test_split,
     without_bad_files,
 )
-from keras_vac.data.split import Seen, Split
+from keras_vac.data.split import Split, Ties
 from keras_vac.formats.opening import OpenModel
 
 
@@ -45,6 +46,12 @@ class Selection:
 
     def images(self, data: Any, models: Sequence[OpenModel]) -> Split:
         """The sample to score, which holds none that a model has learnt from."""
+        for model in models:
+            if model.model.recorded.get("has_seen_list") and not (model.seen or self.score_seen):
+                raise InputError(
+                    f"{model.source} lacks the list of its training images, which ends in {SEEN_FILE}, so they cannot "
+                    "be left out. Put it back beside the file, or add --score_seen if the data hold none of them."
+                )
         seen = Seen.union(model.seen for model in models)
         offered = self._read(data, [model.run.config() for model in models if model.run], seen)
         if self.score_seen or not seen:
@@ -54,10 +61,12 @@ class Selection:
             is_seen = np.isin(groups := offered.groups[offered.rows], groups[is_seen])
         unseen = _without(offered, is_seen)
         sample = self._sample(unseen)
-        kept = _without(sample, seen.among(sample.pixel_digests(), self.split))
+        kept = _without(sample, seen.copies_in(sample, self.split))
         if left_out := len(offered) - len(unseen) + len(sample) - len(kept):
-            console.print(f"Leaving out {left_out:,} images that training used, and scoring {len(kept):,}.")
-        return replace(kept, whole=offered)
+            console.print(
+                f"Leaving out {left_out:,} images that training used, or near copies, and scoring {len(kept):,}."
+            )
+        return replace(kept, whole=offered, left_out=left_out)
 
     def _sample(self, images: Split) -> Split:
         return without_bad_files({self.split: images.limited(self.limit, self.seed)}, self.skip_bad_files)[self.split]
@@ -95,8 +104,8 @@ class Selection:
                     "Evaluate them apart, or train with the same --resplit and --split_seed."
                 )
             ((_, seed),) = divisions or {(False, 0)}
-            together = all(run["data"].get("copies_together") for run in trained_here)
-            parts = (resplit if repools else with_test_split)(splits, seed, together)
+            ties = Ties.of_run(trained_here[0]) if trained_here else Ties.NEAR_COPIES
+            parts = (resplit if repools else with_test_split)(splits, seed, ties)
             if split == "test" and seen.among(parts["test"].digests()).any():
                 return pooled(splits)  # The data have changed, and no longer divide as they did.
             console.print(f"Scoring the {split} part of {data}, divided as in training, with split seed {seed}.")

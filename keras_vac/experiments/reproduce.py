@@ -17,6 +17,7 @@ from keras_vac.evaluation.evaluate import evaluate
 from keras_vac.experiments.tables import MEASURES, TABLES, Job, Study
 from keras_vac.formats.folders import RunFolder
 from keras_vac.results.comparison import read_results
+from keras_vac.training.data import Handling
 from keras_vac.training.folder import differing
 from keras_vac.training.plan import set_up
 from keras_vac.training.recipes import resolve_settings
@@ -59,10 +60,10 @@ def reproduce(
 
 def _check(jobs: Sequence[Job], train_options: Mapping[str, Any], scoring: Mapping[str, Any]) -> None:
     """Read each data set once, and refuse now what a later row would refuse after hours."""
-    read: dict[tuple[str, str, bool], Any] = {}
+    read: dict[tuple[str, str, Handling], Any] = {}
     for job in jobs:
         earlier = run.config() if (run := RunFolder.around(job.folder)) else None
-        key = job.choices["data"], job.choices["recipe"], not earlier or "copies_together" in earlier["data"]
+        key = job.choices["data"], job.choices["recipe"], Handling.of(earlier)
         if key not in read:
             request = Request(job.choices, job.folder, **train_options)
             data = set_up(request, earlier).data

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_vac._utils.errors import InputError
-from keras_vac.data.split import Seen
+from keras_vac.data.seen import Seen
 
 
 class ModelFormat:
@@ -61,6 +61,7 @@ class Function(ModelFormat):
 
 
 _SMALLEST_PROBABILITY = 1e-30
+_FINEST_GAP = 1e-8  # Between 1 and a float32 below it.
 SEVERAL_OUTPUTS = (
     "The model has several outputs. Give one with its classifying head alone: for the first, "
     'keras.Model(model.inputs[0], model.outputs[0]).save("classifier.keras").'
@@ -98,18 +99,28 @@ def check_repeats(scores: np.ndarray, again: np.ndarray, source: object) -> None
 
 
 def kind_of(scores: np.ndarray, activation: str | None = None) -> str:
-    """ "logits", "probabilities" or "sigmoid", from (N, units) scores and the last layer's activation, if known."""
+    """From (N, units) scores and the last layer's activation, if known.
+
+    One of "logits", "probabilities", "sigmoid" for one unit, and "sigmoids" for one of those for each class.
+    """
     if scores.ndim != 2:
         raise InputError(f"The model returns shape {scores.shape}. A classifier returns (images, classes).")
     in_unit_range = bool(np.all((scores >= 0) & (scores <= 1)))
     if scores.shape[1] == 1:
         return "sigmoid" if in_unit_range and activation != "linear" else "logits"
-    # The tolerance is for a softmax in half precision.
-    return "probabilities" if in_unit_range and np.allclose(scores.sum(1), 1, atol=0.02) else "logits"
+    if not in_unit_range:
+        return "logits"
+    if activation == "sigmoid":
+        return "sigmoids"
+    if np.allclose(scores.sum(1), 1, atol=0.02):  # The tolerance is for a softmax in half precision.
+        return "probabilities"
+    return "sigmoids" if activation is None else "logits"
 
 
 def as_logits(scores: Any, kind: str, ops: ModuleType = np) -> Any:
     """One logit for each class. `ops` is NumPy, or a module with the same functions for tensors."""
+    if kind == "sigmoids":
+        return ops.log(ops.maximum(scores, _SMALLEST_PROBABILITY)) - ops.log(ops.maximum(1 - scores, _FINEST_GAP))
     if kind == "sigmoid":
         scores = ops.concatenate([1 - scores, scores], axis=1)
     if kind != "logits":

@@ -9,8 +9,7 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import parse_json
-from keras_vac._utils.progress import console
-from keras_vac.data.split import Seen
+from keras_vac.data.seen import Seen
 from keras_vac.formats.base import ModelFormat, the_scores
 from keras_vac.formats.folders import EXPORT_FORMAT, seen_beside
 
@@ -35,16 +34,14 @@ class EdgeModel(ModelFormat):
         """`inputs` are the shapes of the file's, and `description` is the JSON that one of our exports carries."""
         if len(inputs) != 1 or len(shape := inputs[0]) not in (3, 4):
             raise InputError(f"{file} takes {list(inputs)}. Export it with one input, a batch of images.")
-        self._channels_first = len(shape) == 4 and shape[1] in (1, 3) and shape[3] not in (1, 3)
+        self._channels_first = len(shape) == 4 and shape[3] not in (1, 3) and self._starts_with_channels(file, shape)
         self.input_shape = (shape[0], *shape[2:], shape[1]) if self._channels_first else tuple(shape)
         self.file, self.recorded = file, parse_json(description, file, EXPORT_FORMAT) if description else {}
         self.family, self.seen = self.recorded.get("family"), Seen.read(seen_beside(file))
         self.can_abstain = "abstention" in self.recorded
 
-    def warn_if_alone(self) -> "EdgeModel":
-        if self.recorded.get("has_seen_list") and not self.seen:
-            console.print(f"Warning: without {seen_beside(self.file)}, images that training used cannot be left out.")
-        return self
+    def _starts_with_channels(self, file: Path, shape: Sequence[int | None]) -> bool:
+        return shape[1] in (1, 3)
 
     def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         """Every output, for a batch in the file's own layout."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from keras_vac._utils.files import read_json
-from keras_vac.data.split import SEEN_FILE
+from keras_vac.data.seen import SEEN_FILE
 
 FORMAT = 1
 KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")

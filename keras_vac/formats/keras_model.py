@@ -12,6 +12,7 @@ import numpy as np
 import keras_vac.layers  # noqa: F401  Registers our layers.
 from keras_vac._utils.errors import InputError, check_name, first_line
 from keras_vac._utils.files import PathLike
+from keras_vac._utils.tasks import preprocessor_of
 from keras_vac.formats.base import ModelFormat, the_scores
 from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder
 from keras_vac.models.inspection import family, watching
@@ -67,10 +68,7 @@ class KerasModel(ModelFormat):
         self.device = keras.distribution.list_devices()[0].split(":")[0].upper()
         # A subclassed model remembers only how it was built.
         self.input_shape = getattr(model, "input_shape", None) or (model.get_build_config() or {}).get("input_shape")
-        # A KerasHub task applies its preprocessor in its own `predict`, and not in its call.
-        self._preprocessor = (
-            getattr(model, "preprocessor", None) if type(model).predict is not keras.Model.predict else None
-        )
+        self._preprocessor = preprocessor_of(model)
         if size := getattr(self._preprocessor, "image_size", None):
             self.recorded = {"input": {"size": size}}
         takes_bytes = [tensor.dtype for tensor in getattr(model, "inputs", None) or ()] == ["uint8"]

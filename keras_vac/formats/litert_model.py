@@ -1,6 +1,7 @@
 """Running a `.tflite` file, ours or anyone's, in LiteRT."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +29,16 @@ class LiteRtModel(EdgeModel):
             raise InputError(
                 f"LiteRT cannot load {file}: {first_line(error)}. Convert it again, with built-in operations only."
             ) from error
-        inputs, outputs = self._interpreter.get_input_details(), self._interpreter.get_output_details()
-        shapes = [[None if side < 0 else side for side in one["shape_signature"].tolist()] for one in inputs]
+        self._runner = _serving_signature(self._interpreter)
+        if self._runner:  # It has the names that their maker chose.
+            inputs, self._outputs = self._runner.get_input_details(), self._runner.get_output_details()
+        else:
+            inputs = {one["name"]: one for one in self._interpreter.get_input_details()}
+            self._outputs = {one["name"]: one for one in self._interpreter.get_output_details()}
+        shapes = [[None if side < 0 else side for side in one["shape_signature"].tolist()] for one in inputs.values()]
         super().__init__(file, shapes, _description(content))
-        self._input, self._shape, self._outputs = inputs[0], tuple(inputs[0]["shape"]), {o["name"]: o for o in outputs}
-        for signature in list(self._interpreter.get_signature_list())[:1]:  # It has the names that their maker chose.
-            self._outputs = self._interpreter.get_signature_runner(signature).get_output_details()
+        ((self._name, self._input),) = inputs.items()
+        self._shape = tuple(self._input["shape"])
         scale, zero = self._input["quantization"]
         self.takes_pixels = bool(scale) or self._input["dtype"] == np.uint8  # Unless its range is recorded below.
         if scale and not self.recorded:
@@ -43,20 +48,30 @@ class LiteRtModel(EdgeModel):
             self.recorded = {"feeding": {"value_range": ends, "preprocess": None}} if ends[1] < _NOT_PIXELS else {}
 
     def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        interpreter, index, (scale, zero) = self._interpreter, self._input["index"], self._input["quantization"]
+        scale, zero = self._input["quantization"]
+        batch = as_type(batch / scale + zero if scale else batch, self._input["dtype"])
         try:
-            if batch.shape != self._shape:
-                interpreter.resize_tensor_input(index, batch.shape)
-                interpreter.allocate_tensors()
-                self._shape = batch.shape
-            interpreter.set_tensor(index, as_type(batch / scale + zero if scale else batch, self._input["dtype"]))
-            interpreter.invoke()
+            outputs = self._runner(**{self._name: batch}) if self._runner else self._invoked(batch)
         except RuntimeError as error:
             raise InputError(f"LiteRT cannot run {self.file}: {first_line(error)}. Convert it again.") from error
-        return {
-            name: _dequantised(interpreter.get_tensor(output["index"]), *output["quantization"])
-            for name, output in self._outputs.items()
-        }
+        return {name: _dequantised(outputs[name], *output["quantization"]) for name, output in self._outputs.items()}
+
+    def _invoked(self, batch: np.ndarray) -> dict[str, np.ndarray]:
+        """For a file with no signature."""
+        interpreter = self._interpreter
+        if batch.shape != self._shape:
+            interpreter.resize_tensor_input(self._input["index"], batch.shape)
+            interpreter.allocate_tensors()
+            self._shape = batch.shape
+        interpreter.set_tensor(self._input["index"], batch)
+        interpreter.invoke()
+        return {name: interpreter.get_tensor(output["index"]) for name, output in self._outputs.items()}
+
+
+def _serving_signature(interpreter: Any) -> Any:
+    names = list(interpreter.get_signature_list())
+    serving = [name for name in ("serving_default", "serve") if name in names]
+    return interpreter.get_signature_runner((serving or names)[0]) if names else None
 
 
 def _dequantised(values: np.ndarray, scale: float, zero: int) -> np.ndarray:

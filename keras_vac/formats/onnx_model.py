@@ -1,5 +1,6 @@
 """Running an `.onnx` file, ours or anyone's, in ONNX Runtime."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,15 @@ from keras_vac.formats.folders import DESCRIPTION
 
 _TYPES = {"float": "float32", "double": "float64", "float16": "float16", "uint8": "uint8", "int8": "int8"}
 _FATAL_ONLY = 4
+_ON_CHANNELS_FIRST = (
+    "Conv",
+    "QLinearConv",
+    "ConvInteger",
+    "BatchNormalization",
+    "GlobalAveragePool",
+    "AveragePool",
+    "MaxPool",
+)
 
 
 class OnnxModel(EdgeModel):
@@ -36,6 +46,22 @@ class OnnxModel(EdgeModel):
         self.takes_pixels = self._type == "uint8"
         if self._type == "int8":  # ONNX keeps no scale with an input.
             self.recorded = {"feeding": {"value_range": (-128, 127), "preprocess": None}}
+
+    def _starts_with_channels(self, file: Path, shape: Sequence[int | None]) -> bool:
+        """Where the shape does not say, the graph does: one with the channels last transposes, then convolves."""
+        if shape[1] is not None:
+            return shape[1] in (1, 3)
+        require_extra("onnx", "onnx")
+        import onnx
+
+        reached = {self._session.get_inputs()[0].name}
+        for node in onnx.load(file, load_external_data=False).graph.node:
+            if not reached.intersection(node.input) or node.op_type == "Shape":
+                continue
+            if node.op_type in (*_ON_CHANNELS_FIRST, "Transpose"):
+                return node.op_type != "Transpose"
+            reached.update(node.output)
+        return shape[3] is not None
 
     def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         try:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 import keras
 
 from keras_vac._utils.errors import InputError
-from keras_vac.data.split import Seen
+from keras_vac.data.seen import Seen
 from keras_vac.formats.base import Function, ModelFormat, the_scores
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder, newest_version
@@ -34,7 +35,7 @@ def _keras_file(path: Path) -> ModelFormat | None:
 
 def _edge_file(path: Path) -> ModelFormat | None:
     runtime = {".tflite": LiteRtModel, ".onnx": OnnxModel}.get(path.suffix.lower())
-    return runtime(path).warn_if_alone() if runtime and path.is_file() else None
+    return runtime(path) if runtime and path.is_file() else None
 
 
 # Each is offered a path that exists, and returns None unless it is of its own kind.
@@ -50,16 +51,32 @@ class OpenModel:
     source: Path | None = None
     run: RunFolder | None = None
 
-    @property
+    @cached_property
     def seen(self) -> Seen:
-        if self.run:
-            return Seen.read(self.run.seen_files, self.run.config()["data"]["images"]["train"])
-        return self.model.seen
+        if not self.run:
+            return self.model.seen
+        config = self.run.config()
+        seen = Seen.read(self.run.seen_files, config["data"]["images"]["train"])
+        if "near_copies_together" in config["data"]:
+            return seen
+        # An older run's list says neither whether its validation images chose the weights, nor where it began.
+        began_elsewhere = "feeding" in config
+        is_spare = config["settings"].get("keep", "last") == "last" and not began_elsewhere
+        return replace(seen, spare=seen.validation if is_spare else frozenset(), is_partial=began_elsewhere)
 
     @property
     def describes_itself(self) -> bool:
         """Our runs and exports record how they are fed, and a function does its own feeding."""
         return self.run is not None or "versions" in self.model.recorded or isinstance(self.model, Function)
+
+    @property
+    def last_activation(self) -> str | None:
+        """Our exports return logits, whatever their range."""
+        return "linear" if "versions" in self.model.recorded else self.model.last_activation
+
+    def scores_each_class(self, kind: str) -> bool:
+        """Whether each class has a sigmoid of its own, so that their probabilities need not add up to 1."""
+        return kind == "sigmoids" or bool(self.model.recorded.get("scores_each_class"))
 
     @property
     def knows_its_range(self) -> bool:

@@ -10,9 +10,10 @@ from typing import Any
 
 import keras
 import numpy as np
+from scipy import special
 
 from keras_vac._utils.errors import InputError
-from keras_vac._utils.progress import progress
+from keras_vac._utils.progress import console, progress
 from keras_vac.data.folder import ImageFiles
 from keras_vac.data.split import Split
 from keras_vac.formats.base import as_logits, check_finite, check_repeats, kind_of, softmax, the_scores
@@ -22,6 +23,9 @@ from keras_vac.images.framing import Framing
 _PIXELS_IN_A_BATCH = 2**20
 _LARGEST_BATCH = 256
 _SAMPLES = 16
+ONE_LABEL = (
+    "It scores each class by itself, so a picture may have several labels or none. Only the likeliest counts here."
+)
 
 
 class Predictor:
@@ -39,7 +43,8 @@ class Predictor:
         self.can_abstain = opened.model.can_abstain
         for _ in range(math.ceil(_SAMPLES / len(images) / 2)):  # A random flip may leave a few images alone.
             check_repeats(scores, self._scores(images), opened.source)
-        self.outputs = kind_of(scores, opened.model.last_activation)
+        self.outputs = kind_of(scores, opened.last_activation)
+        self.scores_each_class = opened.scores_each_class(self.outputs)
         self.class_count: int = as_logits(scores, self.outputs).shape[1]
         opened.check_class_count(self.class_count)
         self.reply_type = np.dtype(
@@ -49,6 +54,9 @@ class Predictor:
     def logits(self, images: np.ndarray) -> np.ndarray:
         return as_logits(self._scores(images), self.outputs)
 
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return special.expit(logits) if self.scores_each_class else softmax(logits)
+
     def logits_of(self, split: Split, label: str) -> np.ndarray:
         return over_split(self.logits, split, self.framing, self.batch_size, label)
 
@@ -56,7 +64,10 @@ class Predictor:
         """A `reply_type` for each image."""
         (scores, abstains), replies = self._outputs(images), np.zeros(len(images), self.reply_type)
         logits = as_logits(scores, self.outputs)
-        replies["answer"], replies["confidence"] = logits.argmax(axis=1), softmax(logits.astype(float)).max(axis=1)
+        replies["answer"], replies["confidence"] = (
+            logits.argmax(axis=1),
+            self.probabilities(logits.astype(float)).max(axis=1),
+        )
         replies["abstains"] = abstains
         return replies
 
@@ -146,6 +157,8 @@ def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[tuple[Any, .
     pictures = ImageFiles(files)
     framing = opened.framing()
     predictor = Predictor(opened, framing, [framing(pictures[index]) for index in range(min(len(files), _SAMPLES))])
+    if predictor.scores_each_class:
+        console.print(f"Note on the model: {ONE_LABEL}")
     images = Split.of(pictures, np.zeros(len(files), int), None)
     names = opened.classifier.class_names or [str(number) for number in range(predictor.class_count)]
     replies = over_split(predictor.replies, images, framing, predictor.batch_size, "Predicting").tolist()

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.files import read_json
-from keras_vac.data.split import Seen
+from keras_vac.data.seen import Seen
 from keras_vac.formats.base import ModelFormat
 from keras_vac.formats.folders import DESCRIPTION, EXPORT_FORMAT, NO_ANSWER, SEEN
 

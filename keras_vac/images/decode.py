@@ -2,6 +2,9 @@
 
 import io
 import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,10 @@ from keras_vac._utils.errors import InputError, first_line
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
 MAX_PIXELS = 300_000_000
 BACKGROUND = 255
+_PIXELS_AT_ONCE = 50_000_000
+_PIXELS_IN_A_STRIP = 4_000_000
+_being_decoded: list[int] = []
+_room = threading.Condition()
 _TURN_NAMES = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
 _TURNS = {orientation: Image.Transpose[name] for orientation, name in enumerate(_TURN_NAMES, start=2)}
 
@@ -32,17 +39,45 @@ def decode(source: Path | bytes, side: int | None = None) -> np.ndarray:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if side is None or min(image.size) <= side:
-                return np.asarray(_as_rgb(_upright(image)))
+                with _room_for(image):
+                    return _as_array(_as_rgb(_upright(image)))
             image.draft(None, (side, side))
-            rgb = _as_rgb(_upright(image))
-            width, height = (round(length * side / min(rgb.size)) for length in rgb.size)
-            return np.asarray(rgb.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
+            with _room_for(image):
+                rgb = _as_rgb(_upright(image))
+                width, height = (round(length * side / min(rgb.size)) for length in rgb.size)
+                return np.asarray(rgb.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
         raise InputError(f"not one of {', '.join(FORMATS)}") from None
     except (OSError, SyntaxError, ValueError, EOFError, ImageCms.PyCMSError) as error:
         raise InputError(first_line(error)) from error
+
+
+@contextmanager
+def _room_for(image: Image.Image) -> Iterator[None]:
+    """Threads wait their turn for memory. A picture larger than the whole budget is decoded alone."""
+    pixels = min(image.width * image.height, _PIXELS_AT_ONCE)
+    with _room:
+        _room.wait_for(lambda: sum(_being_decoded) + pixels <= _PIXELS_AT_ONCE)
+        _being_decoded.append(pixels)
+    try:
+        yield
+    finally:
+        with _room:
+            _being_decoded.remove(pixels)
+            _room.notify_all()
+
+
+def _as_array(rgb: Image.Image) -> np.ndarray:
+    """NumPy would hold a large picture twice more while it converts it, so that goes a strip at a time."""
+    rows = max(_PIXELS_IN_A_STRIP // rgb.width, 1)
+    if rows >= rgb.height:
+        return np.asarray(rgb)
+    pixels = np.empty((rgb.height, rgb.width, 3), np.uint8)
+    for top in range(0, rgb.height, rows):
+        pixels[top : top + rows] = np.asarray(rgb.crop((0, top, rgb.width, min(top + rows, rgb.height))))
+    return pixels
 
 
 def _upright(image: Image.Image) -> Image.Image:
@@ -70,4 +105,4 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         )
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, (BACKGROUND,) * 4), image.convert("RGBA"))
-    return image.convert("RGB")
+    return image if image.mode == "RGB" else image.convert("RGB")

@@ -9,6 +9,7 @@ from keras import ops
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.gradients import gradient, require_gradients
+from keras_vac._utils.tasks import image_layer_of
 from keras_vac.images.framing import PIXEL_RANGE
 
 
@@ -34,7 +35,8 @@ class AdversarialTraining(keras.Model):
         self.built = model.built
 
     def call(self, images: Any, training: bool = False) -> Any:
-        return self.model(images, training=training)
+        preprocessor = image_layer_of(self.model)
+        return self.model(preprocessor(images) if preprocessor else images, training=training)
 
     def train_step(self, *arguments: Any) -> Any:
         *state, (images, labels, *weights) = arguments
@@ -57,7 +59,7 @@ class AdversarialTraining(keras.Model):
     def perturbed(self, images: Any, labels: Any) -> Any:
         def loss(images: Any) -> Any:
             # In inference mode, so that this pass leaves the batch statistics alone.
-            value = self.compute_loss(images, labels, self.model(images, training=False), training=False)
+            value = self.compute_loss(images, labels, self.call(images, training=False), training=False)
             return self.optimizer.scale_loss(value)
 
         images, (black, white) = ops.cast(images, "float32"), self.value_range

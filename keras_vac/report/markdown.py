@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from keras_vac.report.sections import summary_tables
-from keras_vac.report.wording import figure, notes, printable, verdict
+from keras_vac.report.wording import figure, notes, printable, serving_summary, verdict
 from keras_vac.results.gate import Comparison
-from keras_vac.results.schema import Models
+from keras_vac.results.schema import Models, blocks_of
 
 
 def markdown(models: Models, gate: Sequence[str], comparisons: Sequence[Comparison]) -> str:
@@ -40,7 +40,9 @@ def markdown(models: Models, gate: Sequence[str], comparisons: Sequence[Comparis
             for name in table.models
         )
         parts += [_inert(table.title), _table(["Model", *table.columns], cells)]
-    return "\n" + "\n\n".join([*parts, "\n".join(f"- {_inert(note)}" for note in notes(models))]) + "\n"
+    serving = [serving_summary(name, block) for name, block in blocks_of(models, "serving").items()]
+    parts.append("\n".join(f"- {_inert(note)}" for note in (*serving, *notes(models))))
+    return "\n" + "\n\n".join(parts) + "\n"
 
 
 def _table(head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:

@@ -67,6 +67,7 @@ def template(name: str) -> jinja2.Template:
     return environment.get_template(name)
 
 
+REPORT_FILES = ("results.json", "results.csv", "mistakes.csv", "report.html")
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
 

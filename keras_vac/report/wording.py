@@ -10,6 +10,7 @@ from keras_vac.corruptions.strengths import BENCHMARK
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.results.comparison import Score, gap, measure_name, ranking, scores
 from keras_vac.results.schema import Models, blocks_of
+from keras_vac.results.statistics import unpack_numbers
 
 _UNEVEN = 2  # The largest class over the smallest.
 _KINDS = {"saved_model": "SavedModel", "keras": "Keras model", "litert": "LiteRT file", "onnx": "ONNX file"}
@@ -106,7 +107,15 @@ def serving_summary(name: str, serving: Mapping[str, Any]) -> str:
 def _images(model: Mapping[str, Any]) -> str:
     images = model["images"]
     origin = f" from {images['data']}" if images["data"] else ""
-    return f"{images['count']:,}{origin}, seed {images['seed']}, fingerprint {images['fingerprint'][:8]}"
+    text = f"{images['count']:,}{origin}, seed {images['seed']}, fingerprint {images['fingerprint'][:8]}"
+    if "groups" in images:
+        text += f"; in {counted(len(set(unpack_numbers(images['groups']))), 'group')}, which the intervals allow for"
+    counts = {"these": images.get("left_out")} | {
+        name: one.get("left_out") for name, one in model.get("field", {}).items()
+    }
+    if left_out := [f"{count:,} from {name}" for name, count in counts.items() if count]:
+        text += f"; left out as copies or near copies of pictures that training used: {listed(left_out)}"
+    return text
 
 
 def _input(model: Mapping[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import PathLike, read_json
 from keras_vac.results.schema import FORMAT, Models, Results, blocks_of, first_fault
-from keras_vac.results.statistics import paired_interval, unpack_counts
+from keras_vac.results.statistics import Groups, paired_interval, unpack_counts, unpack_numbers
 
 
 def merged(files: dict[Path, Results]) -> Results:
@@ -87,6 +87,7 @@ class Score:
     per_image: np.ndarray  # The share of the suite's cells in which each image was wrong.
     images: Hashable
     conditions: Hashable  # What was done to the images.
+    groups: Groups = None
 
     def comparable_with(self, other: "Score") -> bool:
         return (self.images, self.conditions) == (other.images, other.conditions)
@@ -122,8 +123,17 @@ def scores(models: Models, suite: str) -> dict[str, Score]:
         )
         per_image = unpack_counts(block["per_image"]) / float(block.get("cells", 1))
         images = block.get("fingerprint") or models[name]["images"]["fingerprint"], per_image.size
-        found[name] = Score(name, error, block["interval"], per_image, images, conditions)
+        groups = groups_of(models[name], suite, per_image.size)
+        found[name] = Score(name, error, block["interval"], per_image, images, conditions, groups)
     return found
+
+
+def groups_of(model: Mapping[str, Any], suite: str, count: int) -> Groups:
+    """Of the `count` images that a suite scored. A field has images of its own, and so has a published set."""
+    key, _, name = suite.partition(".")
+    packed = (model[key][name] if key == "field" else model["images"]).get("groups")
+    groups = unpack_numbers(packed) if packed else None
+    return groups if groups is not None and len(groups) == count else None
 
 
 def ranking(models: Models, suite: str) -> list[Score]:
@@ -136,4 +146,4 @@ def ranking(models: Models, suite: str) -> list[Score]:
 
 def gap(first: Score, second: Score) -> Gap:
     """`first` minus `second`, which must be comparable."""
-    return Gap(first.error - second.error, paired_interval(first.per_image, second.per_image))
+    return Gap(first.error - second.error, paired_interval(first.per_image, second.per_image, first.groups))

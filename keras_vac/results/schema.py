@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 
 from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.corruptions.sweeps import SWEEPS
-from keras_vac.results.statistics import unpack_counts
+from keras_vac.results.statistics import unpack_counts, unpack_numbers
 
 FORMAT = 1
 ATTACKS = ("fgsm", "pgd")
@@ -33,12 +33,23 @@ Serving = TypedDict("Serving", {"files": Count, "disagreements": list[Disagreeme
 Training = TypedDict("Training", {"curriculum": str, "epochs": Count, "mix": list[dict[Sigma, Number]]})
 
 
+def _are_numbers(packed: str) -> str:
+    unpack_numbers(packed)
+    return packed
+
+
+Packed = Annotated[str, AfterValidator(_are_numbers)]
+
+
 class Images(TypedDict):
     data: str | None
     count: Positive
     seed: int
     fingerprint: str
     may_be_seen: NotRequired[bool]
+    left_out: NotRequired[Count]
+    groups: NotRequired[Packed]
+    ids: NotRequired[Packed]
 
 
 TrainedOn = TypedDict("TrainedOn", {"damage": list[str], "overlap": list[str]})
@@ -67,6 +78,7 @@ class Clean(Error):
     balanced_error: NotRequired[Percent]
     balanced_interval: NotRequired[Interval]
     mistakes: NotRequired[list[Mistake]]
+    labels: NotRequired[Packed]
     per_image: str
     classes: list[ClassError]
     calibration: Calibration
@@ -87,6 +99,8 @@ class FieldError(Error):
     per_image: NotRequired[str]
     fingerprint: NotRequired[str]
     answered: NotRequired[Answered]
+    left_out: NotRequired[Count]
+    groups: NotRequired[Packed]
     group: NotRequired[str]
 
 

@@ -12,7 +12,30 @@ from scipy import special
 Z = NormalDist().inv_cdf(0.975)
 
 
-def wilson_interval(wrong: int, total: int) -> list[float]:
+Groups = np.ndarray | None
+
+
+def design_effect(values: np.ndarray, groups: Groups) -> float:
+    """How many images of a group are worth one that is independent (Kish, 1965).
+
+    Where the values hardly vary they cannot show it, so two imaginary mistakes count as if a whole group shared each.
+    """
+    if groups is None or not len(values):
+        return 1.0
+    _, members, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    worst = np.sum(sizes**2) / len(values)
+    deviations = values - values.mean()
+    between = np.sum(np.bincount(members, deviations) ** 2) * len(sizes) / max(len(sizes) - 1, 1)
+    return float(np.clip((between + 2 * worst) / (np.sum(deviations**2) + 2), 1, len(values)))
+
+
+def error_interval(wrong: np.ndarray, groups: Groups = None) -> list[float]:
+    """For the share of images that are `wrong`."""
+    effect = design_effect(wrong, groups)
+    return wilson_interval(int(wrong.sum()) / effect, len(wrong) / effect)
+
+
+def wilson_interval(wrong: float, total: float) -> list[float]:
     """Wilson's score interval for `wrong` out of `total`."""
     if not 0 <= wrong <= total:
         raise ValueError(f"Cannot have {wrong} wrong out of {total}.")
@@ -24,19 +47,19 @@ def wilson_interval(wrong: int, total: int) -> list[float]:
     return [low, high]
 
 
-def mean_interval(values: ArrayLike) -> list[float]:
+def mean_interval(values: ArrayLike, groups: Groups = None) -> list[float]:
     """The interval for the mean of one value from 0 to 1 for each image.
 
     Two imaginary images, one at 0 and one at 1, join the real ones. They vanish among hundreds, and keep the interval
     wide when there are only a few images or all of them agree.
     """
-    return _padded_interval(np.asarray(values, np.float64), padding=[0, 1])
+    return _padded_interval(np.asarray(values, np.float64), [0, 1], groups)
 
 
-def ratio_interval(mistakes: np.ndarray, cells: np.ndarray) -> list[float]:
+def ratio_interval(mistakes: np.ndarray, cells: np.ndarray, groups: Groups = None) -> list[float]:
     """The interval for all mistakes over all cells, where images have unequal numbers of cells. It is linearised."""
     ratio = mistakes.sum() / cells.sum()
-    return mean_interval(ratio + (mistakes - ratio * cells) / cells.mean())
+    return mean_interval(ratio + (mistakes - ratio * cells) / cells.mean(), groups)
 
 
 def balanced_interval(mistakes: np.ndarray, sizes: np.ndarray) -> list[float]:
@@ -51,13 +74,13 @@ def balanced_interval(mistakes: np.ndarray, sizes: np.ndarray) -> list[float]:
     return (100 * np.clip([min(errors.mean() - reach, plain), max(errors.mean() + reach, plain)], 0, 1)).tolist()
 
 
-def paired_interval(first: ArrayLike, second: ArrayLike) -> list[float]:
+def paired_interval(first: ArrayLike, second: ArrayLike, groups: Groups = None) -> list[float]:
     """The interval for the mean of `first - second`: two models' values from 0 to 1, on the same images.
 
     The two imaginary images are spread evenly over both right, both wrong, and either one wrong. For values of 0 or 1
     this is Agresti and Min's interval.
     """
-    return _padded_interval(np.subtract(first, second, dtype=np.float64), padding=[-1, 0, 0, 1])
+    return _padded_interval(np.subtract(first, second, dtype=np.float64), [-1, 0, 0, 1], groups)
 
 
 def is_near_chance(wrong: np.ndarray, labels: np.ndarray) -> bool:
@@ -82,10 +105,12 @@ def sign_test(first: np.ndarray, second: np.ndarray) -> float:
     return float(special.bdtrc(only_first - 1, only_first + only_second, 0.5))
 
 
-def _padded_interval(values: np.ndarray, padding: list[int]) -> list[float]:
+def _padded_interval(values: np.ndarray, padding: list[int], groups: Groups) -> list[float]:
     """The normal interval for a mean, after adding `padding` with the total weight of two images."""
     padded = np.append(values, padding)
-    weights = np.append(np.ones(values.size), np.full(len(padding), 2 / len(padding)))
+    weights = np.append(
+        np.full(values.size, 1 / design_effect(values, groups)), np.full(len(padding), 2 / len(padding))
+    )
     mean = np.average(padded, weights=weights)
     reach = Z * math.sqrt(np.average((padded - mean) ** 2, weights=weights) / weights.sum())
     return (100 * np.clip([mean - reach, mean + reach], min(padding), max(padding))).tolist()
@@ -100,6 +125,15 @@ def pack_counts(counts: np.ndarray) -> str:
     if counts.ndim != 1 or not np.all((counts >= 0) & (counts <= 255) & (counts % 1 == 0)):
         raise ValueError("Counts must be a row of whole numbers from 0 to 255.")
     return base64.b64encode(zlib.compress(counts.astype(np.uint8).tobytes())).decode("ascii")
+
+
+def pack_numbers(numbers: np.ndarray) -> str:
+    """Whole numbers of up to four bytes, the lowest byte first, packed likewise."""
+    return pack_counts(numbers.astype("<u4").view(np.uint8))
+
+
+def unpack_numbers(packed: str) -> np.ndarray:
+    return unpack_counts(packed).view("<u4")
 
 
 def unpack_counts(packed: str) -> np.ndarray:

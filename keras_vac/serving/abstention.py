@@ -1,6 +1,5 @@
 """An export's rule for saying "I don't know": fitted on validation images, and run inside its graph."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -10,13 +9,12 @@ import tensorflow as tf
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import progress
-from keras_vac.data.arrays import from_arrays
 from keras_vac.data.classes import match_classes
-from keras_vac.data.sources import SPLITS, class_list, pooled, read_source, without_bad_files
-from keras_vac.data.split import Seen, Split
+from keras_vac.data.seen import Seen, all_digests
 from keras_vac.formats.base import softmax
 from keras_vac.formats.opening import OpenModel
 from keras_vac.results.risk import DOUBT, PILOT_SHARE, check_enough, fit_temperature, fit_threshold
+from keras_vac.serving.fresh_images import fresh_images
 from keras_vac.serving.traced import Traced
 
 # A model is often sure of a picture that shows nothing, so that is told from the pixels. Photographs lie far above.
@@ -55,14 +53,20 @@ def _content(images: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
 class Bound:
     """A `max_risk` in percent, and the images to show it on. Making it checks them, before any long work."""
 
-    def __init__(self, opened: OpenModel, data: Any, columns: Sequence[str], max_risk: float) -> None:
+    def __init__(self, opened: OpenModel, data: Any, columns: Sequence[str], max_risk: float, held_out: bool) -> None:
         self.max_risk, self._names = max_risk, opened.classifier.class_names
-        self.images = _validation_images(opened, data, columns)
+        self.images = fresh_images(opened, data, columns, held_out)
         check_enough(len(self.images), max_risk / 100)
-        self.seen = Seen(validation=Seen.of(self.images).train)
+        digests = all_digests(self.images)
+        self.seen = Seen(validation=digests, spare=digests)
 
     def fit(self, traced: Traced, answer: Callable[[np.ndarray], np.ndarray]) -> Rule:
         """`answer` gives the logits of the very file that will be served. The fit is noted in `traced.description`."""
+        if traced.scores_each_class:
+            raise InputError(
+                "--max_risk bounds the error of one answer for each picture, and this model may give several, by a "
+                "sigmoid for each class. Leave it out, or end the model in a softmax."
+            )
         images, max_risk, names = self.images, self.max_risk, self._names
         targets, rows = match_classes(images, "the model", names, len(traced.class_names)).targets, []
         with progress("Scoring validation images", len(images)) as advance:
@@ -93,31 +97,3 @@ class Bound:
             flush=True,
         )
         return rule
-
-
-def _validation_images(opened: OpenModel, data: Any, columns: Sequence[str]) -> Split:
-    """Never training or test images: the data's validation split, a run's held-out images, or data that are all new."""
-    if isinstance(data, tuple | list) and len(data) == 2:
-        splits = {"all": from_arrays(*data)}
-    elif isinstance(data, str | os.PathLike):
-        kept = class_list(opened.run.config()["settings"].get("classes")) if opened.run else None
-        splits = read_source(os.fspath(data), SPLITS, None, kept, columns)
-    else:
-        raise InputError("--max_risk is fitted on labelled validation images. Give them as --data.")
-    seen, images = opened.seen, splits.get("validation")
-    if images is None:
-        whole = pooled(splits)
-        is_trained, is_known = (seen.among(whole.digests(), split) for split in ("validation", "test"))
-        if (is_known & ~is_trained).any():
-            images = whole.take(np.flatnonzero(is_known & ~is_trained))
-        elif "all" in splits and not is_trained.any():
-            images = whole
-        else:
-            raise InputError(
-                "The data have no validation images, and --max_risk uses neither training nor test images. Give a "
-                "folder of other labelled pictures as --data, add a validation split, or train with --validate."
-            )
-    images = without_bad_files({"validation": images}, skip_bad_files=False)["validation"]
-    digests = images.pixel_digests()
-    firsts = np.sort(np.unique(digests, return_index=True)[1])  # A copy is no further evidence.
-    return images.take(firsts[~seen.among(digests, "validation")[firsts]])

@@ -10,11 +10,11 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import check_replaceable, replacing_all
-from keras_vac._utils.progress import console, progress
+from keras_vac._utils.progress import progress
 from keras_vac.augment import Damage
-from keras_vac.data.arrays import from_arrays
-from keras_vac.data.sources import SPLITS, pooled, read_source, with_test_split, without_bad_files
-from keras_vac.data.split import Seen, Split
+from keras_vac.data.seen import Seen
+from keras_vac.data.sources import SPLITS, in_memory, pooled, read_source, with_test_split, without_bad_files
+from keras_vac.data.split import Split
 from keras_vac.formats.base import ModelFormat, softmax
 from keras_vac.formats.edge import EdgeModel, require_extra
 from keras_vac.formats.folders import describes_itself, seen_beside
@@ -68,6 +68,12 @@ def write_edge(opened: OpenModel, target: Path, quantize: str | None, used: Spli
         if bound:
             model = _with_rule(traced, draft, bound.fit(traced, model))
         agreement = np.mean(logits.argmax(axis=1) == expected.argmax(axis=1))
+        if quantize and (used or bound) and agreement < _POOR_AGREEMENT:
+            cure = "Use --quantize=float16" if quantize == "int8" else "Leave --quantize out"
+            raise InputError(
+                f"In {quantize}, the model gives its own class for only {agreement:.0%} of {len(trial)} {what}, so no "
+                f"file was written. {cure}."
+            )
         summary = (
             f"The same class as its source for {agreement:.1%} of {len(trial)} {what}; logits within "
             f"{np.abs(logits - expected).max():.2g}.\n{draft.stat().st_size / 1e6:.2f} MB; "
@@ -76,8 +82,6 @@ def write_edge(opened: OpenModel, target: Path, quantize: str | None, used: Spli
     if not seen:
         seen_beside(target).unlink()
     print(summary, flush=True)
-    if used and agreement < _POOR_AGREEMENT:
-        console.print("Warning: this model quantises poorly. Evaluate the file, or use --quantize=float16.")
 
 
 def _convert(
@@ -118,10 +122,8 @@ def training_images(opened: OpenModel, data: Any, columns: Sequence[str], needed
         if needed:
             raise InputError("int8 is calibrated on training images. Give them as --data.")
         return None
-    if isinstance(data, tuple | list) and len(data) == 2:
-        return from_arrays(*data).limited(_IMAGES, 0)
     if not isinstance(data, str | os.PathLike):
-        raise InputError("data must be (images, labels), a folder of images, an .npz file or a TFDS name.")
+        return in_memory(data).limited(_IMAGES, 0)
     splits = read_source(os.fspath(data), SPLITS, columns=columns)
     images = with_test_split(splits, 0).get("train")
     if opened.seen:

@@ -9,12 +9,11 @@ import keras
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac._utils.files import PathLike, check_writable
-from keras_vac._utils.progress import console
-from keras_vac.data.split import Seen
+from keras_vac.data.seen import Seen
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.feeding import fed_by_any_labels, fed_by_labels
-from keras_vac.formats.folders import DESCRIPTION, EDGE_SUFFIXES
-from keras_vac.formats.opening import open_model
+from keras_vac.formats.folders import DESCRIPTION, EDGE_SUFFIXES, newest_version
+from keras_vac.formats.opening import OpenModel, open_model
 from keras_vac.serving.abstention import Bound
 from keras_vac.serving.edge import check_edge_target, training_images, write_edge
 from keras_vac.serving.saved_model import write_saved_model
@@ -32,6 +31,7 @@ def export(
     data: Any = None,
     columns: Sequence[str] = (),
     max_risk: float | None = None,
+    held_out: bool = False,
 ) -> Path:
     """Write a float32 SavedModel to `<path>/<version>/`, or a `.tflite` or `.onnx` file, and return its path.
 
@@ -50,7 +50,9 @@ def export(
             check any file.
         columns: A CSV file's headings, as for `evaluate`.
         max_risk: Calibrate the confidence on `data`'s validation images, and add the output `abstain`. With 95%
-            confidence, at most this percentage of the other answers is wrong, on pictures drawn like those.
+            confidence, at most this percentage of the other answers is wrong, on pictures drawn like those. To
+            replace an export that abstains with one that does not, give 100.
+        held_out: Your word that the model has seen none of `data`, so that `max_risk` may use it all.
     """
     check_whole("version", version)
     target = Path(path).expanduser()
@@ -58,8 +60,8 @@ def export(
         check_name("quantisation", quantize, ("int8", "float16"))
         if target.suffix.lower() != ".tflite":
             raise InputError("--quantize is for LiteRT. End the output's name in .tflite, or leave it out.")
-    if max_risk is not None and not (isinstance(max_risk, int | float) and 0 < max_risk < 100):
-        raise InputError(f"--max_risk is a percentage above 0 and below 100, not {max_risk!r}.")
+    if max_risk is not None and not (isinstance(max_risk, int | float) and 0 < max_risk <= 100):
+        raise InputError(f"--max_risk is a percentage above 0 and at most 100, not {max_risk!r}.")
     if is_file := target.suffix.lower() in EDGE_SUFFIXES:
         if version != 1:
             raise InputError("--version is for a SavedModel. Put the version in the file's name.")
@@ -73,13 +75,13 @@ def export(
     if class_names is not None:
         opened = replace(opened, classifier=replace(opened.classifier, class_names=class_names))
     columns = columns or (opened.run.config()["settings"].get("columns", ()) if opened.run else ())
-    bound = None if max_risk is None else Bound(opened, data, columns, max_risk)
+    if max_risk is None:
+        _check_none_abstains(opened, target)
+    bound = None if max_risk in (None, 100) else Bound(opened, data, columns, float(max_risk or 0), held_out)
     used = None
     if quantize == "int8" or not bound:
         used = training_images(opened, data, columns, needed=quantize == "int8")
     opened = fed_by_labels(opened, bound.images) if bound else fed_by_any_labels(opened, used)
-    if opened.model.can_abstain and not bound:
-        console.print("Warning: its source can abstain, and this export will not. Add --max_risk and --data for that.")
     if is_file:
         write_edge(opened, target, quantize, used, bound)
     else:
@@ -92,6 +94,20 @@ def export_with(classifier: Classifier, target: Path, seen: Seen, trained_on: An
     """For a model that has just been trained on `seen`."""
     write_saved_model(Traced(open_model(classifier), trained_on), target, seen)
     return target
+
+
+def _check_none_abstains(opened: OpenModel, target: Path) -> None:
+    """A program that reads `abstain` would lose it: from the source, the file that is replaced, or the last version."""
+    if target.suffix.lower() in EDGE_SUFFIXES:
+        descriptions = [target]
+    else:
+        descriptions = [folder / DESCRIPTION for folder in (target, newest_version(target.parent)) if folder]
+    abstaining = [file for file in descriptions if file.is_file() and b'"abstention": {' in file.read_bytes()]
+    if abstaining or opened.model.can_abstain:
+        earlier = "The export that this one follows" if abstaining else "Its source"
+        raise InputError(
+            f"{earlier} can abstain, and this one could not. Add --max_risk and --data, or --max_risk=100 to drop that."
+        )
 
 
 def _check_folder(target: Path, overwrite: bool) -> None:

@@ -21,6 +21,7 @@ from keras_vac.serving.traced import Traced
 _FRAGILE = ["DIV", "LOG", "EXP", "RSQRT", "SQRT", "SQUARE", "SQUARED_DIFFERENCE"]
 _SAMPLES, _SHRINKS = 100_000, 0.85 ** np.arange(16)
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
+_WEIGHTED = (*_CONVOLUTIONS, "FULLY_CONNECTED")
 
 
 def to_litert(traced: Traced, float16: bool = False) -> bytes:
@@ -80,8 +81,12 @@ class Int8:
         self.layers, self._fragile = len(self._starts), set[str]()
         for operator, kind, name in zip(graph.operators, kinds, self._names, strict=True):
             follows = any(graph.tensors[tensor].name in self._fragile for tensor in operator.inputs)
-            if kind in _FRAGILE or (follows and kind not in (*_CONVOLUTIONS, "FULLY_CONNECTED")):
+            if kind in _FRAGILE or (follows and kind not in _WEIGHTED):
                 self._fragile.add(name)
+        # A softmax that could not be left out would round to 0 before the logarithm that undoes it.
+        last = max((place for place, kind in enumerate(kinds) if kind in _WEIGHTED), default=-1)
+        if "LOG" in kinds[last + 1 :]:
+            self._fragile.update(self._names[last + 1 :])
 
     def __call__(self, in_float: int) -> bytes:
         """What comes before the first layer, such as an Equalizer, always stays in float."""

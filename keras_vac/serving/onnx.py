@@ -32,12 +32,21 @@ def to_onnx(traced: Traced, rule: Rule | None = None) -> bytes:
         raise InputError(f"The model cannot be converted to ONNX: {first_line(error)}. Export a SavedModel.") from error
     if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
         raise InputError(f"ONNX has no operation for the model's {unknown[0]}. Replace it, or export a SavedModel.")
+    _store_captured(model, function.get_concrete_function(traced.spec))
     for tensor in (*model.graph.input, *model.graph.output):
         tensor.type.tensor_type.shape.dim[0].dim_param = "batch"
     model.graph.output.sort(key=lambda output: output.name != "logits")
     del model.opset_import[1:]  # Only the standard domain is used.
     onnx.helper.set_model_props(model, {DESCRIPTION.name: json_text(traced.description)})
     return model.SerializeToString()
+
+
+def _store_captured(model: onnx.ModelProto, function: Any) -> None:
+    """The converter makes an input of each tensor that a layer holds outside its weights, as `Normalization` does."""
+    captured = {inner.name: value for value, inner in function.graph.captures if value.dtype != tf.resource}
+    for entry in [entry for entry in model.graph.input if entry.name in captured]:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(captured[entry.name].numpy(), entry.name))
+        model.graph.input.remove(entry)
 
 
 def _erfc(graph: Any, node: Any, name: str, _: Any) -> None:

@@ -12,7 +12,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import replacing, write_json, write_text
-from keras_vac.data.split import Seen
+from keras_vac.data.seen import Seen
 from keras_vac.formats.base import as_logits
 from keras_vac.formats.folders import DESCRIPTION, NO_ANSWER, SEEN, WARM_UP, carry_over
 from keras_vac.serving.abstention import Rule
@@ -50,7 +50,8 @@ def _servable(traced: Traced, rule: Rule | None) -> tf.Module:
         logits = as_logits(scores, traced.kind, keras.ops)
         outputs = rule(images, logits) if rule else {"logits": logits}
         best = tf.gather(tf.constant(traced.class_names), tf.argmax(logits, axis=1))
-        return {**outputs, "probabilities": tf.nn.softmax(outputs["logits"]), "class_name": best}
+        activation = tf.sigmoid if traced.scores_each_class else tf.nn.softmax
+        return {**outputs, "probabilities": activation(outputs["logits"]), "class_name": best}
 
     module = traced.module
     module.decode_files = decode_files = batch_decoder(traced.framing)

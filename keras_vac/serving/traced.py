@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -25,30 +24,35 @@ _TEXTURED_PROBES, _MOST_CONSTANTS = 12, 30_000_000
 
 
 class Traced:
-    """`scores` is the model as it answers, and `module.logits` the same from `images` to one named output."""
+    """`scores` is the model, without its last softmax where that can be left out, and `module.logits` its logits."""
 
     def __init__(self, opened: OpenModel, trained_on: Any) -> None:
         self.framing = framing = opened.framing()
         self.spec = tf.TensorSpec((None, *framing.size, framing.channels), tf.float32, name="images")
-        with in_float32(opened.model.keras_model) if opened.model.keras_model else nullcontext() as network:
-            trace = (replace(opened, model=KerasModel(network)) if network else opened).trace
-            scores = _traced(_frozen(trace, network) if network and _folds(network) else trace, self.spec)
+        scores, left_out = _scores_of(opened, self.spec)
         self.scores, self.probes = scores, _probes(framing)
         probe = scores(tf.constant(self.probes)).numpy()
         # A flat picture may divide a sound model by zero.
         check_finite(probe[:_TEXTURED_PROBES], opened.source)
+        network = opened.model.keras_model
         for weight in (one.numpy() for one in scores.variables or (network.weights if network else ())):
             if np.issubdtype(weight.dtype, np.floating):
                 check_finite(np.minimum(np.abs(weight), 1), opened.source)  # A mask may hold infinities.
         check_repeats(probe, scores(tf.constant(self.probes)).numpy(), opened.source)
         is_finite = np.isfinite(probe).reshape(len(probe), -1).all(axis=1)
-        self.probes, self.kind = self.probes[is_finite], kind_of(probe[is_finite], opened.model.last_activation)
+        self.probes = self.probes[is_finite]
+        self.kind = kind_of(probe[is_finite], opened.last_activation)
+        self.scores_each_class = opened.scores_each_class(self.kind)
+        if left_out:
+            self.kind = "logits"
+            self.scores_each_class = left_out == "sigmoid" and probe.shape[1] > 1
         class_count, names = as_logits(probe, self.kind).shape[1], opened.classifier.class_names
         opened.check_class_count(class_count)
         self.class_names = names or [str(number) for number in range(class_count)]
         self.description = {"format": EXPORT_FORMAT, "input": asdict(framing), "class_names": names}
         self.description |= {"family": opened.model.family, "versions": versions()}
         self.description |= {"trained_on": trained_on} if trained_on else {}
+        self.description |= {"scores_each_class": True} if self.scores_each_class else {}
 
         self.module = tf.Module()
         self.module.weights = list(scores.variables)  # Only what inference reads: no optimizer, metrics or seeds.
@@ -64,6 +68,18 @@ class Traced:
             return self(np.repeat(images, 2, axis=0))[:1]
         batches = np.array_split(images, -(-len(images) // 16))
         return np.concatenate([self.module.logits(batch)["logits"] for batch in batches])
+
+
+def _scores_of(opened: OpenModel, spec: tf.TensorSpec) -> tuple[Any, str | None]:
+    """The model's graph, and the name of the last activation if that is left out of it."""
+    if not opened.model.keras_model:
+        return _traced(opened.trace, spec), None
+    with in_float32(opened.model.keras_model) as network:
+        model = KerasModel(network)
+        trace = replace(opened, model=model).trace
+        with model.returning_logits() as gives_logits:
+            scores = _traced(_frozen(trace, network) if _folds(network) else trace, spec)
+    return scores, model.last_activation if gives_logits else None
 
 
 def _folds(network: keras.Model) -> bool:

@@ -25,10 +25,12 @@ def report_before_and_after(plan: "Plan", export: Path, limit: int) -> None:
     from keras_vac.evaluation.evaluate import evaluate  # It loads Keras.
 
     test = plan.data.test
+    # Beside the new model, so that the report of a model that it replaces goes when that does.
+    folder = export.parent if export.is_file() else export.parents[1]
     models = {"before": plan.source.as_given(), "after": export}
     suites = ["corruptions", *(plan.damage.against if plan.damage else ())]
     cells = _CELLS if min(limit, len(test)) >= _LEAST_FOR_CELLS else None
-    all_seen = bool(plan.data.seen.among(test.pixel_digests()).all())
+    all_seen = bool(plan.data.seen.copies_in(test).all())
     results = evaluate(models, test, suites, limit=limit, cells=cells, score_seen=all_seen).to_dict()
     results["models"]["after"]["source"] = plan.request.output.as_posix()
 
@@ -42,7 +44,7 @@ def report_before_and_after(plan: "Plan", export: Path, limit: int) -> None:
         results["notice"] = _clean_change(evaluate(models, test, ["clean"]).to_dict())
     else:
         results["notice"] = _clean_change(results)
-    write_report(results, plan.request.output)
+    write_report(results, folder)
     print(f"\n{text_table(results)}\nReport: {plan.request.output / 'report.html'}", flush=True)
 
 

@@ -22,11 +22,14 @@ class Compiler:
     execution: Execution
     prepare: Callable[[keras.Model], keras.Model]
     objectives: Sequence[Objective] = ()
+    scores_each_class: bool = False
 
     def __call__(self, model: keras.Model, settings: Settings) -> keras.Model:
         class_count = model.output_shape[-1]
         loss = METHODS[settings.method].loss(model, settings)
-        if loss is None:
+        if self.scores_each_class:
+            loss = keras.losses.BinaryCrossentropy(from_logits=True)
+        elif loss is None:
             loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
         if self.objectives:
             loss = JointLoss(loss, class_count, self.objectives)

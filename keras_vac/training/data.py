@@ -12,6 +12,7 @@ import numpy as np
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import console
 from keras_vac.data.folder import ImageFiles, files_of
+from keras_vac.data.seen import Seen, all_digests, listed_in
 from keras_vac.data.sources import (
     SPLITS,
     class_list,
@@ -22,7 +23,7 @@ from keras_vac.data.sources import (
     with_test_split,
     without_bad_files,
 )
-from keras_vac.data.split import Seen, Split, all_digests
+from keras_vac.data.split import Split, Ties
 from keras_vac.data.store import HEADROOM, stored
 from keras_vac.training.request import Request
 from keras_vac.training.settings import Settings
@@ -36,12 +37,12 @@ class Handling:
     """How pictures are divided and kept. A run that resumes goes on as it began, whatever a new one would do.
 
     Attributes:
-        copies_together: Exact copies fall on one side of a split.
+        ties: Which pictures fall on one side of a split.
         reduces_photographs: Training reads them at little more than the model's size.
         shares_held_out: Where the start may have trained on every picture, one part both chooses and reports.
     """
 
-    copies_together: bool = True
+    ties: Ties = Ties.NEAR_COPIES
     reduces_photographs: bool = True
     shares_held_out: bool = True
 
@@ -50,7 +51,7 @@ class Handling:
         if not earlier:
             return cls()
         recorded = earlier["data"]
-        return cls(*(bool(recorded.get(key)) for key in ("copies_together", "stored_side", "shares_held_out")))
+        return cls(Ties.of_run(earlier), bool(recorded.get("stored_side")), bool(recorded.get("shares_held_out")))
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ class Data:
         return {
             "images": counts,
             "fingerprint": self.fingerprint,
-            "copies_together": self.handling.copies_together,
+            "copies_together": self.handling.ties is not Ties.NONE,
+            "near_copies_together": self.handling.ties is Ties.NEAR_COPIES,
             "shares_held_out": self.handling.shares_held_out,
             "stored_side": self.stored_side,
         }
@@ -113,10 +115,10 @@ def with_test_images(splits: Splits, known: Mapping[str, Any], handling: Handlin
     seed = known.get("split_seed", 0)
     if known.get("resplit"):
         own_splits: frozenset[str] = frozenset()
-        splits = resplit(splits, seed, handling.copies_together)
+        splits = resplit(splits, seed, handling.ties)
     else:
         own_splits = frozenset(splits) & {"validation", "test"}
-        splits = with_test_split(splits, seed, handling.copies_together)
+        splits = with_test_split(splits, seed, handling.ties)
     if "train" not in splits:
         raise InputError(f"{known['data']} has no training images. Add a train folder beside the others.")
     return Pictures(splits, own_splits)
@@ -165,15 +167,19 @@ def ready_for_training(
     if validation is None and doubts_test and must_improve and handling.shares_held_out:
         validation = test
     elif validation is None and needs_validation:
-        train, validation = train.divided([_VALIDATION_SHARE], settings.split_seed, handling.copies_together)
+        train, validation = train.divided([_VALIDATION_SHARE], settings.split_seed, handling.ties)
     has_own_test = validation is not test
     own_validation = validation if has_own_test else None
 
-    seen = Seen.union([Seen.of(train, own_validation), seen_before or Seen()])
+    seen = Seen.union([Seen.of(train), Seen(is_partial=True) if seen_before is None else seen_before])
+    if own_validation and "validation" in pictures.own_splits and handling.ties is Ties.NEAR_COPIES:
+        validation = own_validation = _without_copies(own_validation, seen)
     validation_is_seen = doubts_validation or _is_mostly_seen(validation, seen)
-    _warn_of_copies(own_validation, test, seen)
-    if doubts_validation and own_validation:
-        seen = Seen.union([seen, Seen.of(own_validation)])
+    if own_validation:
+        digests = all_digests(own_validation)
+        chooses = must_improve or settings.keep == "best"
+        used = Seen(validation=digests, spare=frozenset() if chooses else digests)
+        seen = Seen.union([seen, Seen(train=digests) if doubts_validation else used])
     if doubts_test:
         seen = Seen.union([seen, Seen(doubtful=all_digests(test))])
 
@@ -199,19 +205,17 @@ def _is_mostly_seen(validation: Split | None, seen: Seen) -> bool:
     if validation is None:
         return False
     digests = validation.pixel_digests()
-    is_seen = seen.among(digests, "validation") | seen.doubts(digests)
+    is_seen = seen.copies_in(validation, "validation") | listed_in(seen.doubtful, digests)
     return bool(is_seen.mean() > 0.5)
 
 
-def _warn_of_copies(validation: Split | None, test: Split, seen: Seen) -> None:
-    effects = {"validation": "They flatter the validation accuracy", "test": "They are left out of the score"}
-    for name, split in {"validation": validation, "test": test}.items():
-        copies = int(seen.among(split.pixel_digests(), name).sum()) if split else 0
-        if split and copies:
-            console.print(
-                f"Warning: {copies:,} of the {len(split):,} {name} images are copies of ones that training uses. "
-                f"{effects[name]}."
-            )
+def _without_copies(validation: Split, seen: Seen) -> Split:
+    """If all are copies, they stay, and count as seen."""
+    is_copy = seen.copies_in(validation, "validation")
+    if is_copy.all() or not is_copy.any():
+        return validation
+    console.print(f"Leaving out {is_copy.sum():,} validation images that are copies or near copies of training ones.")
+    return validation.take(np.flatnonzero(~is_copy))
 
 
 def _fingerprint(splits: list[Split]) -> str:

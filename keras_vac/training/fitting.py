@@ -37,7 +37,13 @@ def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> dict[str, obje
             lesson = _lesson(plan)
             phases = METHODS[settings.method].phases(lesson.model, settings)
         feed = feed_of(lesson.batches)
-        compiler = Compiler(plan.batches.steps_per_epoch, plan.execution, feed.prepared, lesson.objectives)
+        compiler = Compiler(
+            plan.batches.steps_per_epoch,
+            plan.execution,
+            feed.prepared,
+            lesson.objectives,
+            plan.source.scores_each_class,
+        )
         save = writer.save if devices.is_chief else _save_nothing
         resumed_after = len(checkpoint.history)
         remaining = [phase for phase in phases if phase.last_epoch >= resumed_after]
@@ -64,7 +70,8 @@ def _lesson(plan: Plan) -> Lesson:
     if settings.tune < 1:
         tune_only(plan.model, settings.tune)
     has_objectives = bool(settings.anchor or settings.distil)
-    needs_reading = has_objectives or settings.probe or not plan.data.is_labelled
+    takes_labels_from_start = plan.source.scores_each_class or not plan.data.is_labelled
+    needs_reading = has_objectives or settings.probe or takes_labels_from_start
     if not needs_reading and plan.source.own_model is None:
         return Lesson(plan.model, batches)
     student = Student(plan.model, plan.source.logits, batches.class_count, shows_features=has_objectives)
@@ -80,10 +87,17 @@ def _lesson(plan: Plan) -> Lesson:
         objectives.append(OwnAnswers.of(logits, train.labels, settings.distil))
     if settings.anchor:
         objectives.append(OwnFeatures.of(features, settings.anchor))
-    if objectives or not plan.data.is_labelled:
-        labels = batches.one_hot(train.labels) if plan.data.is_labelled else special.softmax(logits, axis=1)
+    if objectives or takes_labels_from_start:
+        labels = _labels(plan, logits)
         batches = batches.with_targets(np.hstack([labels, *(objective.targets for objective in objectives)]))
     return Lesson(student.as_model(batches.framing), batches, objectives)
+
+
+def _labels(plan: Plan, logits: np.ndarray) -> np.ndarray:
+    one_hot = plan.batches.one_hot(plan.data.train.labels)
+    if plan.source.scores_each_class:  # The data give one label, and the start knows of any others.
+        return np.maximum(one_hot * plan.data.is_labelled, special.expit(logits))
+    return one_hot if plan.data.is_labelled else special.softmax(logits, axis=1)
 
 
 def _fit_options(plan: Plan, writer: RunWriter, feed: Any, monitor: Monitor) -> dict[str, Any]:

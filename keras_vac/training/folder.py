@@ -22,9 +22,10 @@ from keras_vac._utils.files import (
     write_json,
     write_text,
 )
-from keras_vac.data.split import Seen
+from keras_vac.data.seen import Seen
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.folders import DESCRIPTION, RunFolder, carry_over
+from keras_vac.report.page import REPORT_FILES, check_report_folder
 from keras_vac.training.checkpoint import Checkpoint
 from keras_vac.training.settings import DEFAULTS
 
@@ -158,6 +159,7 @@ class RunWriter:
                 if name.exists():
                     with replacing(run.path / name.name) as file:
                         shutil.copy2(name, file)
+            self._replace_report(new)
             if new.export.exists():
                 with replacing(run.export) as folder:
                     shutil.copytree(new.export, folder)
@@ -169,6 +171,16 @@ class RunWriter:
             remove(run.checkpoint_file)
             remove(new.config_file)
         remove(new.path)
+
+    def _replace_report(self, new: RunFolder) -> None:
+        """The old model's report would pass for the new one's."""
+        with suppress(InputError):  # Somebody else's files of those names stay.
+            check_report_folder(self.run.path)
+            for name in REPORT_FILES:
+                remove(self.run.path / name)
+        for report in filter(Path.exists, (new.path / name for name in REPORT_FILES)):
+            with replacing(self.run.path / report.name) as file:
+                shutil.copy2(report, file)
 
     def _checkpoint_of(self, run: RunFolder) -> bytes:
         stored = run.checkpoint_file.read_bytes() if run.checkpoint_file.exists() else b""

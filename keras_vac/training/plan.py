@@ -15,8 +15,9 @@ from keras_vac._utils.gradients import require_gradients
 from keras_vac.augment import Damage
 from keras_vac.corruptions.generate import CORRUPTIONS, Corruption
 from keras_vac.data.folder import files_of
+from keras_vac.data.seen import Seen
 from keras_vac.data.sources import is_unlabelled
-from keras_vac.data.split import Seen, Split
+from keras_vac.data.split import Split
 from keras_vac.formats.feeding import fed_by_its_file, fed_by_labels
 from keras_vac.formats.folders import FORMAT
 from keras_vac.formats.opening import OpenModel

@@ -11,7 +11,8 @@ import numpy as np
 
 from keras_vac import models
 from keras_vac._utils.errors import InputError
-from keras_vac.data.split import Seen, Split
+from keras_vac.data.seen import Seen
+from keras_vac.data.split import Split
 from keras_vac.formats.classifier import Classifier
 from keras_vac.images.framing import Framing
 from keras_vac.layers import Equalizer
@@ -42,6 +43,10 @@ class Source(Protocol):
     @property
     def own_model(self) -> OwnModel | None:
         """What the settings must know of a model of the user's."""
+
+    @property
+    def scores_each_class(self) -> bool:
+        """Whether each logit is that of a sigmoid of its own."""
 
     def framing(self, settings: Settings) -> Framing: ...
 
@@ -78,6 +83,7 @@ class NewNetwork:
     seen = Seen()
     trained_on = None
     own_model = None
+    scores_each_class = False
 
     def framing(self, settings: Settings) -> Framing:
         return settings.framing

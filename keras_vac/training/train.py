@@ -65,7 +65,7 @@ def _print_error(name: str, plan: "Plan", export: Path) -> None:
     from keras_vac.evaluation.evaluate import evaluate
 
     test = plan.data.test
-    if not plan.data.seen.among(test.pixel_digests()).all():
+    if not plan.data.seen.copies_in(test).all():
         print(f"\n{evaluate({name: export}, test, ['clean'])}", flush=True)
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError
 from keras_vac.data.classes import match_classes
-from keras_vac.data.split import Seen, Split
+from keras_vac.data.seen import Seen
+from keras_vac.data.split import Split
 from keras_vac.formats.base import SEVERAL_OUTPUTS, as_logits
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.compilation import save_compiled_like
@@ -109,6 +110,10 @@ class UserModel:
     @property
     def class_count(self) -> int:
         return self.predictor.class_count
+
+    @property
+    def scores_each_class(self) -> bool:
+        return self.predictor.scores_each_class
 
     @property
     def seen(self) -> Seen | None:

@@ -22,8 +22,8 @@ def test_it_names_what_got_worse_and_allows_a_rise(evaluation, command, tmp_path
     assert command(*evaluation("last"))[0] == 0
     baseline, summary = f"--baseline={tmp_path / 'last'}", tmp_path / "summary.md"
     summary.write_text("An earlier step\n")
-    status, output, _ = command(*evaluation("same", baseline, "--suites=contrast", f"--summary={summary}"))
-    assert status == 0 and "none of 2 figures" in output and "Not compared" in output and "hue" in output
+    status, output, _ = command(*evaluation("same", baseline, "--suites=contrast,hue,fog", f"--summary={summary}"))
+    assert status == 0 and "none of 3 figures" in output and "Not compared" in output and "under fog" in output
 
     status, _, errors = command(*evaluation("<b>|new", baseline, f"--summary={summary}", bias=5))
     assert status == 1 and "worse than the baseline in mean error in the contrast sweep" in errors

@@ -538,6 +538,16 @@ def test_a_revision_is_asked_for_and_its_commit_recorded(hub, tmp_path, npz, com
     assert json.loads((tmp_path / "run/config.json").read_text())["model_revision"] == tmp_path.name
 
 
+@pytest.mark.parametrize("status", [401, 403, 404])
+def test_a_cached_model_loads_whatever_the_hub_answers(status, hub, tmp_path, monkeypatch):
+    config, tensors, logits = vit("transformers")
+    write(tmp_path, config, tensors)
+    hub.error = ConnectionError("refused")
+    hub.error.response = SimpleNamespace(status_code=status)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: str(tmp_path / "config.json"))
+    np.testing.assert_allclose(load_pretrained("someone/vit")(IMAGES), logits, atol=1e-4)
+
+
 def test_hub_failures_are_told_apart(hub, tmp_path):
     hub.error = ConnectionError("no route")
     assert_refused("someone/vit", "cannot be reached")

@@ -81,3 +81,14 @@ def test_an_unfinished_run_resumes_by_its_own_command(stored, command):
         for file in ("unfinished/history.csv", "uninterrupted_history.csv")
     )
     assert resumed == pytest.approx(whole, rel=0.01)
+
+
+def test_an_unfinished_hardening_resumes_with_the_settings_that_it_recorded(stored, command):
+    flags = "--data=photos --epochs=3 --batch_size=8 --test_limit=2 --output=unfinished_hardening"
+    status, output, _ = command("harden", "tilted.keras", *flags.split())
+    assert status == 0 and "Resuming after epoch 1" in output and "trial" not in output
+    resumed, whole = (
+        [float(row["loss"]) for row in csv.DictReader(Path(file).read_text().splitlines())]
+        for file in ("unfinished_hardening/history.csv", "uninterrupted_hardening.csv")
+    )
+    assert resumed == pytest.approx(whole, rel=0.01)

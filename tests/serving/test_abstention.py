@@ -36,7 +36,8 @@ def outputs_of(path, images):
 def test_every_format_keeps_its_bound_and_declines_empty_pictures(name, quantize, colour_model, tmp_path):
     validation = scenes(1200, 0)
     validation[0][:16] = np.arange(16)[:, None, None, None]  # Frames that a camera dropped.
-    path = vac.export(colour_model(gain=0.02), tmp_path / name, data=validation, max_risk=5, quantize=quantize)
+    options = {"data": validation, "held_out": True, "max_risk": 5, "quantize": quantize}
+    path = vac.export(colour_model(gain=0.02), tmp_path / name, **options)
     images, labels = scenes(2000, 1)
     outputs = outputs_of(path, images.astype(np.float32))
     wrong, answered = outputs["logits"].argmax(axis=1) != labels, ~outputs["abstain"]
@@ -62,7 +63,6 @@ def test_from_a_folder_to_predict_and_the_report(colour_model, command, refusal,
     Image.new("RGB", (40, 30), "red").save(tmp_path / "red.png")
     data, output = f"--data={tmp_path / 'photos'}", f"--output={tmp_path / 'm'}"
     assert "360 validation images are too few" in refusal("export", model, data, output, "--max_risk=1")
-    assert "--validate" in refusal("export", trained_run, f"--data={npz}", output, "--max_risk=20")
     assert "at most 10% of its answers" in command("export", model, data, output, "--max_risk=10")[1]
     head, row = command("predict", tmp_path / "m", tmp_path / "red.png")[1].splitlines()
     assert head.endswith(",abstain") and row.endswith(",True")

@@ -46,10 +46,9 @@ def test_a_run_keeps_its_answers_classes_and_training_images(suffix, trained_run
     with pytest.raises(vac.InputError, match="can only be run"):
         vac.evaluate(file, npz, "fgsm")
     alone = file.rename(tmp_path / f"alone{suffix}")
-    assert (
-        "cannot be left out"
-        in command("evaluate", alone, f"--data={npz}", "--suites=clean", f"--output={tmp_path}/o")[2]
-    )
+    flags = f"--data={npz}", "--suites=clean", f"--output={tmp_path}/o"
+    assert "cannot be left out" in refusal("evaluate", alone, *flags)
+    assert command("evaluate", alone, *flags, "--score_seen")[0] == 0
 
 
 @pytest.mark.parametrize("suffix", [".tflite", ".onnx"])
@@ -58,7 +57,7 @@ def test_a_foreign_softmax_model_takes_pixels_and_predicts(suffix, colour_model,
     file = vac.export(model, tmp_path / f"m{suffix}")
     assert list(tmp_path.iterdir()) == [file]
     logits = logits_of(file, np.full((1, 16, 16, 3), [255, 0, 0]))
-    np.testing.assert_allclose(logits[0], np.array([0, 0, 9]) - np.log(2 + np.exp(9)), atol=1e-3)
+    np.testing.assert_allclose(logits[0], [0, 0, 9], atol=1e-3)
     assert command("predict", file, photos(tmp_path / "p") / "red")[1].count("rød") == 5
 
 

@@ -89,6 +89,14 @@ def test_two_devices(flags, tmp_path):
     assert json.loads((tmp_path / "run/config.json").read_text())["hardware"]["replicas"] == 2
 
 
+def test_harden_on_two_devices(colour_model, npz, tmp_path):
+    colour_model(bias=(3, 0, 0)).save(model := tmp_path / "model.keras")
+    flags = f"--model={model}", f"--data={npz}", "--recipe=harden", "--steps=80", f"--output={tmp_path / 'run'}"
+    ((output, status),) = finish(start(2, tmp_path / "notes", *flags))
+    assert status == 0 and "by a short trial" in output, output
+    np.testing.assert_array_equal(*np.load(tmp_path / "notes.npz")["copies"])
+
+
 def test_two_workers(flags, tmp_path):
     with ExitStack() as sockets:
         ports = [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2)]

@@ -13,6 +13,7 @@ from PIL import Image, ImageFilter
 import keras_vac as vac
 from keras_vac.training.judging import Answers, clean_fault, survives_a_mirror
 
+pytestmark = pytest.mark.slow
 NAMES = ["bag", "boot", "shirt", "trouser"]
 _FASHION_CLASSES = [8, 9, 0, 1]
 QUICK = {"steps": 120, "epochs": 4, "test_limit": 2}
@@ -215,6 +216,14 @@ def test_the_advice_for_two_heads_and_for_lambda_layers_works(owner, garments, t
     trusted = keras.saving.load_model(tmp_path / "lambda.keras", safe_mode=False)
     run = vac.harden(trusted, owner / "photos", tmp_path / "hard", **QUICK)
     assert_improved(trusted, keras.saving.load_model(run / "model.keras", safe_mode=False), garments[1], scale=1)
+
+
+def test_a_sigmoid_for_each_class_stays_one(garments, tmp_path):
+    (images, labels), held_out = garments
+    model = fitted(small_cnn(activation="sigmoid"), images / 255, np.eye(4)[labels], loss="binary_crossentropy")
+    hardened = vac.load_model(vac.harden(model, (images, labels), tmp_path, **QUICK))
+    assert_improved(model, hardened, held_out)
+    assert np.abs(hardened(held_out[0] / 255) - np.eye(4)[held_out[1]]).mean() < 0.06
 
 
 def answers(labels, wrong):

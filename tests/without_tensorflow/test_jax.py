@@ -100,3 +100,13 @@ def test_what_needs_tensorflow_is_refused_before_training(trained_run, npz, refu
     assert "needs tensorflow_datasets" in refusal("train", "--data=cifar10", output)
     assert "TensorFlow" in refusal("train", f"--data={npz}", "--tensorboard", output)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_model_is_hardened(colour_model, pictures, tmp_path):
+    model = keras.Sequential([colour_model(bias=(3, 0, 0)), keras.layers.Dropout(0.1), keras.layers.Softmax()])
+    model.build((None, 16, 16, 3))
+    weights = model.get_weights()
+    run = vac.harden(model, pictures(90), tmp_path, steps=160, test_limit=3)
+    faint = vac.corrupt(pictures(30, seed=1)[0] // 4, "contrast").astype(np.float32)
+    before, after = (np.mean(np.argmax(one(faint), 1) != np.arange(30) % 3) for one in (model, vac.load_model(run)))
+    assert after < before and all(map(np.array_equal, model.get_weights(), weights))

@@ -8,7 +8,7 @@ from keras_vac.evaluation.suites.base import Suite
 from keras_vac.evaluation.suites.corruptions import Benchmark
 from keras_vac.results.risk import COVERAGES, risks_by_coverage
 from keras_vac.results.schema import Answered, Risk
-from keras_vac.results.statistics import ratio_interval, wilson_interval
+from keras_vac.results.statistics import Groups, error_interval, ratio_interval
 
 
 class RiskSuite(Suite):
@@ -21,7 +21,7 @@ class RiskSuite(Suite):
 
     def block(self, trial: Trial) -> Risk:
         curves = {"clean": risks_by_coverage(trial.confidences, trial.wrong())}
-        answered = {"clean": answered_of(trial.abstains[None], trial.wrong()[None])}
+        answered = {"clean": answered_of(trial.abstains[None], trial.wrong()[None], trial.groups)}
         if self._benchmark:
             changes = self._benchmark.changes(trial.framing.size)
             picked = np.array([change.picked(0, len(trial.images)) for change in changes])
@@ -30,7 +30,7 @@ class RiskSuite(Suite):
             curves["corrupted"] = risks_by_coverage(replies["confidence"][picked], wrong[picked])
             for level, severity in enumerate(SEVERITIES):
                 answered[f"severity {severity}"] = answered_of(
-                    replies["abstains"][:, level], wrong[:, level], picked[:, level]
+                    replies["abstains"][:, level], wrong[:, level], trial.groups, picked[:, level]
                 )
         block: Risk = {"coverages": (100 * COVERAGES).round().tolist(), "curves": curves}
         if trial.predictor.can_abstain:
@@ -39,15 +39,14 @@ class RiskSuite(Suite):
         return block
 
 
-def answered_of(abstains: np.ndarray, wrong: np.ndarray, picked: np.ndarray | None = None) -> Answered:
+def answered_of(abstains: np.ndarray, wrong: np.ndarray, groups: Groups, picked: np.ndarray | None = None) -> Answered:
     """From booleans of shape (cells, images). The interval is over images, whose cells are not independent."""
     picked = np.ones_like(wrong) if picked is None else picked
     answers, mistakes = (picked & ~abstains).sum(axis=0), (picked & ~abstains & wrong).sum(axis=0)
     share = float(100 * answers.sum() / picked.sum())
     if not answers.any():
         return {"share": share, "error": None, "interval": [0, 100]}
+    groups = None if groups is None else groups[answers > 0]
     answers, mistakes, error = answers[answers > 0], mistakes[answers > 0], mistakes.sum() / answers.sum()
-    interval = (
-        wilson_interval(int(mistakes.sum()), len(answers)) if answers.max() == 1 else ratio_interval(mistakes, answers)
-    )
+    interval = error_interval(mistakes, groups) if answers.max() == 1 else ratio_interval(mistakes, answers, groups)
     return {"share": share, "error": float(100 * error), "interval": interval}

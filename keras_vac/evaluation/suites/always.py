@@ -10,11 +10,18 @@ from keras_vac._utils.progress import progress
 from keras_vac.data.folder import files_of
 from keras_vac.evaluation.scoring import Trial
 from keras_vac.evaluation.suites.base import Suite
-from keras_vac.formats.predictor import Predictor
+from keras_vac.formats.predictor import ONE_LABEL, Predictor
 from keras_vac.images.decode import decode
 from keras_vac.images.framing import PIXEL_RANGE, thumbnail
 from keras_vac.results.schema import Bin, Calibration, Clean, Disagreement, Error, Mistake, Serving, TrainedOn, Training
-from keras_vac.results.statistics import balanced_interval, is_near_chance, pack_counts, wilson_interval
+from keras_vac.results.statistics import (
+    balanced_interval,
+    design_effect,
+    error_interval,
+    is_near_chance,
+    pack_counts,
+    pack_numbers,
+)
 
 _CALIBRATION_BINS, _PICTURED_MISTAKES = 15, 6
 
@@ -26,17 +33,20 @@ class CleanSuite(Suite):
         wrong, (targets, names) = trial.wrong(), trial.classes
         sizes, mistakes = np.bincount(targets), np.bincount(targets, wrong).astype(int)
         present = np.flatnonzero(sizes)
+        effect = design_effect(wrong, trial.groups)
+        trial.hints += [ONE_LABEL] if trial.predictor.scores_each_class else []
         trial.hints += chance_hints(trial)
         return {
-            **error_of(wrong),
+            **error_of(trial),
             "balanced_error": float(100 * np.mean(mistakes[present] / sizes[present])),
-            "balanced_interval": balanced_interval(mistakes[present], sizes[present]),
+            "balanced_interval": balanced_interval(mistakes[present] / effect, sizes[present] / effect),
             "classes": [
                 {"name": names[c], "images": int(sizes[c]), "error": float(100 * mistakes[c] / sizes[c])}
                 for c in present.tolist()
             ],
             "calibration": _calibration(trial.confidences, right=~wrong),
             "per_image": pack_counts(wrong),
+            "labels": pack_numbers(np.searchsorted(present, targets)),
             "mistakes": _mistakes(trial),
         }
 
@@ -78,9 +88,10 @@ class OverlapSuite(Suite):
         return trial.opened.trained_on or None
 
 
-def error_of(wrong: np.ndarray) -> Error:
-    count = int(wrong.sum())
-    return {"error": 100 * count / len(wrong), "interval": wilson_interval(count, len(wrong)), "images": len(wrong)}
+def error_of(trial: Trial) -> Error:
+    wrong = trial.wrong()
+    error = 100 * int(wrong.sum()) / len(wrong)
+    return {"error": error, "interval": error_interval(wrong, trial.groups), "images": len(wrong)}
 
 
 def chance_hints(trial: Trial) -> list[str]:

@@ -13,7 +13,7 @@ from keras_vac.evaluation.suites.base import Suite, Trials
 from keras_vac.formats.base import as_logits
 from keras_vac.formats.predictor import Predictor
 from keras_vac.results.schema import Attack
-from keras_vac.results.statistics import wilson_interval
+from keras_vac.results.statistics import error_interval
 
 PGD_STEPS = 10
 # The steps together cover this many radii, enough to cross the ball from any start (Madry et al., 2018).
@@ -93,19 +93,21 @@ class AttackSuite(Suite):
 
     def block(self, trial: Trial) -> Attack:
         attacker, right, size = self._attackers[trial.name], np.flatnonzero(~trial.wrong()), trial.predictor.batch_size
-        flipped, attacked = dict.fromkeys(EPSILONS, 0), len(right)
+        attacked = len(right)
+        groups = None if trial.groups is None else trial.groups[right]
+        flipped = {epsilon: np.zeros(len(trial.images), bool) for epsilon in EPSILONS}
         with progress(f"Attacking with {self.key}", attacked) as advance:
             for numbers in (right[start : start + size] for start in range(0, attacked, size)):
                 images, labels = trial.framed(numbers.tolist()).astype(np.float32), trial.classes.targets[numbers]
                 for epsilon in EPSILONS:
                     batch = images, labels, epsilon
                     moved = attacker.fgsm(*batch) if self.key == "fgsm" else attacker.pgd(*batch, trial.seed, numbers)
-                    flipped[epsilon] += int((trial.predictor.logits(moved).argmax(axis=1) != labels).sum())
+                    flipped[epsilon][numbers] = trial.predictor.logits(moved).argmax(axis=1) != labels
                 advance(len(numbers))
         return {
             "epsilons": list(EPSILONS),
-            "success_rates": [100 * count / attacked if attacked else None for count in flipped.values()],
-            "intervals": [wilson_interval(count, attacked) if attacked else [0, 100] for count in flipped.values()],
+            "success_rates": [100 * int(one.sum()) / attacked if attacked else None for one in flipped.values()],
+            "intervals": [error_interval(one[right], groups) if attacked else [0, 100] for one in flipped.values()],
             "images": attacked,
             "steps": 1 if self.key == "fgsm" else PGD_STEPS,
         }

@@ -8,7 +8,7 @@ import numpy as np
 from keras_vac.evaluation.scoring import Change, Chunk, Trial
 from keras_vac.images.framing import Size
 from keras_vac.results.schema import Condition, Curve
-from keras_vac.results.statistics import mean_interval, pack_counts, wilson_interval
+from keras_vac.results.statistics import Groups, error_interval, mean_interval, pack_counts
 
 Trials = Mapping[str, Trial]
 
@@ -49,20 +49,20 @@ class Suite:
 
     def condition(self, trial: Trial, change: Change) -> Condition:
         levels = [level.item() if isinstance(level, np.generic) else level for level in change.levels]
-        block: Condition = {"levels": levels, **curve(trial.wrong(change.name))}
+        block: Condition = {"levels": levels, **curve(trial.wrong(change.name), trial.groups)}
         if self.group:
             block["group"] = self.group
         return block
 
 
-def curve(wrong: np.ndarray, counted: Any = slice(None)) -> Curve:
+def curve(wrong: np.ndarray, groups: Groups, counted: Any = slice(None)) -> Curve:
     """From mistakes as (cells, images): each cell's error, and the mean over the `counted` ones."""
     counts, cells = wrong[counted].sum(axis=0), len(wrong[counted])
     return {
         "errors": [100 * int(row.sum()) / len(row) for row in wrong],
-        "intervals": [wilson_interval(int(row.sum()), len(row)) for row in wrong],
+        "intervals": [error_interval(row, groups) for row in wrong],
         "mean_error": float(100 * counts.mean() / cells),
-        "interval": mean_interval(counts / cells),
+        "interval": mean_interval(counts / cells, groups),
         "cells": cells,
         "per_image": pack_counts(counts),
     }

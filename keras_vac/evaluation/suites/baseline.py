@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from keras_vac.evaluation.scoring import Trial, fingerprint_of
+from keras_vac.evaluation.scoring import Trial, fingerprint_of, provenance_of
 from keras_vac.evaluation.suites.base import Suite, Trials
-from keras_vac.results.gate import baseline_for, check_same_images
+from keras_vac.results.gate import baseline_for, shared_rows
 from keras_vac.results.schema import Models
 
 
@@ -14,9 +14,9 @@ class SameImagesAs(Suite):
 
     def check(self, trials: Trials) -> None:
         first = next(iter(trials.values()))
-        images = {"fingerprint": fingerprint_of(first.images), "seed": first.seed}
+        images = {"fingerprint": fingerprint_of(first.images), "seed": first.seed, **provenance_of(first.images)}
         for name in trials:
-            check_same_images(baseline_for(name, self.stored), images)
+            shared_rows(baseline_for(name, self.stored)["images"], images)
 
     def block(self, trial: Trial) -> None:
         return None

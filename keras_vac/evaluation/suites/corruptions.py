@@ -23,7 +23,7 @@ from keras_vac.evaluation.selection import Selection
 from keras_vac.evaluation.suites.base import Suite, Trials
 from keras_vac.images.framing import Size, thumbnail
 from keras_vac.results.schema import Corruptions, Example
-from keras_vac.results.statistics import mean_interval, pack_counts, ratio_interval, wilson_interval
+from keras_vac.results.statistics import error_interval, mean_interval, pack_counts, ratio_interval
 
 # ImageNet-C's files were saved at this quality after they were corrupted, and that shifts the scores.
 _IMAGENET_C_QUALITY = 85
@@ -178,13 +178,13 @@ def _summary(trial: Trial, wrong: np.ndarray, budget: Budget, source: str, table
     sharp_counts, sharp_cells = (one[is_sharp].sum(axis=(0, 1)) for one in (wrong, picks))
     block: Corruptions = {
         "mce": float(100 * counts.mean() / budget.cells),
-        "interval": mean_interval(counts / budget.cells),
+        "interval": mean_interval(counts / budget.cells, trial.groups),
         "non_blur_mce": float(100 * sharp_counts.sum() / sharp_cells.sum()),
-        "non_blur_interval": ratio_interval(sharp_counts, sharp_cells),
+        "non_blur_interval": ratio_interval(sharp_counts, sharp_cells, trial.groups),
         "groups": {group: float(np.mean([errors[name] for name in names])) for group, names in GROUPS.items()},
         "errors": errors,
         "intervals": {
-            name: list(map(wilson_interval, mistakes[row].tolist(), sizes[row].tolist()))
+            name: [_cell_interval(trial, *cell) for cell in zip(wrong[row], picks[row], strict=True)]
             for row, name in enumerate(BENCHMARK)
         },
         "source": source,
@@ -199,6 +199,10 @@ def _summary(trial: Trial, wrong: np.ndarray, budget: Budget, source: str, table
     if is_imagenet and table_for(*trial.framing.size) == "imagenet":
         block["alexnet_mce"] = float(np.mean(np.mean(list(errors.values()), axis=1) / _ALEXNET_ERRORS))
     return block
+
+
+def _cell_interval(trial: Trial, wrong: np.ndarray, picked: np.ndarray) -> list[float]:
+    return error_interval(wrong[picked], None if trial.groups is None else trial.groups[picked])
 
 
 def _examples(trial: Trial, rivals: list[Trial], changes: list[Change]) -> list[Example]:

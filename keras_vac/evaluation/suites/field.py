@@ -8,9 +8,9 @@ import numpy as np
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import PathLike
 from keras_vac.data.folder import class_folders, holds_data_sets
-from keras_vac.data.sources import read_source
+from keras_vac.data.sources import SPLITS, pooled, read_source
 from keras_vac.data.spreadsheet import is_spreadsheet
-from keras_vac.evaluation.scoring import Trial, score
+from keras_vac.evaluation.scoring import Trial, provenance_of, score
 from keras_vac.evaluation.selection import Selection
 from keras_vac.evaluation.suites.abstention import answered_of
 from keras_vac.evaluation.suites.always import error_of
@@ -38,8 +38,10 @@ class FieldSuite(Suite):
         is_several = self._folder.is_dir() and holds_data_sets(self._folder, known)
         parts = class_folders(self._folder) if is_several else {"": self._folder}
         self._rows: dict[str, dict[str, Trial]] = {}
+        given = self._selection.columns
+        columns = given.split(",") if isinstance(given, str) else given
         for part, folder in parts.items():
-            (split,) = read_source(str(folder.absolute()), ["test"], columns=self._selection.columns).values()
+            split = pooled(read_source(str(folder.absolute()), SPLITS, columns=[*columns, "split="]))
             images = self._selection.images(split, [trial.opened for trial in trials.values()])
             # A model with unnamed outputs has the data's classes, of which this folder may lack some.
             row = self._rows[f"{self._name}/{part}" if part else self._name] = {}
@@ -56,12 +58,15 @@ class FieldSuite(Suite):
             score(own, lambda size: (), f"Scoring {row}:")
             for model, trial in own.items():
                 blocks[model][row] = {
-                    **error_of(trial.wrong()),
+                    **error_of(trial),
                     "per_image": pack_counts(trial.wrong()),
                     "fingerprint": trial.fingerprint,
+                    **{key: value for key, value in provenance_of(trial.images).items() if key != "ids"},  # type: ignore[typeddict-item]
                 }
                 if trial.predictor.can_abstain:
-                    blocks[model][row]["answered"] = answered_of(trial.abstains[None], trial.wrong()[None])
+                    blocks[model][row]["answered"] = answered_of(
+                        trial.abstains[None], trial.wrong()[None], trial.groups
+                    )
                 if row != self._name:
                     blocks[model][row]["group"] = self._name
         for block in blocks.values() if self._name not in self._rows else ():

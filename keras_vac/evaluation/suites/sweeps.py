@@ -25,7 +25,7 @@ class SweepSuite(Suite):
         neutral = sweep.strengths.index(sweep.neutral)
         if len(wrong) < len(sweep.strengths):
             wrong = np.insert(wrong, neutral, trial.wrong(), axis=0)
-        errors = curve(wrong, counted=np.arange(len(wrong)) != neutral)
+        errors = curve(wrong, trial.groups, counted=np.arange(len(wrong)) != neutral)
         return {
             "factors": list(sweep.strengths),
             "neutral": sweep.neutral,

@@ -96,13 +96,16 @@ class Source:
             )
         except Exception as error:  # as in _fetch
             status = getattr(getattr(error, "response", None), "status_code", None)
-            if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
+            if isinstance(error, errors.HFValidationError) or (status in (401, 403, 404) and not self._is_cached()):
                 raise InputError(
                     f"{self.name!r} is not a folder, and the Hugging Face hub offers no such model or revision with "
                     "a config.json. Check the spelling; a private or gated model needs HF_TOKEN."
                 ) from None
             return False
         return True
+
+    def _is_cached(self) -> bool:
+        return isinstance(hub.try_to_load_from_cache(self.repository, "config.json", revision=self.revision), str)
 
     def _unreachable(self) -> InputError:
         return InputError(

@@ -8,6 +8,7 @@ import numpy as np
 from keras_vac.report.palette import heat_map
 from keras_vac.report.section import Panel, Row, Section, Table, error_column
 from keras_vac.report.wording import Verdict, overlap_mark
+from keras_vac.results.comparison import groups_of
 from keras_vac.results.schema import Condition, Models, blocks_of
 from keras_vac.results.statistics import mean_interval, unpack_counts
 
@@ -44,7 +45,8 @@ class ConditionSection(Section):
         for group in dict.fromkeys(block["group"] for block in conditions.values() if "group" in block):
             members = [block for block in conditions.values() if block.get("group") == group]
             shares = np.mean([unpack_counts(block["per_image"]) / block["cells"] for block in members], axis=0)
-            yield Row("conditions", "group_error", 100 * float(shares.mean()), mean_interval(shares), group)
+            interval = mean_interval(shares, groups_of(model, "conditions", len(shares)))
+            yield Row("conditions", "group_error", 100 * float(shares.mean()), interval, group)
 
 
 class FieldSection(Section):
