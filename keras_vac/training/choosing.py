@@ -13,7 +13,7 @@ from keras_vac.training.plan import Plan
 from keras_vac.training.user_model import UserModel
 
 Weights = list[np.ndarray]
-_BLENDS = (0.8, 0.6, 0.4, 0.2)
+_BLENDS = (0.8, 0.6, 0.4, 0.2, 0.1)
 
 
 @dataclass(frozen=True)

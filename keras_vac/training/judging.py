@@ -21,6 +21,7 @@ _DAMAGED = 750
 # So many more mistakes are chance. The start has an unfair lead of a few more on pictures that it trained on.
 _SLACK = 2
 _SLACK_IF_SEEN = 4
+_SHARE_IF_SEEN = 0.01
 _STANDARD_ERRORS = 0.75
 _SIGNIFICANCE = 0.02
 _FALSE_ALARMS = 0.2  # Over all the classes.
@@ -112,7 +113,8 @@ class Judge:
         if not data.is_labelled:
             return unlabelled_fault(self._clean_start, clean)
         names = data.train.class_names or [str(number) for number in range(self._predictor.class_count)]
-        fault = clean_fault(self._clean_start, clean, names, _SLACK_IF_SEEN if data.validation_is_seen else _SLACK)
+        slack = max(_SLACK_IF_SEEN, int(_SHARE_IF_SEEN * len(self._images))) if data.validation_is_seen else _SLACK
+        fault = clean_fault(self._clean_start, clean, names, slack)
         if fault is None or self._mirrored_start is None:
             return fault
         # It may forget what the start knew by heart, and no more.

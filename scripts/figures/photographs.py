@@ -1,15 +1,17 @@
 """The studies on photographs of flowers. A model's name ends in its seed."""
 
-from statistics import fmean
+import json
+from statistics import fmean, geometric_mean
 from typing import Any
 
-from figures import grid, spread
+from figures import RESULTS, grid, spread
 from figures.robust import seeds_of
 from figures.studies import results_of
 from keras_vac.report.wording import overlap_mark
 
 Model = dict[str, Any]
 _HEADER = ["Error, %", "Seeds", "Clean", "mCE", "Unseen damage"]
+_OWNERS_SUITES = ("clean", "mce", "unseen")
 
 
 def _by_name(study: str) -> dict[str, list[Model]]:
@@ -102,3 +104,32 @@ def abstention() -> str:
         ],
     }
     return grid(["Test images", *answered], rows)
+
+
+def _owners_runs() -> list[dict[str, Any]]:
+    return [json.loads(file.read_text("utf-8")) for file in sorted((RESULTS / "owners").glob("*.json"))]
+
+
+def owners() -> str:
+    """One row for each run of scripts/check_harden.py, and their means."""
+    runs, rows = _owners_runs(), {}
+    for run in runs:
+        before, after = run["before"], run["after"]
+        errors = [f"{before[key]:.1f} → {after[key]:.1f}" if key in before else "-" for key in _OWNERS_SUITES]
+        change = "{:+.1f} ({:+.1f} to {:+.1f})".format(after["clean"] - before["clean"], *run["clean_change_interval"])
+        kept = run["outcome"]["kept"].removeprefix("a blend of ").removeprefix("the ").split()[0]
+        rate = f"{run['outcome']['learning_rate']:.2g}"
+        rows[f"{run['title']}, {run['side']} px, seed {run['seed']}"] = [errors[0], change, *errors[1:], rate, kept]
+    mean_change = fmean(run["after"]["clean"] - run["before"]["clean"] for run in runs)
+    ratios = [
+        geometric_mean(run["after"][key] / run["before"][key] for run in runs if key in run["before"])
+        for key in _OWNERS_SUITES[1:]
+    ]
+    rows["**Mean change; geometric mean ratio**"] = [
+        "",
+        f"{mean_change:+.1f}",
+        *(f"{one:.2f}" for one in ratios),
+        "",
+        "",
+    ]
+    return grid(["Error, %", "Clean", "Change (95%)", "mCE†", "Unseen damage", "Rate", "Kept"], rows)

@@ -74,7 +74,7 @@ def test_copies_across_the_users_own_splits_are_counted_and_left_out(photos, tra
         photos(tmp_path / "ph" / split, seed=seed)
     shutil.copytree(tmp_path / "ph/train/red", tmp_path / "ph/test/red/more")
     run, output, errors = train(tmp_path / "ph")
-    assert "5 of the 20 test images are copies" in errors and "Images: 15," in output
+    assert "Leaving out 5 images" in errors and "Images: 15," in output and "5 from these" in " ".join(output.split())
     assert scored(run, tmp_path / "ph")["images"]["count"] == 15
     with pytest.raises(vac.InputError, match="--score_seen"):
         scored(run, tmp_path / "ph/train")

@@ -105,7 +105,7 @@ def test_an_incomplete_set_gives_no_figure(layout, damage, message, request):
 def test_a_model_with_alexnets_errors_has_a_normalised_mce_of_100():
     published = [886, 894, 923, 820, 826, 786, 798, 867, 827, 819, 565, 853, 646, 718, 607]  # For each 1,000 images.
     trial = SimpleNamespace(
-        classes=Classes(np.arange(1000), range(1000)), framing=Framing((224, 224)), images=range(1000)
+        classes=Classes(np.arange(1000), range(1000)), framing=Framing((224, 224)), images=range(1000), groups=None
     )
     wrong = np.array([[np.arange(1000) < count] * 5 for count in published])
     assert _summary(trial, wrong, Budget(75, 0), "generated", "imagenet")["alexnet_mce"] == pytest.approx(100, abs=0.03)

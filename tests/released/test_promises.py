@@ -84,7 +84,7 @@ def test_an_unfinished_run_resumes_by_its_own_command(stored, command):
 
 
 def test_an_unfinished_hardening_resumes_with_the_settings_that_it_recorded(stored, command):
-    flags = "--data=photos --epochs=3 --batch_size=8 --test_limit=2 --output=unfinished_hardening"
+    flags = "--data=photos --epochs=3 --batch_size=8 --learning_rate=0.05 --test_limit=2 --output=unfinished_hardening"
     status, output, _ = command("harden", "tilted.keras", *flags.split())
     assert status == 0 and "Resuming after epoch 1" in output and "trial" not in output
     resumed, whole = (
