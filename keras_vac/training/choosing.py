@@ -68,7 +68,7 @@ def _choose_against_the_start(plan: Plan, trained: list[Candidate], start_weight
         plan.model.set_weights(candidate.weights)
         verdict = judge(candidate.name)
         judged.append(verdict)
-        if verdict.damaged and best.damaged and verdict.damaged.beats(best.damaged):
+        if verdict.beats_the_start(judge.start) and (best is judge.start or verdict.beats(best)):
             best, best_weights = verdict, candidate.weights
         elif candidate.is_blend and best is not judge.start:
             break  # Those nearer to the start gain less still.

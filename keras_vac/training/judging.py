@@ -55,6 +55,13 @@ class Answers:
             return self.error < other.error
         return self.loss < (1 - _LEAST_GAIN_IN_LOSS) * other.loss
 
+    def noise_against(self, other: "Answers") -> float:
+        """By so many mistakes the two may differ by chance."""
+        return _STANDARD_ERRORS * math.sqrt(np.sum(self.wrong != other.wrong))
+
+    def is_level_with(self, other: "Answers") -> bool:
+        return bool(abs(self.wrong.sum() - other.wrong.sum()) <= self.noise_against(other))
+
 
 @dataclass(frozen=True)
 class Judged:
@@ -64,6 +71,16 @@ class Judged:
     clean: Answers | None
     damaged: Answers | None = None
     fault: str | None = None
+
+    def beats_the_start(self, start: "Judged") -> bool:
+        return bool(self.damaged and start.damaged and self.damaged.beats(start.damaged))
+
+    def beats(self, other: "Judged") -> bool:
+        """On damaged pictures, or on clean ones where damaged ones cannot tell the two apart."""
+        assert self.clean and self.damaged and other.clean and other.damaged
+        if self.damaged.is_level_with(other.damaged) and self.clean.error != other.clean.error:
+            return self.clean.error < other.clean.error
+        return self.damaged.beats(other.damaged)
 
     def record(self) -> dict[str, object]:
         return {
@@ -158,7 +175,7 @@ def survives_a_mirror(plain: Answers, mirrored: Answers) -> bool:
 def clean_fault(start: Answers, candidate: Answers, class_names: Sequence[str], slack: int) -> str | None:
     """How a candidate is worse than the start on the same clean pictures, over all or in one class."""
     before, after = start.wrong, candidate.wrong
-    noise = _STANDARD_ERRORS * math.sqrt(np.sum(before != after))
+    noise = candidate.noise_against(start)
     # Among few pictures, even the slack would be a large share.
     if after.sum() - before.sum() > min(max(slack, noise), len(before) // 10):
         return f"raise the error on clean validation images from {start.error:.1f}% to {candidate.error:.1f}%"
