@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.table import as_markdown
 from figures import RESULTS, ROOT
-from figures.photographs import abstention, flowers, hardened, headline, in_the_dark, owners, rare_classes
+from figures.photographs import flowers, hardened, headline, in_the_dark, owners, rare_classes
 from figures.robust import by_group, left_out
 from figures.rows import paper, reproduced
 from figures.studies import ecpe, gaps, results_of, robustness, shipped, sweep
@@ -37,7 +37,7 @@ def speed() -> str:
 TABLES: dict[str, Callable[..., str]] = {
     table.__name__: table
     for table in (
-        *(headline, flowers, hardened, owners, in_the_dark, rare_classes, abstention, shipped, by_group, left_out),
+        *(headline, flowers, hardened, owners, in_the_dark, rare_classes, shipped, by_group, left_out),
         *(robustness, sweep, gaps, ecpe, paper, reproduced, speed),
     )
 }

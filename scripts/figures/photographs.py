@@ -60,12 +60,13 @@ def hardened(*pairs: str) -> str:
     """Each pair is such as hard/start."""
     flowers, rows = _by_name("flowers"), {}
     for first, second in (pair.split("/") for pair in pairs):
-        ours, theirs = ([fmean(values) for values in _errors(flowers[name])] for name in (first, second))
+        shared = min(len(flowers[first]), len(flowers[second]))
+        ours, theirs = ([fmean(values) for values in _errors(flowers[name][:shared])] for name in (first, second))
         rows[f"`{first}` against `{second}`"] = [
             f"{ours[0] - theirs[0]:+.1f}",
             *(f"{ours[n] / theirs[n]:.2f}" for n in (1, 2)),
         ]
-    return grid(["Means over the seeds", "Clean error, points", "Ratio of mCE", "Ratio of unseen error"], rows)
+    return grid(["Means over the seeds that both have", "Clean error, points", "Ratio of mCE", "Ratio of unseen error"], rows)
 
 
 def in_the_dark() -> str:
@@ -92,18 +93,6 @@ def rare_classes(*rare: str) -> str:
         for name, seeds in _by_name("rare-classes").items()
     }
     return grid(["Error, %", "Balanced", "The two rare classes", "The other three"], rows)
-
-
-def abstention() -> str:
-    (model,) = results_of("abstention")["models"].values()
-    answered = model["risk"]["answered"]
-    rows = {
-        "Answered, %": [f"{one['share']:.0f}" for one in answered.values()],
-        "Error on those, %": [
-            "{:.1f} ({:.1f}–{:.1f})".format(one["error"], *one["interval"]) for one in answered.values()
-        ],
-    }
-    return grid(["Test images", *answered], rows)
 
 
 def _owners_runs() -> list[dict[str, Any]]:

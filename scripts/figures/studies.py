@@ -14,7 +14,8 @@ JOINED = {
     "curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"],
     "robust": ["runs/vanilla/seed0/evaluation", "runs/robust/seed0/evaluation"],
     "flowers": [
-        f"flowers/{part}{seed}" for part in ("seed", "hard-tuned", "long", "dinov", "dinov-plain") for seed in (0, 1)
+        *("flowers/seed0", "flowers/seed1", "flowers/hard0"),
+        *(f"flowers/{part}{seed}" for part in ("dinov", "dinov-plain") for seed in (0, 1)),
     ],
     "finetuned-vit": [
         f"finetuned-vit/{run}" for run in ("none", "none-0.001", "pre", "pre-0.001", "dual", "dual-0.001")
