@@ -67,6 +67,8 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-if "keras" in sys.modules:  # It then costs nothing, and lets Keras open a file that has our layers or our optimizer.
+if (
+    "keras" in sys.modules
+):  # It then costs nothing, and lets Keras open a file that has our layers or our optimizer.
     import_module(f"{__name__}.layers")
     import_module(f"{__name__}.methods")

@@ -21,9 +21,12 @@ def main(output: str, *paths: str) -> None:
 
     models = [open_model(path) for path in paths]
     random = np.random.default_rng(0)
-    images = [random.uniform(0, 255, (1, *one.framing().size, 3)).astype(np.float32) for one in models]
+    images = [
+        random.uniform(0, 255, (1, *one.framing().size, 3)).astype(np.float32) for one in models
+    ]
     rounds = [
-        [seconds_for_one(one.model, image) for one, image in zip(models, images, strict=True)] for _ in range(_ROUNDS)
+        [seconds_for_one(one.model, image) for one, image in zip(models, images, strict=True)]
+        for _ in range(_ROUNDS)
     ]
     files = {}
     for path, one, seconds in zip(map(Path, paths), models, np.transpose(rounds), strict=True):

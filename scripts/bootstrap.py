@@ -21,7 +21,10 @@ class Environment:
     def __init__(self, name: str, *installs: list[str]) -> None:
         """Install once, and again whenever pyproject.toml changes."""
         self.python = ROOT / name / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-        wanted, installed = (ROOT / "pyproject.toml").read_bytes(), ROOT / name / "installed-pyproject.toml"
+        wanted, installed = (
+            (ROOT / "pyproject.toml").read_bytes(),
+            ROOT / name / "installed-pyproject.toml",
+        )
         if not installed.exists() or installed.read_bytes() != wanted:
             print(f"Installing keras-vac into {ROOT / name}", flush=True)
             venv.create(ROOT / name, with_pip=True, symlinks=os.name != "nt")
@@ -43,11 +46,17 @@ def main(task: str = "", *arguments: str) -> None:
         environment.run("ruff", "format", "--check", ".")
         environment.run("mypy")
         # Each worker holds its own TensorFlow, and the tests of a file share what it trained.
-        environment.run("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments)
+        environment.run(
+            "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments
+        )
     elif task == "check-gpu":
         Environment(".venv", _EVERYTHING).run("scripts.check_gpu", *arguments)
-    elif task == "check-keras-cv":  # KerasCV needs an older Keras, and so an environment of its own.
-        Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"]).run("pytest", "tests/keras_cv", *arguments)
+    elif (
+        task == "check-keras-cv"
+    ):  # KerasCV needs an older Keras, and so an environment of its own.
+        Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"]).run(
+            "pytest", "tests/keras_cv", *arguments
+        )
     elif task == "check-jax":  # With no TensorFlow installed.
         os.environ["KERAS_BACKEND"] = "jax"
         installs = ["-r", "requirements-jax.txt", "pytest"], ["--no-deps", "-e", "."]

@@ -44,7 +44,9 @@ TRANSFORMERS_CASES: dict[str, dict[str, Any]] = {
         "hidden_sizes": [64, 128, 256, 512],
     },
     "transformers_resnet50": {"model_type": "resnet"},
-    "transformers_swin_tiny@260x300": {"model_type": "swin"},  # every stage pads its windows, and the merges pad too
+    "transformers_swin_tiny@260x300": {
+        "model_type": "swin"
+    },  # every stage pads its windows, and the merges pad too
 }
 
 
@@ -89,7 +91,9 @@ def save_transformers(case: str, folder: Path) -> tuple[Any, dict[str, Any]]:
     perturb(model)
     model.save_pretrained(folder)
     mean, std = (0.4, 0.5, 0.6), (0.3, 0.2, 0.25)
-    (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": mean, "image_std": std}))
+    (folder / "preprocessor_config.json").write_text(
+        json.dumps({"image_mean": mean, "image_std": std})
+    )
     return model, {"input_size": (3, 224, 224), "mean": mean, "std": std}
 
 
@@ -100,13 +104,19 @@ def write(root: Path, cases: list[str]) -> None:
         torch.manual_seed(0)
         folder = root / case
         folder.mkdir(parents=True, exist_ok=True)
-        model, preprocessing = (save_transformers if case in TRANSFORMERS_CASES else save_timm)(case, folder)
+        model, preprocessing = (save_transformers if case in TRANSFORMERS_CASES else save_timm)(
+            case, folder
+        )
         size = image_size(case) or preprocessing["input_size"][1:]
         images = np.random.default_rng(0).integers(0, 256, (1, *size, 3), "uint8")
         pixels = (images / 255 - preprocessing["mean"]) / preprocessing["std"]
         with torch.no_grad():
             outputs = model.eval()(torch.from_numpy(pixels).float().permute(0, 3, 1, 2))
-        np.savez(folder / "expected.npz", images=images, logits=getattr(outputs, "logits", outputs).numpy())
+        np.savez(
+            folder / "expected.npz",
+            images=images,
+            logits=getattr(outputs, "logits", outputs).numpy(),
+        )
         print(f"wrote {case}", flush=True)
 
 
@@ -124,14 +134,19 @@ def check(root: Path, cases: list[str]) -> bool:
         error, flipped = np.abs(logits - expected["logits"]).max(axis=1) / expected["logits"].std()
         # A deep random network can forget its input, and then agreement would prove little.
         agrees = error < TOLERANCE and 10 * error < flipped
-        print(f"{case:32} error {error:.1e}, on another image {flipped:.1e}  {'ok' if agrees else 'OFF'}", flush=True)
+        print(
+            f"{case:32} error {error:.1e}, on another image {flipped:.1e}  {'ok' if agrees else 'OFF'}",
+            flush=True,
+        )
         passed &= bool(agrees)
     return passed
 
 
 def main() -> None:
     known = [*TIMM_CASES, *TRANSFORMERS_CASES]
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("step", choices=["write", "check"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("cases", nargs="*", default=known, help=f"of: {', '.join(known)}")

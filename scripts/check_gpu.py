@@ -27,8 +27,16 @@ from keras_vac.data.sources import read_source
 from keras_vac.training.recipes import RECIPES
 
 # Small networks with random weights stand in for the pretrained ones, and the bundled images for the papers' data.
-_STAND_INS = {"finetune": "quick_cnn", "robust-finetune": "quick_vit", "cars": "quick_vit", "dogs": "quick_vit"}
-_TOLERANCE, _SECONDS = 1e-3, 420  # The first is a share of the largest logit. No check starts after the second.
+_STAND_INS = {
+    "finetune": "quick_cnn",
+    "robust-finetune": "quick_vit",
+    "cars": "quick_vit",
+    "dogs": "quick_vit",
+}
+_TOLERANCE, _SECONDS = (
+    1e-3,
+    420,
+)  # The first is a share of the largest logit. No check starts after the second.
 
 
 class Checks:
@@ -36,7 +44,9 @@ class Checks:
         self.folder, self.tiny, self.images = folder, tiny, 64 if tiny else 1024
 
     def recipe(self, name: str) -> dict[str, Any]:
-        model = _STAND_INS.get(name, RECIPES[name]["model"]) if name != "harden" else self.folder / "quick"
+        model = (
+            _STAND_INS.get(name, RECIPES[name].model) if name != "harden" else self.folder / "quick"
+        )
         if name == "harden" and not Path(model).exists():
             self.recipe("quick")
         options: dict[str, Any] = {
@@ -46,11 +56,20 @@ class Checks:
             "classes": "all",
             "batch_size": 32,
         }
-        if name == "harden":  # It hands back nothing unless it gains, and needs a start that is above chance.
+        if (
+            name == "harden"
+        ):  # It hands back nothing unless it gains, and needs a start that is above chance.
             options |= {"limit": 512, "steps": 60, "epochs": 2}
         elif name == "quick":
-            options |= {"limit": max(self.images, 512), "curriculum": "none", "learning_rate": 0.05, "epochs": 4}
-        run = vac.train("sample", self.folder / name, recipe=name, model=model, overwrite=True, **options)
+            options |= {
+                "limit": max(self.images, 512),
+                "curriculum": "none",
+                "learning_rate": 0.05,
+                "epochs": 4,
+            }
+        run = vac.train(
+            "sample", self.folder / name, recipe=name, model=model, overwrite=True, **options
+        )
         return {
             "hardware": json.loads((run / "config.json").read_text())["hardware"],
             "exported": (run / "saved_model").exists(),
@@ -62,20 +81,37 @@ class Checks:
         subprocess.run([sys.executable, __file__, f"--score={self.folder}"], env=hidden, check=True)
         with np.load(self.folder / "logits.npz") as on_cpu:
             gaps = {
-                n: float(np.abs(own - on_cpu[n]).max() / np.abs(own).max()) for n, own in logits(self.folder).items()
+                n: float(np.abs(own - on_cpu[n]).max() / np.abs(own).max())
+                for n, own in logits(self.folder).items()
             }
         return {"gaps": gaps, "passed": bool(gaps) and max(gaps.values()) <= _TOLERANCE}
 
     def speeds(self) -> dict[str, Any]:
         """Images a second, in epochs after the first, which compiles."""
         network, count, found = "quick_cnn" if self.tiny else "preact_resnet18", 4 * self.images, {}
-        for name, curriculum in {"training": "none", "training_with_curriculum": "unordered"}.items():
-            options = {"model": network, "curriculum": curriculum, "epochs": 3, "limit": count, "recipe": "quick"}
-            history = vac.train("sample", self.folder / "timed", overwrite=True, **options) / "history.csv"  # type: ignore[arg-type]
-            found[name] = count / max(np.genfromtxt(history, delimiter=",", names=True)["seconds"][1:].mean(), 0.01)
+        for name, curriculum in {
+            "training": "none",
+            "training_with_curriculum": "unordered",
+        }.items():
+            options = {
+                "model": network,
+                "curriculum": curriculum,
+                "epochs": 3,
+                "limit": count,
+                "recipe": "quick",
+            }
+            history = (
+                vac.train("sample", self.folder / "timed", overwrite=True, **options)
+                / "history.csv"
+            )  # type: ignore[arg-type]
+            found[name] = count / max(
+                np.genfromtxt(history, delimiter=",", names=True)["seconds"][1:].mean(), 0.01
+            )
         began = time.monotonic()
         (entry,) = (
-            vac.evaluate(self.folder / "timed", "sample", ["corruptions"], limit=self.images, cells=15)
+            vac.evaluate(
+                self.folder / "timed", "sample", ["corruptions"], limit=self.images, cells=15
+            )
             .to_dict()["models"]
             .values()
         )
@@ -101,14 +137,22 @@ def main(given: argparse.Namespace) -> bool:
     import keras
 
     devices = keras.distribution.list_devices()
-    report = {"format": 1, "backend": keras.backend.backend(), "devices": devices, "versions": versions(), "checks": {}}
+    report = {
+        "format": 1,
+        "backend": keras.backend.backend(),
+        "devices": devices,
+        "versions": versions(),
+        "checks": {},
+    }
     report["gpu_found"] = any(device.lower().startswith(("gpu", "cuda")) for device in devices)
     with tempfile.TemporaryDirectory() as folder:
         checks = Checks(Path(folder), given.tiny)
         steps: dict[str, Callable[[], dict[str, Any]]] = {
             n: partial(checks.recipe, n) for n in given.recipes.split(",")
         }
-        for name, step in (steps | {"against_the_cpu": checks.against_the_cpu, "speeds": checks.speeds}).items():
+        for name, step in (
+            steps | {"against_the_cpu": checks.against_the_cpu, "speeds": checks.speeds}
+        ).items():
             start, outcome = time.monotonic(), {"passed": False, "error": "Out of time."}
             try:
                 outcome = {"passed": True, **step()} if start - began < _SECONDS else outcome
@@ -119,14 +163,20 @@ def main(given: argparse.Namespace) -> bool:
             keras.utils.clear_session()
     failed = [name for name, outcome in report["checks"].items() if not outcome["passed"]]
     where = "a GPU" if report["gpu_found"] else "the CPU, since no GPU was found"
-    print(f"\nOn {where}: {'FAILED ' + ', '.join(failed) if failed else 'all passed'}. See {given.output}.")
+    print(
+        f"\nOn {where}: {'FAILED ' + ', '.join(failed) if failed else 'all passed'}. See {given.output}."
+    )
     return not failed
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--output", type=Path, default=Path("gpu_check.json"))
-    parser.add_argument("--tiny", action="store_true", help="Use so few images that a CPU is soon done.")
+    parser.add_argument(
+        "--tiny", action="store_true", help="Use so few images that a CPU is soon done."
+    )
     parser.add_argument("--recipes", default=",".join(RECIPES))
     parser.add_argument("--score", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()

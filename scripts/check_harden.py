@@ -31,7 +31,9 @@ def corrupted(pictures: Pictures) -> Pictures:
     cells = [(name, severity) for name in BENCHMARK for severity in _SEVERITIES]
     order = np.resize(np.random.default_rng(0).permutation(len(pictures.labels)), _CORRUPTED)
     parts = np.split(order, len(cells))
-    images = [vac.corrupt(pictures.images[rows], *cell) for rows, cell in zip(parts, cells, strict=True)]
+    images = [
+        vac.corrupt(pictures.images[rows], *cell) for rows, cell in zip(parts, cells, strict=True)
+    ]
     return Pictures(np.concatenate(images), pictures.labels[order])
 
 
@@ -96,12 +98,16 @@ def main(given: argparse.Namespace) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("work", type=Path, help="A folder for the models and runs.")
     for source in ("flowers", "flowers_unseen", "signs", "cifar10"):
         parser.add_argument(f"--{source}", type=Path, required=True)
     parser.add_argument("--cases", default=",".join(OWNERS))
     parser.add_argument("--seeds", default="0,1")
     parser.add_argument("--split", choices=("test", "val"), default="test", help="Tune on val.")
-    parser.add_argument("--output", type=Path, default=Path(__file__).parents[1] / "results" / "owners")
+    parser.add_argument(
+        "--output", type=Path, default=Path(__file__).parents[1] / "results" / "owners"
+    )
     main(parser.parse_args())

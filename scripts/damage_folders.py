@@ -45,7 +45,9 @@ MAKERS: dict[str, dict[str, Maker]] = {
     "dark": {
         "pillow": _enhanced(ImageEnhance.Brightness, 0.2, 0.5),
         "gamma": _albumentations(albu.RandomGamma((220, 320))),
-        "night": _albumentations(albu.MultiplicativeNoise((0.08, 0.25)), albu.GaussNoise((0.01, 0.04))),
+        "night": _albumentations(
+            albu.MultiplicativeNoise((0.08, 0.25)), albu.GaussNoise((0.01, 0.04))
+        ),
     },
     "bright": {
         "pillow": _enhanced(ImageEnhance.Brightness, 1.8, 2.6),
@@ -67,7 +69,10 @@ MAKERS: dict[str, dict[str, Maker]] = {
         "shot": _albumentations(albu.ShotNoise((0.02, 0.08))),
         "iso": _albumentations(albu.ISONoise((0.03, 0.06), (0.5, 0.9))),
     },
-    "compressed": {"pillow": _compressed, "jpeg": _albumentations(albu.ImageCompression("jpeg", (10, 30)))},
+    "compressed": {
+        "pillow": _compressed,
+        "jpeg": _albumentations(albu.ImageCompression("jpeg", (10, 30))),
+    },
     "tinted": {
         "warm": _tinted(1, 0.85, 0.6),
         "green": _tinted(0.75, 1, 0.75),
@@ -85,7 +90,11 @@ if __name__ == "__main__":
     files = sorted(given.photos.glob("*/*"))
     for kind in given.kinds.split(","):
         for name, make in MAKERS[kind].items():
-            for file in (files[number] for number in _random.permutation(len(files))[: given.count]):
-                target = (given.output / kind / name / file.relative_to(given.photos)).with_suffix(".png")
+            for file in (
+                files[number] for number in _random.permutation(len(files))[: given.count]
+            ):
+                target = (given.output / kind / name / file.relative_to(given.photos)).with_suffix(
+                    ".png"
+                )
                 target.parent.mkdir(parents=True, exist_ok=True)
                 make(Image.open(file).convert("RGB")).save(target, compress_level=1)

@@ -23,7 +23,9 @@ def main(plain: str, hardened: str, output: str, *shown: str) -> None:
         "plain": predictor_for(open_model(plain), photos),
         "hardened": predictor_for(open_model(hardened), photos),
     }
-    sheet = Image.new("RGB", (len(shown) * (_TILE + _GAP) - _GAP, _TILE + 3 * _LINE + _GAP), "white")
+    sheet = Image.new(
+        "RGB", (len(shown) * (_TILE + _GAP) - _GAP, _TILE + 3 * _LINE + _GAP), "white"
+    )
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(19)
     for number, (name, file) in enumerate(zip(names, files, strict=True)):
         image, left = (
@@ -31,9 +33,13 @@ def main(plain: str, hardened: str, output: str, *shown: str) -> None:
             number * (_TILE + _GAP),
         )
         pen.text((left + 2, 0), name.replace("_", " "), "#5b6675", font)
-        sheet.paste(Image.fromarray(image).resize((_TILE, _TILE), Image.Resampling.LANCZOS), (left, _LINE))
+        sheet.paste(
+            Image.fromarray(image).resize((_TILE, _TILE), Image.Resampling.LANCZOS), (left, _LINE)
+        )
         for row, (title, model) in enumerate(models.items(), 1):
-            answer = (model.opened.classifier.class_names or ())[int(model.logits(image[None]).argmax())]
+            answer = (model.opened.classifier.class_names or ())[
+                int(model.logits(image[None]).argmax())
+            ]
             colour = "#00704f" if answer == Path(file).parent.name else "#b3300a"
             pen.text((left + 2, _TILE + row * _LINE + 4), f"{title}: {answer}", colour, font)
     sheet.save(output, quality=88)

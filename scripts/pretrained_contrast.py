@@ -28,13 +28,19 @@ def _pretrained(name: str) -> Any:
 
 
 def main(photos: Path, output: Path, wanted: list[str]) -> None:
-    folders = dict(zip(CLASS_NUMBERS, sorted(path.name for path in (photos / "val").iterdir()), strict=True))
+    folders = dict(
+        zip(CLASS_NUMBERS, sorted(path.name for path in (photos / "val").iterdir()), strict=True)
+    )
     names = [folders.get(number, f"class {number}") for number in range(1000)]
-    models = {name: vac.Classifier(_pretrained(name), class_names=names) for name in wanted or MODELS}
+    models = {
+        name: vac.Classifier(_pretrained(name), class_names=names) for name in wanted or MODELS
+    }
     results = vac.evaluate(models, photos, ["contrast", "ecpe"], limit=IMAGES)
     print(results)
     results.save(output)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]) if len(sys.argv) >= 3 else sys.exit(__doc__)
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]) if len(sys.argv) >= 3 else sys.exit(
+        __doc__
+    )

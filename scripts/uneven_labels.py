@@ -13,4 +13,6 @@ if __name__ == "__main__":
     writer.writerow(["file", "label", "split"])
     for folder in sorted(Path(root).glob("*/*/")):
         step = 10 if folder.name in rare and folder.parent.name != "test" else 1
-        writer.writerows([file, folder.name, folder.parent.name] for file in sorted(folder.iterdir())[::step])
+        writer.writerows(
+            [file, folder.name, folder.parent.name] for file in sorted(folder.iterdir())[::step]
+        )

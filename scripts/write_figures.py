@@ -37,7 +37,17 @@ def speed() -> str:
 TABLES: dict[str, Callable[..., str]] = {
     table.__name__: table
     for table in (
-        *(headline, flowers, hardened, owners, in_the_dark, rare_classes, shipped, by_group, left_out),
+        *(
+            headline,
+            flowers,
+            hardened,
+            owners,
+            in_the_dark,
+            rare_classes,
+            shipped,
+            by_group,
+            left_out,
+        ),
         *(robustness, sweep, gaps, ecpe, paper, reproduced, speed),
     )
 }
@@ -62,7 +72,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             save_plots(results_of(study), folder)
             for name in names:
-                shutil.copy(Path(folder, f"{name}.png"), ROOT / "docs" / "images" / f"{study}_{name}.png")
+                shutil.copy(
+                    Path(folder, f"{name}.png"), ROOT / "docs" / "images" / f"{study}_{name}.png"
+                )
 
 
 if __name__ == "__main__":

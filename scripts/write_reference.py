@@ -19,7 +19,17 @@ from keras_vac.cli.parsing import flag_rows
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _NOTE = "<!-- Written by scripts/write_reference.py. Edit the source, and run it. -->"
-_FIRST = ("harden", "train", "evaluate", "export", "load_model", "Classifier", "BlurCurriculum", "Schedule", "corrupt")
+_FIRST = (
+    "harden",
+    "train",
+    "evaluate",
+    "export",
+    "load_model",
+    "Classifier",
+    "BlurCurriculum",
+    "Schedule",
+    "corrupt",
+)
 # Public, but reached through the functions above or by a longer path.
 _FURTHER = {
     "Results": "keras_vac.evaluation.evaluate:Results",
@@ -45,7 +55,9 @@ def _signature(name: str, thing: Any) -> str:
     is_keras_class = inspect.isclass(thing) and not dataclasses.is_dataclass(thing)
     parameters = inspect.signature(thing.__init__ if is_keras_class else thing).parameters.values()
     bare = [one.replace(annotation=one.empty) for one in parameters if one.name != "self"]
-    shown = "" if is_keras_class and not inspect.isfunction(thing.__init__) else inspect.Signature(bare)
+    shown = (
+        "" if is_keras_class and not inspect.isfunction(thing.__init__) else inspect.Signature(bare)
+    )
     return f"`{name}{shown}`"
 
 
@@ -55,7 +67,9 @@ def _markdown(docstring: str) -> str:
     for block in inspect.cleandoc(docstring).split("\n\n"):
         head, _, body = block.partition("\n")
         if head in ("Args:", "Attributes:"):
-            items = re.sub(r"^    ([\w*]+):", r"- `\1`:", re.sub(r"\n {8}", " ", body), flags=re.MULTILINE)
+            items = re.sub(
+                r"^    ([\w*]+):", r"- `\1`:", re.sub(r"\n {8}", " ", body), flags=re.MULTILINE
+            )
             block = f"Attributes:\n\n{items}" if head == "Attributes:" else items
         elif head == "Returns:":
             block = f"Returns: {' '.join(body.split())}"
@@ -92,7 +106,9 @@ def api() -> str:
     for name in dict.fromkeys([*_FIRST, *vac.__all__]):
         parts += [] if name in modules else _entry(f"vac.{name}", getattr(vac, name))
     for name, home in _FURTHER.items():
-        parts += _entry(name, getattr(import_module(home.partition(":")[0]), home.partition(":")[2]))
+        parts += _entry(
+            name, getattr(import_module(home.partition(":")[0]), home.partition(":")[2])
+        )
     for name in modules:
         module = getattr(vac, name)
         parts += [f"## vac.{name}", _markdown(module.__doc__)]

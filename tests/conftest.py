@@ -51,9 +51,13 @@ def landscape():
 
     def make(seed, label, frame=0):
         coarse = Image.fromarray(np.random.default_rng(seed).integers(60, 160, (7, 7), np.uint8))
-        scene = coarse.resize((48, 48), Image.Resampling.BICUBIC, (0.01 * frame, 0, 6.8 + 0.01 * frame, 7))
+        scene = coarse.resize(
+            (48, 48), Image.Resampling.BICUBIC, (0.01 * frame, 0, 6.8 + 0.01 * frame, 7)
+        )
         noise = np.random.default_rng([seed, frame]).normal(0, 2, (48, 48, 3))
-        return Image.fromarray((np.asarray(scene)[..., None] + noise + 60 * np.eye(3)[2 - label]).astype(np.uint8))
+        return Image.fromarray(
+            (np.asarray(scene)[..., None] + noise + 60 * np.eye(3)[2 - label]).astype(np.uint8)
+        )
 
     return make
 
@@ -62,7 +66,14 @@ def landscape():
 def npz(tmp_path_factory):
     path = tmp_path_factory.mktemp("data") / "colours.npz"
     (x_train, y_train), (x_test, y_test) = coloured_pictures(96), coloured_pictures(30, seed=1)
-    np.savez(path, x_train=x_train, y_train=y_train, x_test=x_test, y_test=y_test, class_names=list(COLOURS))
+    np.savez(
+        path,
+        x_train=x_train,
+        y_train=y_train,
+        x_test=x_test,
+        y_test=y_test,
+        class_names=list(COLOURS),
+    )
     return path
 
 
@@ -71,7 +82,16 @@ def trained_run(npz, tmp_path_factory):
     """A finished run that tells the three colours apart. Tests must not change it."""
     folder = tmp_path_factory.mktemp("runs") / "colours"
     with pytest.raises(SystemExit) as stop:
-        main(["train", f"--data={npz}", f"--output={folder}", "--epochs=10", "--batch_size=16", "--learning_rate=0.02"])
+        main(
+            [
+                "train",
+                f"--data={npz}",
+                f"--output={folder}",
+                "--epochs=10",
+                "--batch_size=16",
+                "--learning_rate=0.02",
+            ]
+        )
     assert not stop.value.code
     return folder
 

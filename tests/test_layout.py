@@ -19,14 +19,23 @@ def imports():
 
 
 def test_a_module_imports_only_from_those_listed_before_it():
-    layout = (ROOT / "docs/development.md").read_text("utf-8").partition("## Layout")[2].partition("\n## ")[0]
+    layout = (
+        (ROOT / "docs/development.md")
+        .read_text("utf-8")
+        .partition("## Layout")[2]
+        .partition("\n## ")[0]
+    )
     first_cells = " ".join(re.findall(r"^\| (`.+?) \|", layout, re.MULTILINE))
     order = re.findall(r"`(\w+)(?:/|\.py)`", first_cells)
-    assert set(order) == {path.stem for path in PACKAGE.glob("?[a-z]*") if path.is_dir() or path.suffix == ".py"}
+    assert set(order) == {
+        path.stem for path in PACKAGE.glob("?[a-z]*") if path.is_dir() or path.suffix == ".py"
+    }
     backwards = [
         (module, name)
         for module, name in imports()
-        if module[0] in order and name[0] == "keras_vac" and set(name[1:2]) & set(order[order.index(module[0]) + 1 :])
+        if module[0] in order
+        and name[0] == "keras_vac"
+        and set(name[1:2]) & set(order[order.index(module[0]) + 1 :])
     ]
     assert backwards == []
 

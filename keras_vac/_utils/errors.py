@@ -23,7 +23,9 @@ def check_name(kind: str, name: object, known: Iterable[str]) -> None:
     """Refuse a `name` that is not among `known`, and suggest the nearest."""
     known = list(known)
     if name not in known:
-        raise InputError(f"Unknown {kind} {name!r}.{suggestion(name, known)} Choose from: {', '.join(known)}.")
+        raise InputError(
+            f"Unknown {kind} {name!r}.{suggestion(name, known)} Choose from: {', '.join(known)}."
+        )
 
 
 def check_whole(what: str, value: object, minimum: int = 1) -> None:

@@ -41,11 +41,15 @@ def replacing_all(*targets: Path) -> Iterator[list[Path]]:
         with filelock.FileLock(scratch / _SCRATCH_LOCK):
             drafts = [scratch / target.name for target in targets]
             yield drafts
-            for file in (file for draft in drafts for file in (draft, *draft.rglob("*")) if file.is_file()):
+            for file in (
+                file for draft in drafts for file in (draft, *draft.rglob("*")) if file.is_file()
+            ):
                 with file.open("rb+") as stream:
                     os.fsync(stream.fileno())
             for draft, target in zip(drafts, targets, strict=True):
-                if draft.is_dir() and target.is_dir():  # A rename cannot replace a folder that holds files.
+                if (
+                    draft.is_dir() and target.is_dir()
+                ):  # A rename cannot replace a folder that holds files.
                     target.replace(scratch / f"{target.name}{_DISPLACED}")
                 draft.replace(target)
     finally:
@@ -64,7 +68,9 @@ def sweep(folder: Path, *drafts: str) -> None:
 
 def _clear(scratch: Path) -> None:
     for displaced in scratch.glob(f"*{_DISPLACED}"):
-        if not (home := scratch.with_name(displaced.stem)).exists():  # Stopped between the two renames.
+        if not (
+            home := scratch.with_name(displaced.stem)
+        ).exists():  # Stopped between the two renames.
             displaced.replace(home)
     shutil.rmtree(scratch, ignore_errors=True)
 
@@ -72,8 +78,12 @@ def _clear(scratch: Path) -> None:
 def check_replaceable(target: Path, is_ours: Callable[[bytes], bool]) -> None:
     """Refuse to write over a file, unless its content shows that an earlier command wrote it."""
     check_writable(target.parent)
-    if target.exists() and not (target.is_file() and (not target.stat().st_size or is_ours(target.read_bytes()))):
-        raise InputError(f"{target} exists, and keras-vac did not write it. Move it away, or choose another --output.")
+    if target.exists() and not (
+        target.is_file() and (not target.stat().st_size or is_ours(target.read_bytes()))
+    ):
+        raise InputError(
+            f"{target} exists, and keras-vac did not write it. Move it away, or choose another --output."
+        )
 
 
 def remove(path: Path) -> None:
@@ -88,9 +98,13 @@ def check_writable(folder: Path) -> None:
     """Refuse an output folder that could not be written, before any long work and without making it."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not nearest.is_dir():
-        raise InputError(f"Cannot write into {folder}: {nearest} is a file. Choose another output folder.")
+        raise InputError(
+            f"Cannot write into {folder}: {nearest} is a file. Choose another output folder."
+        )
     if not os.access(nearest, os.W_OK):
-        raise InputError(f"Cannot write into {folder}: {nearest} is read-only. Choose another output folder.")
+        raise InputError(
+            f"Cannot write into {folder}: {nearest} is read-only. Choose another output folder."
+        )
 
 
 def write_text(target: Path, text: str) -> None:
@@ -122,11 +136,15 @@ def parse_json(text: str | bytes | None, source: Path, newest_format: int) -> di
     try:
         content = json.loads(text or source.read_bytes())
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {source}: {first_line(error)}. Give a file that keras-vac wrote.") from error
+        raise InputError(
+            f"Cannot read {source}: {first_line(error)}. Give a file that keras-vac wrote."
+        ) from error
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise InputError(f"{source} has no format number. Give a file that keras-vac wrote.")
     if content["format"] > newest_format:
-        raise InputError(f"{source} has format {content['format']}, newer than this release reads. Upgrade keras-vac.")
+        raise InputError(
+            f"{source} has format {content['format']}, newer than this release reads. Upgrade keras-vac."
+        )
     return content
 
 
@@ -148,7 +166,9 @@ def read_lines(source: Path) -> list[str]:
     try:
         text = source.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
-        raise InputError(f"Cannot read {source}: {first_line(error)}. Give a text file saved as UTF-8.") from error
+        raise InputError(
+            f"Cannot read {source}: {first_line(error)}. Give a text file saved as UTF-8."
+        ) from error
     return [line.strip() for line in text.splitlines() if line.strip()]
 
 
@@ -158,9 +178,21 @@ def read_class_names(source: Path) -> list[str]:
     return names
 
 
-_LIBRARIES = ("keras", "tensorflow", "tensorflow-datasets", "jax", "numpy", "pillow", "opencv-python-headless")
+_LIBRARIES = (
+    "keras",
+    "tensorflow",
+    "tensorflow-datasets",
+    "jax",
+    "numpy",
+    "pillow",
+    "opencv-python-headless",
+)
 
 
 def versions() -> dict[str, str]:
-    installed = {name: package.version for name in _LIBRARIES for package in metadata.distributions(name=name)}
+    installed = {
+        name: package.version
+        for name in _LIBRARIES
+        for package in metadata.distributions(name=name)
+    }
     return {"keras-vac": keras_vac.__version__, "python": platform.python_version(), **installed}

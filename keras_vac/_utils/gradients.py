@@ -13,7 +13,9 @@ _BACKENDS = {"tensorflow": "TensorFlow", "jax": "JAX"}
 def require_gradients(needed_by: str, backends: tuple[str, ...] = tuple(_BACKENDS)) -> None:
     if keras.backend.backend() not in backends:
         names = " or ".join(_BACKENDS[backend] for backend in backends)
-        raise InputError(f"{needed_by} takes its gradients with {names}. Run it with KERAS_BACKEND unset.")
+        raise InputError(
+            f"{needed_by} takes its gradients with {names}. Run it with KERAS_BACKEND unset."
+        )
 
 
 def gradient(function: Callable[[Any], Any], images: Any) -> Any:
@@ -35,7 +37,9 @@ def inner_gradient(function: Callable[[Any], tuple[Any, Any]], images: Any) -> t
         value, inner = function(images)
     slope = tape.gradient(value, inner)
     if slope is None:
-        raise InputError("No gradient reaches the model's input. Give one whose steps are all differentiable floats.")
+        raise InputError(
+            "No gradient reaches the model's input. Give one whose steps are all differentiable floats."
+        )
     return inner, slope
 
 
@@ -46,7 +50,10 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
         return jax.jit(function)
     import tensorflow as tf
 
-    forms = [tf.function(function, reduce_retracing=True, autograph=False, jit_compile=xla) for xla in (None, True)]
+    forms = [
+        tf.function(function, reduce_retracing=True, autograph=False, jit_compile=xla)
+        for xla in (None, True)
+    ]
 
     def call(*arguments: Any) -> Any:
         try:

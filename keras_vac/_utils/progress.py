@@ -24,7 +24,12 @@ def duration(seconds: float) -> str:
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. A log file, which cannot redraw, gets a line now and then instead."""
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn(), TimeRemainingColumn()
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(),
+    )
     redraws = console.is_terminal or console.is_jupyter
     bar = Progress(*columns, console=console, transient=True, disable=not redraws)
     with bar if redraws else nullcontext():  # Rich 13 ends even a disabled bar with a blank line.
@@ -37,7 +42,11 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
             if not redraws and time.monotonic() - last_line > _SECONDS_BETWEEN_LOG_LINES:
                 last_line = time.monotonic()
                 done = bar.tasks[0]
-                console.print(f"{label}: {done.percentage:.0f}%" if total else f"{label}: {done.completed:,.0f} done")
+                console.print(
+                    f"{label}: {done.percentage:.0f}%"
+                    if total
+                    else f"{label}: {done.completed:,.0f} done"
+                )
 
         yield advance
 

@@ -36,7 +36,12 @@ def silenced() -> Iterator[None]:
     standard_error = os.dup(2)
     try:
         with tempfile.TemporaryFile() as discarded:
-            os.dup2(discarded.fileno() if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3" else standard_error, 2)
+            os.dup2(
+                discarded.fileno()
+                if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3"
+                else standard_error,
+                2,
+            )
             yield
     finally:
         os.dup2(standard_error, 2)

@@ -25,7 +25,9 @@ class RandAugment(PixelAugmentation):
     def __post_init__(self) -> None:
         check_whole("operations", self.operations)
         if not 0 <= self.magnitude <= _RANDAUGMENT_TOP:
-            raise InputError(f"magnitude must be from 0 to {_RANDAUGMENT_TOP}, not {self.magnitude!r}.")
+            raise InputError(
+                f"magnitude must be from 0 to {_RANDAUGMENT_TOP}, not {self.magnitude!r}."
+            )
 
     def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
         picks = random.integers(len(RANDAUGMENT_OPERATIONS), size=self.operations)
@@ -44,13 +46,21 @@ class AutoAugment(PixelAugmentation):
             check_name("policy", self.policy, POLICIES)
 
     def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        pairs = POLICIES[self.policy or ("cifar10" if table_for(*image.shape[:2]) == "cifar" else "imagenet")]
+        pairs = POLICIES[
+            self.policy or ("cifar10" if table_for(*image.shape[:2]) == "cifar" else "imagenet")
+        ]
         pair = pairs[random.integers(len(pairs))]
-        steps = [(name, magnitude / _AUTOAUGMENT_TOP) for name, chance, magnitude in pair if random.random() < chance]
+        steps = [
+            (name, magnitude / _AUTOAUGMENT_TOP)
+            for name, chance, magnitude in pair
+            if random.random() < chance
+        ]
         return _run(image, steps, random)
 
 
-def _run(image: np.ndarray, steps: Iterable[tuple[str, float]], random: np.random.Generator) -> np.ndarray:
+def _run(
+    image: np.ndarray, steps: Iterable[tuple[str, float]], random: np.random.Generator
+) -> np.ndarray:
     for name, strength in steps:
         image = OPERATIONS[name](image, strength if random.random() < 0.5 else -strength)
     return image
@@ -68,5 +78,7 @@ class ColorJitter(PixelAugmentation):
     def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
         batch = image[None]
         for which in random.permutation(len(_ADJUSTMENTS)):
-            batch = _ADJUSTMENTS[which](batch, random.uniform(max(1 - self.strength, 0), 1 + self.strength))
+            batch = _ADJUSTMENTS[which](
+                batch, random.uniform(max(1 - self.strength, 0), 1 + self.strength)
+            )
         return batch[0]

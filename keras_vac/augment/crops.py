@@ -32,11 +32,20 @@ def shifted(images: np.ndarray, crop: str, random: np.random.Generator) -> np.nd
         return images
     padded = np.pad(images, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode)
     corners = random.integers(2 * margin + 1, size=(count, 2)).tolist()
-    return np.stack([padded[n, top : top + height, left : left + width] for n, (top, left) in enumerate(corners)])
+    return np.stack(
+        [
+            padded[n, top : top + height, left : left + width]
+            for n, (top, left) in enumerate(corners)
+        ]
+    )
 
 
 def resized_crop(
-    image: np.ndarray, framing: Framing, min_area: float, random: np.random.Generator, is_reduced: bool = False
+    image: np.ndarray,
+    framing: Framing,
+    min_area: float,
+    random: np.random.Generator,
+    is_reduced: bool = False,
 ) -> np.ndarray:
     """A window of random area and proportions, resized to the model's input.
 
@@ -48,9 +57,15 @@ def resized_crop(
         aspect = math.exp(random.uniform(*_LOG_ASPECTS)) * framing.size[1] / framing.size[0]
         crop_height, crop_width = math.sqrt(area / aspect), math.sqrt(area * aspect)
         if crop_height <= height and crop_width <= width:
-            top, left = random.uniform(0, height - crop_height), random.uniform(0, width - crop_width)
+            top, left = (
+                random.uniform(0, height - crop_height),
+                random.uniform(0, width - crop_width),
+            )
             if is_reduced:
-                window = image[int(top) : math.ceil(top + crop_height), int(left) : math.ceil(left + crop_width)]
+                window = image[
+                    int(top) : math.ceil(top + crop_height),
+                    int(left) : math.ceil(left + crop_width),
+                ]
                 return with_channels(cv2.resize(window, framing.size[::-1]), framing.channels)
             box = left, top, min(left + crop_width, width), min(top + crop_height, height)
             return with_channels(resize(image, framing.size, box), framing.channels)

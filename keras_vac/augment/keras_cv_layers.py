@@ -21,14 +21,26 @@ def keras_cv_layer(name: str, seed: int) -> Any:
         ) from error
 
     base = layers.BaseImageAugmentationLayer, layers.VectorizedBaseImageAugmentationLayer
-    kinds = {key: kind for key, kind in vars(layers).items() if inspect.isclass(kind) and issubclass(kind, base)}
+    kinds = {
+        key: kind
+        for key, kind in vars(layers).items()
+        if inspect.isclass(kind) and issubclass(kind, base)
+    }
     kind = kinds.get(name.removeprefix(PREFIX))
     if kind is None or kind in base:
         nearest = suggestion(name, (f"{PREFIX}{key}" for key in kinds))
-        raise InputError(f"KerasCV has no augmentation {name}.{nearest} Try keras_cv.FourierMix, AugMix or GridMask.")
+        raise InputError(
+            f"KerasCV has no augmentation {name}.{nearest} Try keras_cv.FourierMix, AugMix or GridMask."
+        )
     parameters = inspect.signature(kind).parameters
-    options = {key: value for key, value in {"value_range": PIXEL_RANGE, "seed": seed}.items() if key in parameters}
+    options = {
+        key: value
+        for key, value in {"value_range": PIXEL_RANGE, "seed": seed}.items()
+        if key in parameters
+    }
     try:
         return kind(**options)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} has no default strength ({first_line(error)}). Use it from Python.") from error
+        raise InputError(
+            f"{name} has no default strength ({first_line(error)}). Use it from Python."
+        ) from error

@@ -21,15 +21,23 @@ class _Mixing(Augmentation):
         if not 0 < self.alpha < np.inf:
             raise InputError(f"alpha must be above 0, not {self.alpha!r}.")
 
-    def __call__(self, images: np.ndarray, labels: Any, random: np.random.Generator) -> tuple[np.ndarray, Any]:
+    def __call__(
+        self, images: np.ndarray, labels: Any, random: np.random.Generator
+    ) -> tuple[np.ndarray, Any]:
         labels = self._one_hot(np.asarray(labels))
         partners = random.permutation(len(images))
-        mixed, own = self._mix(images, images[partners], random.beta(self.alpha, self.alpha, len(images)), random)
+        mixed, own = self._mix(
+            images, images[partners], random.beta(self.alpha, self.alpha, len(images)), random
+        )
         own = own[:, None].astype(np.float32)
         return mixed, own * labels + (1 - own) * labels[partners]
 
     def _mix(
-        self, images: np.ndarray, partners: np.ndarray, shares: np.ndarray, random: np.random.Generator
+        self,
+        images: np.ndarray,
+        partners: np.ndarray,
+        shares: np.ndarray,
+        random: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         """The mixed images, and the share of each that really is its own."""
         raise NotImplementedError
@@ -44,7 +52,9 @@ class _Mixing(Augmentation):
                 "and compile with CategoricalCrossentropy."
             )
         if labels.min() < 0 or labels.max() >= self.num_classes:
-            raise InputError(f"A label is outside 0 to {self.num_classes - 1}. Correct {name}'s num_classes.")
+            raise InputError(
+                f"A label is outside 0 to {self.num_classes - 1}. Correct {name}'s num_classes."
+            )
         return (labels.reshape(-1, 1) == np.arange(self.num_classes)).astype(np.float32)
 
 
@@ -55,7 +65,11 @@ class MixUp(_Mixing):
     """
 
     def _mix(
-        self, images: np.ndarray, partners: np.ndarray, shares: np.ndarray, random: np.random.Generator
+        self,
+        images: np.ndarray,
+        partners: np.ndarray,
+        shares: np.ndarray,
+        random: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         own = shares[:, None, None, None].astype(np.float32)
         mixed = own * images + (1 - own) * partners
@@ -70,7 +84,11 @@ class CutMix(_Mixing):
     """
 
     def _mix(
-        self, images: np.ndarray, partners: np.ndarray, shares: np.ndarray, random: np.random.Generator
+        self,
+        images: np.ndarray,
+        partners: np.ndarray,
+        shares: np.ndarray,
+        random: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         def span(side: int) -> np.ndarray:
             offsets = np.arange(side) - random.integers(side, size=(len(images), 1))
@@ -100,7 +118,9 @@ class DetailSwap(Augmentation):
         if not 0 <= self.share <= 1:
             raise InputError(f"share must be from 0 to 1, not {self.share!r}.")
 
-    def __call__(self, images: np.ndarray, labels: Any, random: np.random.Generator) -> tuple[np.ndarray, Any]:
+    def __call__(
+        self, images: np.ndarray, labels: Any, random: np.random.Generator
+    ) -> tuple[np.ndarray, Any]:
         pixels = images.astype(np.float32)
         chosen = np.flatnonzero(random.random(len(images)) < self.share)
         if len(chosen):
@@ -109,4 +129,6 @@ class DetailSwap(Augmentation):
             detail = difference - blur_each(difference, random.choice(_SIGMAS, len(chosen)))
             parts = random.random((len(chosen), 1, 1, 1), np.float32)
             pixels[chosen] = np.clip(own + parts * detail, *self.value_range)
-        return pixels.astype(images.dtype, copy=False) if images.dtype.kind == "f" else pixels, labels
+        return pixels.astype(
+            images.dtype, copy=False
+        ) if images.dtype.kind == "f" else pixels, labels

@@ -20,12 +20,16 @@ _LEVELS = np.arange(256, dtype=np.uint8)
 
 
 def _by_pillow(change: Callable[[Image.Image, float], Image.Image]) -> Operation:
-    return lambda image, strength: np.asarray(change(as_pillow(image), strength)).reshape(image.shape)
+    return lambda image, strength: np.asarray(change(as_pillow(image), strength)).reshape(
+        image.shape
+    )
 
 
 def _warp(image: np.ndarray, *matrix: float) -> np.ndarray:
     picture = as_pillow(image)
-    warped = picture.transform(picture.size, Image.Transform.AFFINE, matrix, Image.Resampling.NEAREST)
+    warped = picture.transform(
+        picture.size, Image.Transform.AFFINE, matrix, Image.Resampling.NEAREST
+    )
     return np.asarray(warped).reshape(image.shape)
 
 
@@ -34,17 +38,23 @@ def _shift(side: int, strength: float) -> int:
 
 
 def _enhancer(kind: Any) -> Operation:
-    return _by_pillow(lambda picture, strength: kind(picture).enhance(1 + _MOST_ENHANCEMENT * strength))
+    return _by_pillow(
+        lambda picture, strength: kind(picture).enhance(1 + _MOST_ENHANCEMENT * strength)
+    )
 
 
 def _solarize(image: np.ndarray, strength: float) -> np.ndarray:
     threshold = math.ceil(round(255 * (1 - abs(strength)), 6))
-    return cv2.LUT(image, np.concatenate([_LEVELS[:threshold], ~_LEVELS[threshold:]])).reshape(image.shape)
+    return cv2.LUT(image, np.concatenate([_LEVELS[:threshold], ~_LEVELS[threshold:]])).reshape(
+        image.shape
+    )
 
 
 def _each_channel(curve_for: Callable[[np.ndarray], np.ndarray]) -> Operation:
     def operation(image: np.ndarray, strength: float) -> np.ndarray:
-        return cv2.merge([cv2.LUT(plane, curve_for(plane)) for plane in cv2.split(image)]).reshape(image.shape)
+        return cv2.merge([cv2.LUT(plane, curve_for(plane)) for plane in cv2.split(image)]).reshape(
+            image.shape
+        )
 
     return operation
 
@@ -54,21 +64,31 @@ def _stretching(plane: np.ndarray) -> np.ndarray:
     if darkest == lightest:
         return _LEVELS
     scale = 255 / (lightest - darkest)
-    return (_LEVELS * scale - darkest * scale).astype(int).astype(np.uint8)  # Levels that wrap round do not occur.
+    return (
+        (_LEVELS * scale - darkest * scale).astype(int).astype(np.uint8)
+    )  # Levels that wrap round do not occur.
 
 
 def _equalising(plane: np.ndarray) -> np.ndarray:
     counts = np.bincount(plane.ravel(), minlength=256)
     step = (plane.size - counts[plane.max()]) // 255
-    return np.minimum((counts.cumsum() - counts + step // 2) // step, 255).astype(np.uint8) if step else _LEVELS
+    return (
+        np.minimum((counts.cumsum() - counts + step // 2) // step, 255).astype(np.uint8)
+        if step
+        else _LEVELS
+    )
 
 
 OPERATIONS: dict[str, Operation] = {
     "identity": lambda image, strength: image,
     "shear_x": lambda image, strength: _warp(image, 1, _MOST_SHEAR * strength, 0, 0, 1, 0),
     "shear_y": lambda image, strength: _warp(image, 1, 0, 0, _MOST_SHEAR * strength, 1, 0),
-    "translate_x": lambda image, strength: _warp(image, 1, 0, _shift(image.shape[1], strength), 0, 1, 0),
-    "translate_y": lambda image, strength: _warp(image, 1, 0, 0, 0, 1, _shift(image.shape[0], strength)),
+    "translate_x": lambda image, strength: _warp(
+        image, 1, 0, _shift(image.shape[1], strength), 0, 1, 0
+    ),
+    "translate_y": lambda image, strength: _warp(
+        image, 1, 0, 0, 0, 1, _shift(image.shape[0], strength)
+    ),
     "rotate": _by_pillow(lambda picture, strength: picture.rotate(_MOST_DEGREES * strength)),
     "brightness": _enhancer(ImageEnhance.Brightness),
     "color": _enhancer(ImageEnhance.Color),

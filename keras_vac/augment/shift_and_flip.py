@@ -24,7 +24,11 @@ class ShiftAndFlip(keras.layers.Layer):
         tops, lefts = keras.random.randint((2, count, 1), 0, 2 * margin + 1, seed=self.seeds)
         columns = ops.arange(width)
         if self.flip:
-            columns = ops.where(keras.random.uniform((count, 1), seed=self.seeds) < 0.5, width - 1 - columns, columns)
+            columns = ops.where(
+                keras.random.uniform((count, 1), seed=self.seeds) < 0.5,
+                width - 1 - columns,
+                columns,
+            )
         padded = ops.pad(images, ((0, 0), (margin, margin), (margin, margin), (0, 0)), mode)
         rows = ops.take_along_axis(padded, (tops + ops.arange(height))[:, :, None, None], axis=1)
         return ops.take_along_axis(rows, (lefts + columns)[:, None, :, None], axis=2)

@@ -11,9 +11,13 @@ from keras_vac.cli.parsing import no_arguments, required_path
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("output", "runs/demo", "Name the folder for both runs and the report.", values)
+    flags.DEFINE_string(
+        "output", "runs/demo", "Name the folder for both runs and the report.", values
+    )
     flags.DEFINE_bool("overwrite", False, "Train again, even if --output holds the runs.", values)
-    flags.DEFINE_integer("limit", None, "Use this many images, to try an installation quickly.", flag_values=values)
+    flags.DEFINE_integer(
+        "limit", None, "Use this many images, to try an installation quickly.", flag_values=values
+    )
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> None:

@@ -28,16 +28,31 @@ PAST_A_LIMIT = 1
 
 def define_flags(values: flags.FlagValues) -> None:
     define_data_flags(values)
-    flags.DEFINE_string("output", None, "Name the folder for report.html, results.json and the CSV files.", values)
+    flags.DEFINE_string(
+        "output", None, "Name the folder for report.html, results.json and the CSV files.", values
+    )
     suites = f"clean, corruptions, {', '.join(SWEEPS)}, ecpe, fgsm, pgd; a corruption (fog) or a group (noise, camera)"
-    flags.DEFINE_list("suites", list(DEFAULT_SUITES), f"Any of {suites}; or my_file.py:function.", values)
-    flags.DEFINE_multi_string("field", None, "NAME=FOLDER of labelled real bad pictures. It may be repeated.", values)
-    flags.DEFINE_integer("cells", None, "Score each image in this many of mCE's 75 cells: 15, say.", flag_values=values)
+    flags.DEFINE_list(
+        "suites", list(DEFAULT_SUITES), f"Any of {suites}; or my_file.py:function.", values
+    )
+    flags.DEFINE_multi_string(
+        "field", None, "NAME=FOLDER of labelled real bad pictures. It may be repeated.", values
+    )
+    flags.DEFINE_integer(
+        "cells",
+        None,
+        "Score each image in this many of mCE's 75 cells: 15, say.",
+        flag_values=values,
+    )
     flags.DEFINE_string("split", "test", "test, validation or train.", values)
-    flags.DEFINE_integer("seed", 0, "Decides the corruptions' draws, --cells and --limit.", flag_values=values)
+    flags.DEFINE_integer(
+        "seed", 0, "Decides the corruptions' draws, --cells and --limit.", flag_values=values
+    )
     flags.DEFINE_integer("batch_size", None, "Images in each call of a model.", flag_values=values)
     define_gate_flags(values)
-    flags.DEFINE_string("classes", None, "Keep only these: imagenet100, or a text file. Default: the run's.", values)
+    flags.DEFINE_string(
+        "classes", None, "Keep only these: imagenet100, or a text file. Default: the run's.", values
+    )
     flags.DEFINE_bool("score_seen", False, "Also score images that a run trained on.", values)
     define_corruptions_from_flag(values)
     define_classifier_flags(values)
@@ -47,9 +62,14 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     required_path(values, "data")
     output = required_path(values, "output")
     gates = Gates(values, output)
-    field = dict(text.split("=", 1) if "=" in text else (Path(text).name, text) for text in values.field or ())
+    field = dict(
+        text.split("=", 1) if "=" in text else (Path(text).name, text)
+        for text in values.field or ()
+    )
     if len(field) < len(values.field or ()):
-        raise InputError("Two --field flags have one name. Give each as NAME=FOLDER, with a name of its own.")
+        raise InputError(
+            "Two --field flags have one name. Give each as NAME=FOLDER, with a name of its own."
+        )
     check_report_folder(output)
     for data in (values.data, *field.values()):
         check_apart(output, data, may_hold=True)
@@ -57,7 +77,17 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from keras_vac.evaluation.evaluate import evaluate
     from keras_vac.evaluation.suites.baseline import SameImagesAs
 
-    names = "limit", "cells", "seed", "split", "batch_size", "classes", "corruptions_from", "columns", "data_dir"
+    names = (
+        "limit",
+        "cells",
+        "seed",
+        "split",
+        "batch_size",
+        "classes",
+        "corruptions_from",
+        "columns",
+        "data_dir",
+    )
     options = {name: getattr(values, name) for name in (*names, "skip_bad_files", "score_seen")}
     suites = [*values.suites, *([SameImagesAs(gates.stored)] if gates.stored else [])]
     results = evaluate(classifiers(values, arguments), values.data, suites, field=field, **options)

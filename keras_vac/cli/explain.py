@@ -19,7 +19,9 @@ _ROWS, _MOST_ROWS = 6, 50
 def define_flags(values: flags.FlagValues) -> None:
     define_data_flags(values)
     values.set_default("limit", _ROWS)
-    flags.DEFINE_string("output", None, "Name a .png, .svg or .pdf, or a folder for grad_cam.png.", values)
+    flags.DEFINE_string(
+        "output", None, "Name a .png, .svg or .pdf, or a folder for grad_cam.png.", values
+    )
     flags.DEFINE_string("corruption", None, "Corrupt the images first: fog, say.", values)
     flags.DEFINE_integer("severity", 3, "1 to 5.", lower_bound=1, upper_bound=5, flag_values=values)
     flags.DEFINE_integer("seed", 0, "Decides which images are shown.", flag_values=values)
@@ -41,10 +43,17 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         raise InputError("--severity is that of a corruption. Name one with --corruption.")
     check_whole("seed", values.seed, minimum=0)
     if not 1 <= values.limit <= _MOST_ROWS:
-        raise InputError(f"--limit is the number of rows, from 1 to {_MOST_ROWS}, not {values.limit}.")
+        raise InputError(
+            f"--limit is the number of rows, from 1 to {_MOST_ROWS}, not {values.limit}."
+        )
     start_keras(in_batches=False)
     from keras_vac.evaluation.grad_cam import explain
 
     names = "corruption", "severity", "limit", "seed", "data_dir", "skip_bad_files", "columns"
-    explain(classifiers(values, arguments), values.data, output, **{name: getattr(values, name) for name in names})
+    explain(
+        classifiers(values, arguments),
+        values.data,
+        output,
+        **{name: getattr(values, name) for name in names},
+    )
     print(f"Wrote {output}")

@@ -13,16 +13,26 @@ from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, def
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("output", None, "Name a .tflite or .onnx file, or a SavedModel's base folder.", values)
+    flags.DEFINE_string(
+        "output", None, "Name a .tflite or .onnx file, or a SavedModel's base folder.", values
+    )
     flags.DEFINE_integer("version", 1, "TensorFlow Serving serves the highest.", flag_values=values)
     flags.DEFINE_bool("overwrite", False, "Replace an earlier export.", values)
     flags.DEFINE_string("quantize", None, "int8 or float16, for a .tflite file.", values)
     flags.DEFINE_string(
-        "data", None, "Its training images show the range and calibrate int8; validation images fit --max_risk.", values
+        "data",
+        None,
+        "Its training images show the range and calibrate int8; validation images fit --max_risk.",
+        values,
     )
     explanation = "Add the output abstain, so that at most this percentage of the answers is wrong. It needs --data."
     flags.DEFINE_float("max_risk", None, explanation, flag_values=values)
-    flags.DEFINE_bool("held_out", False, "The model has seen none of --data, so --max_risk may use it all.", values)
+    flags.DEFINE_bool(
+        "held_out",
+        False,
+        "The model has seen none of --data, so --max_risk may use it all.",
+        values,
+    )
     define_settings(values, ["columns"])
     define_classifier_flags(values)
 

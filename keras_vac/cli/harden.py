@@ -18,7 +18,9 @@ from keras_vac.training.request import OPTIONS
 
 def define_flags(values: flags.FlagValues) -> None:
     train.define_flags(values)
-    flags.DEFINE_integer("test_limit", TEST_LIMIT, "Test images to score under corruption.", flag_values=values)
+    flags.DEFINE_integer(
+        "test_limit", TEST_LIMIT, "Test images to score under corruption.", flag_values=values
+    )
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> None:

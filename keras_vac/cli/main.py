@@ -34,15 +34,21 @@ _HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
 
 def main(arguments: list[str] | None = None) -> NoReturn:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    warnings.filterwarnings("ignore", "Image size")  # Pillow's notice of a picture that we refuse in our own words.
-    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows cannot spell every class or file name.
+    warnings.filterwarnings(
+        "ignore", "Image size"
+    )  # Pillow's notice of a picture that we refuse in our own words.
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A pipe on Windows cannot spell every class or file name.
         sys.stdout.reconfigure(errors="backslashreplace")
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status = _run(name, rest)
         sys.stdout.flush()
         sys.exit(status)
-    except BrokenPipeError:  # The reader has seen enough, as `head` does. Python would flush once more on leaving.
+    except (
+        BrokenPipeError
+    ):  # The reader has seen enough, as `head` does. Python would flush once more on leaving.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(PIPE_CLOSED)
     except InputError as error:
@@ -51,7 +57,10 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         _stop(str(error), NOT_IMPROVED)
     except OSError as error:
         where = f" at {error.filename}" if error.filename else ""
-        _stop(f"error: {error.strerror or error}{where}. Fix that, and run the command again.", BAD_INPUT)
+        _stop(
+            f"error: {error.strerror or error}{where}. Fix that, and run the command again.",
+            BAD_INPUT,
+        )
     except ModuleNotFoundError as error:
         if error.name not in ("tensorflow", "tensorflow_datasets"):
             raise
@@ -71,7 +80,8 @@ def main(arguments: list[str] | None = None) -> NoReturn:
         if not _is_out_of_memory(error):
             raise
         _stop(
-            "error: out of memory. Lower --batch_size or --image_size, or close what else uses the device.", BAD_INPUT
+            "error: out of memory. Lower --batch_size or --image_size, or close what else uses the device.",
+            BAD_INPUT,
         )
     finally:
         signal.signal(signal.SIGTERM, before)
@@ -82,7 +92,9 @@ def _run(name: str, arguments: list[str]) -> int | None:
         print(f"keras-vac {keras_vac.__version__}")
     elif name in _HELP:
         listing = "\n".join(f"  {command:<9}  {summary}" for command, summary in COMMANDS.items())
-        print(f"Usage: keras-vac COMMAND [FLAGS]\n\n{listing}\n\nkeras-vac COMMAND --help lists a command's flags.")
+        print(
+            f"Usage: keras-vac COMMAND [FLAGS]\n\n{listing}\n\nkeras-vac COMMAND --help lists a command's flags."
+        )
     else:
         check_name("command", name, COMMANDS)
         command = import_module(f"keras_vac.cli.{name}")
@@ -96,7 +108,9 @@ def _run(name: str, arguments: list[str]) -> int | None:
 
 def _is_out_of_memory(error: Exception) -> bool:
     """By name, so that neither TensorFlow nor JAX need be imported."""
-    by_backend = type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(error)
+    by_backend = type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(
+        error
+    )
     return by_backend or isinstance(error, MemoryError)
 
 

@@ -17,7 +17,9 @@ def parse(values: flags.FlagValues, arguments: list[str]) -> list[str]:
         return values(["keras-vac", *_expanded(arguments)])[1:]
     except flags.UnrecognizedFlagError as error:
         nearest = suggestion(f"--{error.flagname}", [f"--{name}" for name in values])
-        raise InputError(f"Unknown flag --{error.flagname}.{nearest} --help lists the flags.") from error
+        raise InputError(
+            f"Unknown flag --{error.flagname}.{nearest} --help lists the flags."
+        ) from error
     except flags.Error as error:
         raise InputError(f"{first_line(error)}. --help explains the flags.") from error
 
@@ -27,7 +29,9 @@ def flag_rows(values: flags.FlagValues) -> dict[str, str]:
     rows = {}
     for flag in (values[name] for name in values):
         default = (
-            "" if flag.default in (None, []) or flag.boolean else f" Default: {flag.serialize().partition('=')[2]}."
+            ""
+            if flag.default in (None, []) or flag.boolean
+            else f" Default: {flag.serialize().partition('=')[2]}."
         )
         rows[f"--[no]{flag.name}" if flag.boolean else f"--{flag.name}"] = flag.help + default
     return rows
@@ -37,7 +41,9 @@ def help_text(values: flags.FlagValues) -> str:
     rows = flag_rows(values) | {"--flagfile": "Read more flags from a file, one a line."}
     column = max(map(len, rows)) + 4
     return "\n".join(
-        textwrap.fill(text, 110, initial_indent=f"  {name}".ljust(column), subsequent_indent=" " * column)
+        textwrap.fill(
+            text, 110, initial_indent=f"  {name}".ljust(column), subsequent_indent=" " * column
+        )
         for name, text in rows.items()
     )
 

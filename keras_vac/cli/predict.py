@@ -13,7 +13,12 @@ from absl import flags
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import check_replaceable, csv_text, write_texts
 from keras_vac._utils.startup import start_keras
-from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_settings, define_skip_flag
+from keras_vac.cli.shared_flags import (
+    classifiers,
+    define_classifier_flags,
+    define_settings,
+    define_skip_flag,
+)
 from keras_vac.data.sources import gather_files
 from keras_vac.data.split import digest
 
@@ -22,8 +27,12 @@ _COLUMNS = ["file", "class", "probability", "abstain"]
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("data", None, "A file, a folder or a CSV list, beside any given as arguments.", values)
-    flags.DEFINE_string("output", None, "Write the CSV to this file instead of printing it.", values)
+    flags.DEFINE_string(
+        "data", None, "A file, a folder or a CSV list, beside any given as arguments.", values
+    )
+    flags.DEFINE_string(
+        "output", None, "Write the CSV to this file instead of printing it.", values
+    )
     define_settings(values, ["columns"])
     define_skip_flag(values)
     define_classifier_flags(values)
@@ -47,7 +56,9 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     width = 4 if opened.model.can_abstain else 3
     table = csv_text(row[:width] for row in [_COLUMNS, *rows])
     if output:
-        write_texts({output: table, _receipt_of(output): digest(table.encode(errors="backslashreplace"))})
+        write_texts(
+            {output: table, _receipt_of(output): digest(table.encode(errors="backslashreplace"))}
+        )
         print(f"Wrote {len(rows):,} predictions to {output}")
     else:
         print(table.replace("\r\n", "\n"), end="")
@@ -64,7 +75,11 @@ def _is_as_written(output: Path, content: bytes) -> bool:
     if rows[0][:3] != _COLUMNS[:3]:
         return False
     receipt = _receipt_of(output)
-    has_our_shape = rows[0] == _COLUMNS[: len(rows[0])] and all(len(row) == len(rows[0]) for row in rows)
+    has_our_shape = rows[0] == _COLUMNS[: len(rows[0])] and all(
+        len(row) == len(rows[0]) for row in rows
+    )
     if not has_our_shape or (receipt.is_file() and receipt.read_text("utf-8") != digest(content)):
-        raise InputError(f"{output} has been edited since it was written. Move it away, or choose another --output.")
+        raise InputError(
+            f"{output} has been edited since it was written. Move it away, or choose another --output."
+        )
     return True

@@ -10,13 +10,21 @@ from absl import flags
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import check_replaceable, write_text
 from keras_vac.cli.parsing import required_path
-from keras_vac.report.page import check_report_folder, html_report, is_report, save_plots, write_report
+from keras_vac.report.page import (
+    check_report_folder,
+    html_report,
+    is_report,
+    save_plots,
+    write_report,
+)
 from keras_vac.report.text import text_table
 from keras_vac.results.comparison import read_results
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("output", None, "Name a folder, or an .html file for the page alone.", values)
+    flags.DEFINE_string(
+        "output", None, "Name a folder, or an .html file for the page alone.", values
+    )
     flags.DEFINE_string("plots", None, "Also write each plot as a file: png, svg or pdf.", values)
 
 
@@ -27,12 +35,16 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     output = homes[0] if len(homes) == 1 and not values.output else required_path(values, "output")
     page = output if output.suffix == ".html" else output / "report.html"
     if page != output and len(homes) > 1 and output.resolve() in map(Path.resolve, homes):
-        raise InputError(f"The joined results would replace those in {output}. Choose another --output.")
+        raise InputError(
+            f"The joined results would replace those in {output}. Choose another --output."
+        )
     neighbour = output / "results.json"
     if page != output and output.resolve() == homes[0].resolve() and neighbour.exists():
         check_report_folder(output)
         if read_results(neighbour) != results:
-            raise InputError(f"{sources[0]} would replace the other results in {neighbour}. Choose another --output.")
+            raise InputError(
+                f"{sources[0]} would replace the other results in {neighbour}. Choose another --output."
+            )
     check_replaceable(page, is_report) if page == output else check_report_folder(output)
 
     if values.plots:

@@ -11,16 +11,26 @@ from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac._utils.files import check_writable
 from keras_vac._utils.startup import start_keras
 from keras_vac.cli.parsing import required_path
-from keras_vac.cli.shared_flags import chosen_settings, define_corruptions_from_flag, define_setting_flags
+from keras_vac.cli.shared_flags import (
+    chosen_settings,
+    define_corruptions_from_flag,
+    define_setting_flags,
+)
 from keras_vac.experiments.tables import TABLES, plan
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string("output", "runs/reproduce", "Name the folder for the runs and the tables.", values)
+    flags.DEFINE_string(
+        "output", "runs/reproduce", "Name the folder for the runs and the tables.", values
+    )
     flags.DEFINE_list("seeds", ["0"], "Each row is trained with each of these.", values)
     flags.DEFINE_list("rows", [], "Only these rows.", values)
-    flags.DEFINE_bool("dry_run", False, "List the rows and their commands, and run nothing.", values)
-    flags.DEFINE_integer("test_limit", None, "Score this many test images. Default: --limit.", flag_values=values)
+    flags.DEFINE_bool(
+        "dry_run", False, "List the rows and their commands, and run nothing.", values
+    )
+    flags.DEFINE_integer(
+        "test_limit", None, "Score this many test images. Default: --limit.", flag_values=values
+    )
     define_corruptions_from_flag(values)
     define_setting_flags(values)
 
@@ -38,17 +48,29 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     if values.corruptions_from and "corruptions" not in table.suites:
         raise InputError(f"The table {name} has no mCE. Leave --corruptions_from out.")
     jobs = plan(table, choices, list(dict.fromkeys(map(int, values.seeds))), values.rows, output)
-    reading = {option: value for option in ("data_dir", "skip_bad_files") if (value := getattr(values, option))}
-    scoring = {**reading, "limit": values.test_limit or values.limit, "corruptions_from": values.corruptions_from}
+    reading = {
+        option: value
+        for option in ("data_dir", "skip_bad_files")
+        if (value := getattr(values, option))
+    }
+    scoring = {
+        **reading,
+        "limit": values.test_limit or values.limit,
+        "corruptions_from": values.corruptions_from,
+    }
 
     if values.dry_run:
         for job in jobs:
             print(
-                f"# {job.row.name}, seed {job.choices['seed']}", *job.commands(table.suites, reading, scoring), sep="\n"
+                f"# {job.row.name}, seed {job.choices['seed']}",
+                *job.commands(table.suites, reading, scoring),
+                sep="\n",
             )
         return
     check_writable(output)
     start_keras()
     from keras_vac.experiments.reproduce import reproduce
 
-    print(f"\n{reproduce(name, jobs, output, reading, scoring)}\nWritten to {output / name}.md and .json")
+    print(
+        f"\n{reproduce(name, jobs, output, reading, scoring)}\nWritten to {output / name}.md and .json"
+    )

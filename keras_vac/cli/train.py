@@ -15,22 +15,25 @@ from keras_vac.cli.shared_flags import (
     define_setting_flags,
     describes_a_model,
 )
-from keras_vac.training.recipes import check_choices
-from keras_vac.training.request import OPTIONS
+from keras_vac.training.request import OPTIONS, check_command
 from keras_vac.training.train import train
 
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("output", None, "Name the run's folder.", values)
     flags.DEFINE_bool("overwrite", False, "Replace the run in --output.", values)
-    flags.DEFINE_bool("tensorboard", False, "Also write TensorBoard logs, to logs/ in the run's folder.", values)
+    flags.DEFINE_bool(
+        "tensorboard", False, "Also write TensorBoard logs, to logs/ in the run's folder.", values
+    )
     define_setting_flags(values)
     define_classifier_flags(values)
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> None:
     no_arguments(arguments)
-    output, choices = required_path(values, "output"), check_choices(chosen_settings(values))
+    output = required_path(values, "output")
+    choices = chosen_settings(values)
+    check_command(choices, output, values.overwrite)  # Before Keras takes its seconds to load.
     start_keras(in_batches=choices.get("batch_size") != 1)
     if describes_a_model(values):
         (choices["model"],) = classifiers(values, [choices["model"]] if "model" in choices else [])

@@ -26,7 +26,10 @@ def defocus_blur(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iter
 
 
 def _filter(images: np.ndarray, kernel: np.ndarray) -> np.ndarray:
-    return each(lambda image, dst: cv2.filter2D(image, -1, kernel, dst, borderType=cv2.BORDER_REFLECT_101), images)
+    return each(
+        lambda image, dst: cv2.filter2D(image, -1, kernel, dst, borderType=cv2.BORDER_REFLECT_101),
+        images,
+    )
 
 
 @cache
@@ -36,7 +39,9 @@ def _disc(radius: float, rim_sigma: float) -> np.ndarray:
     disc = x**2 + y**2 <= radius**2
     window = 3 if radius <= 8 else 5
     # A disc that touches the grid's edge gains weight from the mirrored border. The benchmark does not renormalise.
-    kernel = cv2.GaussianBlur(disc / disc.sum(), (window, window), rim_sigma, borderType=cv2.BORDER_REFLECT_101)
+    kernel = cv2.GaussianBlur(
+        disc / disc.sum(), (window, window), rim_sigma, borderType=cv2.BORDER_REFLECT_101
+    )
     kernel[kernel < 1e-12] = 0
     used = kernel.any(axis=0)
     return kernel[np.ix_(used, used)].astype(np.float32)
@@ -62,7 +67,9 @@ def _glass_sources(offsets: np.ndarray, reach: int) -> np.ndarray:
     later pixel gets what that one has already copied. These chains are followed by pointer doubling.
     """
     count, _, height, width = offsets.shape
-    visited = np.s_[:, reach + 1 : max(height - reach + 1, 0), reach + 1 : max(width - reach + 1, 0)]
+    visited = np.s_[
+        :, reach + 1 : max(height - reach + 1, 0), reach + 1 : max(width - reach + 1, 0)
+    ]
     jumps = np.zeros((count, height, width), np.intp)
     jumps[visited] = offsets[:, 0][visited] * width + offsets[:, 1][visited]
     places = np.arange(jumps.size)

@@ -11,15 +11,23 @@ import numpy as np
 
 Random = np.random.Generator
 _LEVELS = np.arange(256) / 255
-_LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4).astype(np.float32)
+_LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4).astype(
+    np.float32
+)
 
 
 def through_camera(
-    fault: Callable[[np.ndarray, int, Random], np.ndarray], images: np.ndarray, severity: int, random: Random
+    fault: Callable[[np.ndarray, int, Random], np.ndarray],
+    images: np.ndarray,
+    severity: int,
+    random: Random,
 ) -> np.ndarray:
     """From sRGB to light, through the fault, and back."""
     light = np.stack(
-        [fault(_LINEAR[np.broadcast_to(one, (*one.shape[:2], 3))], severity - 1, random) for one in images]
+        [
+            fault(_LINEAR[np.broadcast_to(one, (*one.shape[:2], 3))], severity - 1, random)
+            for one in images
+        ]
     )
     light = np.clip(light if images.shape[-1] == 3 else light.mean(axis=-1, keepdims=True), 0, 1)
     shown = np.where(light <= 0.0031308, 12.92 * light, 1.055 * light ** (1 / 2.4) - 0.055)
@@ -39,7 +47,9 @@ def low_light(light: np.ndarray, level: int, random: Random) -> np.ndarray:
     electrons, brightness = (400, 150, 60, 25, 11)[level], (0.35, 0.2, 0.11, 0.06, 0.03)[level]
     counted = random.poisson(light * electrons) + random.normal(0, 1.5, light.shape)
     grey = counted.mean(axis=-1, keepdims=True)
-    return (grey + _soft(counted - grey, 0.8)) * brightness / electrons  # Demosaicing spreads the noise of colour.
+    return (
+        (grey + _soft(counted - grey, 0.8)) * brightness / electrons
+    )  # Demosaicing spreads the noise of colour.
 
 
 def overexposure(light: np.ndarray, level: int, random: Random) -> np.ndarray:
@@ -60,7 +70,12 @@ def shake(light: np.ndarray, level: int, random: Random) -> np.ndarray:
     """A hand's path during the exposure, which drifts and curves."""
     headings = random.uniform(0, 2 * math.pi) + np.cumsum(random.normal(0, 0.16, 128))
     path = np.cumsum([np.sin(headings), np.cos(headings)], axis=1)
-    path = (path - path.mean(axis=1, keepdims=True)) * (0.03, 0.05, 0.08, 0.12, 0.17)[level] * _side(light) / 128
+    path = (
+        (path - path.mean(axis=1, keepdims=True))
+        * (0.03, 0.05, 0.08, 0.12, 0.17)[level]
+        * _side(light)
+        / 128
+    )
     reach = math.ceil(np.abs(path).max()) + 1
     offsets = np.arange(-reach, reach + 1)[:, None]
     down, across = (np.maximum(1 - np.abs(offsets - axis), 0) for axis in path)
@@ -69,10 +84,13 @@ def shake(light: np.ndarray, level: int, random: Random) -> np.ndarray:
 
 def low_resolution(light: np.ndarray, level: int, random: Random) -> np.ndarray:
     """Digital zoom: few pixels, enlarged and then sharpened."""
-    size, factor = light.shape[1::-1], 1 + (1, 2, 3, 4.5, 6.5)[level] * math.sqrt(_side(light) / 128)
-    small = cv2.resize(light, [max(round(side / factor), 1) for side in size], interpolation=cv2.INTER_AREA) ** (
-        1 / 2.2
+    size, factor = (
+        light.shape[1::-1],
+        1 + (1, 2, 3, 4.5, 6.5)[level] * math.sqrt(_side(light) / 128),
     )
+    small = cv2.resize(
+        light, [max(round(side / factor), 1) for side in size], interpolation=cv2.INTER_AREA
+    ) ** (1 / 2.2)
     large = cv2.resize(small, size, interpolation=cv2.INTER_CUBIC)
     return np.maximum(large + 0.3 * (large - _soft(large, factor / 2)), 0) ** 2.2
 
@@ -81,16 +99,31 @@ def rain(light: np.ndarray, level: int, random: Random) -> np.ndarray:
     """Streaks at three distances, over a scene that is duller and hazier."""
     (height, width), side, slant = light.shape[:2], _side(light), random.uniform(-0.3, 0.3)
     haze, fine = (0.03, 0.06, 0.1, 0.15, 0.22)[level], min(max(512 // side, 1), 16)
-    light = (1 - haze) * (0.92 - 0.08 * level) * _soft(light, level * side / 700) + haze * np.array([0.3, 0.33, 0.37])
+    light = (1 - haze) * (0.92 - 0.08 * level) * _soft(light, level * side / 700) + haze * np.array(
+        [0.3, 0.33, 0.37]
+    )
     for share, length, thickness in (1, 0.07, 0.002), (0.25, 0.16, 0.003), (0.03, 0.35, 0.008):
         streaks = np.zeros((fine * height, fine * width), np.uint8)
         for _ in range(round((120, 260, 450, 700, 1000)[level] * share * height * width / side**2)):
             centre = random.random(2) * streaks.shape[::-1]
-            half = np.array([slant + random.normal(0, 0.03), 1]) * length * side * fine * random.uniform(0.3, 0.7)
+            half = (
+                np.array([slant + random.normal(0, 0.03), 1])
+                * length
+                * side
+                * fine
+                * random.uniform(0.3, 0.7)
+            )
             ends = (centre - half).astype(int).tolist(), (centre + half).astype(int).tolist()
-            cv2.line(streaks, *ends, random.uniform(6, 45), max(round(thickness * side * fine), 1), cv2.LINE_AA)
+            cv2.line(
+                streaks,
+                *ends,
+                random.uniform(6, 45),
+                max(round(thickness * side * fine), 1),
+                cv2.LINE_AA,
+            )
         cover = _soft(
-            cv2.resize(streaks / np.float32(255), (width, height), interpolation=cv2.INTER_AREA), thickness * side
+            cv2.resize(streaks / np.float32(255), (width, height), interpolation=cv2.INTER_AREA),
+            thickness * side,
         )
         light = light + cover[..., None] * (0.8 - light)
     return light
@@ -102,11 +135,18 @@ def dirty_lens(light: np.ndarray, level: int, random: Random) -> np.ndarray:
 
     def patches(cells: int, cover: float) -> np.ndarray:
         field = cv2.resize(
-            random.standard_normal((cells, cells), np.float32), light.shape[1::-1], interpolation=cv2.INTER_CUBIC
+            random.standard_normal((cells, cells), np.float32),
+            light.shape[1::-1],
+            interpolation=cv2.INTER_CUBIC,
         )
-        return _soft(np.clip(1.2 * (field - np.quantile(field, 1 - cover)) + 0.4, 0, 1), side / 45)[..., None]
+        return _soft(np.clip(1.2 * (field - np.quantile(field, 1 - cover)) + 0.4, 0, 1), side / 45)[
+            ..., None
+        ]
 
-    grease, dirt = patches(4, (0.15, 0.3, 0.45, 0.6, 0.8)[level]), patches(10, (0.02, 0.05, 0.1, 0.17, 0.26)[level])
+    grease, dirt = (
+        patches(4, (0.15, 0.3, 0.45, 0.6, 0.8)[level]),
+        patches(10, (0.02, 0.05, 0.1, 0.17, 0.26)[level]),
+    )
     glow = 0.65 * _soft(light, side / (70 - 10 * level)) + 0.35 * _soft(light, side / 7) + 0.02
     light = light + grease * (glow - light)
     return light + (0.55 + 0.09 * level) * dirt * (np.array([0.05, 0.035, 0.02]) - light)

@@ -30,7 +30,9 @@ def saturate(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iterator
         yield truncate(from_hsv(hsv))
 
 
-def elastic_transform(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iterator[np.ndarray]:
+def elastic_transform(
+    images: np.ndarray, strengths: Strengths, draws: Draws
+) -> Iterator[np.ndarray]:
     """Warp by a random affine map, then along a smooth random field."""
     _, height, width, _ = images.shape
     values = images.astype(np.float32)
@@ -48,11 +50,15 @@ def _move_anchors(images: np.ndarray, moves: np.ndarray) -> np.ndarray:
     """The affine warp that carries what lies at three points round the centre by `moves`, (N, 3, 2) in x and y."""
     _, height, width, _ = images.shape
     arm = max(min(height, width) // 3, 1)
-    anchors = (arm * np.array([[1, 1], [1, -1], [-1, -1]]) + (width // 2, height // 2)).astype(np.float32)
+    anchors = (arm * np.array([[1, 1], [1, -1], [-1, -1]]) + (width // 2, height // 2)).astype(
+        np.float32
+    )
 
     def warp(image: np.ndarray, moved: np.ndarray, dst: np.ndarray) -> None:
         matrix = cv2.getAffineTransform(anchors, moved)
-        cv2.warpAffine(image, matrix, (width, height), dst, cv2.INTER_LINEAR, cv2.BORDER_REFLECT_101)
+        cv2.warpAffine(
+            image, matrix, (width, height), dst, cv2.INTER_LINEAR, cv2.BORDER_REFLECT_101
+        )
 
     return each(warp, images, anchors + moves)
 
@@ -70,7 +76,9 @@ def pixelate(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iterator
         small_height, small_width = max(int(height * scale), 1), max(int(width * scale), 1)
         narrow = _box_resize(rows, count * height, small_width).reshape(count, height, -1)
         columns = narrow.transpose(1, 0, 2).reshape(height, -1, 1)
-        small = _box_resize(columns, small_height, columns.shape[1]).reshape(small_height, count, small_width, channels)
+        small = _box_resize(columns, small_height, columns.shape[1]).reshape(
+            small_height, count, small_width, channels
+        )
         wide = small.take(_box_sources(small_width, width), axis=2).transpose(1, 0, 2, 3)
         yield wide.take(_box_sources(small_height, height), axis=1)
 
@@ -86,7 +94,9 @@ def _box_sources(small: int, large: int) -> np.ndarray:
     return _box_resize(indices, 1, large)[0].astype(np.intp)
 
 
-def jpeg_compression(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iterator[np.ndarray]:
+def jpeg_compression(
+    images: np.ndarray, strengths: Strengths, draws: Draws
+) -> Iterator[np.ndarray]:
     """Save as JPEG and read back."""
     for quality in strengths:
         yield jpeg_round_trip(images, quality)

@@ -32,8 +32,12 @@ class Draws:
         generator = np.random.PCG64DXSM(np.random.SeedSequence(self.seed, spawn_key=(stream,)))
         first, count = self.numbers[0], len(self.numbers)
         generator.advance(first * words)
-        stretches = generator.random_raw((self.numbers[-1] - first + 1, words)).astype("<u8", copy=False)
-        stretches = stretches[np.subtract(self.numbers, first)] if len(stretches) > count else stretches
+        stretches = generator.random_raw((self.numbers[-1] - first + 1, words)).astype(
+            "<u8", copy=False
+        )
+        stretches = (
+            stretches[np.subtract(self.numbers, first)] if len(stretches) > count else stretches
+        )
         return stretches.view("<u2")[:, :size].reshape(count, *shape)
 
     def uniform(self, purpose: str, *shape: int) -> np.ndarray:

@@ -20,7 +20,9 @@ def truncate(values: np.ndarray) -> np.ndarray:
     return values.clip(0, 255, out=values).astype(np.uint8)
 
 
-def each(operation: Callable[..., Any], images: np.ndarray, *arguments: Iterable[Any]) -> np.ndarray:
+def each(
+    operation: Callable[..., Any], images: np.ndarray, *arguments: Iterable[Any]
+) -> np.ndarray:
     """Call an OpenCV `operation(image, *its arguments, dst=...)` on every image, and return the batch of results.
 
     OpenCV's last bit can depend on where a pixel lies in its array, so images are not joined into one tall picture.
@@ -43,7 +45,9 @@ def to_grey(images: np.ndarray) -> np.ndarray:
 def to_rgb(images: np.ndarray) -> np.ndarray:
     """Repeat the one channel of a uint8 or float32 batch. NumPy broadcasts slowly along so short an axis."""
     count, height, width, _ = images.shape
-    return cv2.cvtColor(images.reshape(count * height, width), cv2.COLOR_GRAY2RGB).reshape(count, height, width, 3)
+    return cv2.cvtColor(images.reshape(count * height, width), cv2.COLOR_GRAY2RGB).reshape(
+        count, height, width, 3
+    )
 
 
 def like(images: np.ndarray, plane: np.ndarray) -> np.ndarray:
@@ -53,7 +57,9 @@ def like(images: np.ndarray, plane: np.ndarray) -> np.ndarray:
 
 def to_hsv(images: np.ndarray) -> np.ndarray:
     """RGB as float32 hue (degrees), saturation (0 to 1) and value (grey levels)."""
-    return each(lambda image, dst: cv2.cvtColor(image, cv2.COLOR_RGB2HSV, dst), images.astype(np.float32))
+    return each(
+        lambda image, dst: cv2.cvtColor(image, cv2.COLOR_RGB2HSV, dst), images.astype(np.float32)
+    )
 
 
 def from_hsv(hsv: np.ndarray) -> np.ndarray:
@@ -61,7 +67,9 @@ def from_hsv(hsv: np.ndarray) -> np.ndarray:
     return each(lambda image, dst: cv2.cvtColor(image, cv2.COLOR_HSV2RGB, dst), hsv)
 
 
-def gaussian(images: np.ndarray, sigma: float, cut: float = 4, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+def gaussian(
+    images: np.ndarray, sigma: float, cut: float = 4, border: int = cv2.BORDER_REPLICATE
+) -> np.ndarray:
     """A Gaussian filter over height and width, cut at `cut` sigmas."""
     images = images.astype(np.float32, copy=False)
     height, width = images.shape[1:3]
@@ -74,14 +82,21 @@ def gaussian(images: np.ndarray, sigma: float, cut: float = 4, border: int = cv2
         planes = np.ascontiguousarray(images.transpose(0, 3, 1, 2))
         return np.ascontiguousarray((down @ planes @ across.T).transpose(0, 2, 3, 1))
     kernel = cv2.getGaussianKernel(2 * radius + 1, sigma, cv2.CV_32F)
-    return each(lambda image, dst: cv2.sepFilter2D(image, -1, kernel, kernel, dst, borderType=border), images)
+    return each(
+        lambda image, dst: cv2.sepFilter2D(image, -1, kernel, kernel, dst, borderType=border),
+        images,
+    )
 
 
 @lru_cache(maxsize=16)
 def _folded_gaussian(side: int, sigma: float, radius: int, border: int) -> np.ndarray:
-    sources = np.array([cv2.borderInterpolate(place, side, border) for place in range(-radius, side + radius)])
+    sources = np.array(
+        [cv2.borderInterpolate(place, side, border) for place in range(-radius, side + radius)]
+    )
     kernel = cv2.getGaussianKernel(2 * radius + 1, sigma).ravel()
-    rows = [np.bincount(window, kernel, side) for window in sliding_window_view(sources, len(kernel))]
+    rows = [
+        np.bincount(window, kernel, side) for window in sliding_window_view(sources, len(kernel))
+    ]
     return np.array(rows, np.float32)
 
 
@@ -101,7 +116,9 @@ def streak(images: np.ndarray, radius: int, sigma: float, degrees: np.ndarray) -
     windows = np.moveaxis(sliding_window_view(padded, (height, width), axis=(1, 2)), 3, -1)
     total = np.zeros((count * height, images[0, 0].size), np.float32)
     for weight, tops, lefts in zip(weights, down - down.min(), right - right.min(), strict=True):
-        moved = windows[np.arange(count), tops, lefts] if count > 1 else windows[0, tops[0], lefts[0]]  # A view.
+        moved = (
+            windows[np.arange(count), tops, lefts] if count > 1 else windows[0, tops[0], lefts[0]]
+        )  # A view.
         cv2.scaleAdd(moved.reshape(total.shape), weight, total, total)
     return total.astype(np.uint8).reshape(images.shape)
 
@@ -121,7 +138,10 @@ def zoom(images: np.ndarray, factor: float) -> np.ndarray:
     sources = np.array([[step_x, 0, left], [0, step_y, top]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return each(
-        lambda image, dst: cv2.warpAffine(image, sources, (width, height), dst, flags, cv2.BORDER_REPLICATE), images
+        lambda image, dst: cv2.warpAffine(
+            image, sources, (width, height), dst, flags, cv2.BORDER_REPLICATE
+        ),
+        images,
     )
 
 

@@ -20,13 +20,23 @@ from keras_vac.corruptions import blur, digital, noise, weather
 from keras_vac.corruptions.camera import CAMERA, FAULTS, through_camera
 from keras_vac.corruptions.draws import Draws
 from keras_vac.corruptions.filters import to_grey, to_rgb
-from keras_vac.corruptions.strengths import BENCHMARK, GROUPS, SEVERITIES, TABLES, VALIDATION, Strengths, table_for
+from keras_vac.corruptions.strengths import (
+    BENCHMARK,
+    GROUPS,
+    SEVERITIES,
+    TABLES,
+    VALIDATION,
+    Strengths,
+    table_for,
+)
 
 # A corruption yields a uint8 batch for each of the strengths, so that it can do the work they share once.
 _Generator = Callable[[np.ndarray, Strengths, Draws], Iterator[np.ndarray]]
 
 _CORRUPTIONS: dict[str, _Generator] = {
-    name: next(vars(module)[name] for module in (noise, blur, weather, digital) if name in vars(module))
+    name: next(
+        vars(module)[name] for module in (noise, blur, weather, digital) if name in vars(module)
+    )
     for name in (*BENCHMARK, *VALIDATION)
 }
 # The others treat all channels alike, so a grey image need not be turned into RGB for them.
@@ -35,7 +45,9 @@ _NEED_RGB = ("snow", "frost", "brightness", "spatter", "saturate")
 _CHUNK_PIXELS = 2**15
 
 
-def corrupt(images: ArrayLike, name: str, severity: int = 3, seed: int = 0, table: str | None = None) -> np.ndarray:
+def corrupt(
+    images: ArrayLike, name: str, severity: int = 3, seed: int = 0, table: str | None = None
+) -> np.ndarray:
     """Apply one of the 19 common corruptions, as CIFAR-10-C and ImageNet-C define them.
 
     Args:
@@ -48,11 +60,17 @@ def corrupt(images: ArrayLike, name: str, severity: int = 3, seed: int = 0, tabl
     Returns:
         A new uint8 array of the same shape.
     """
-    if isinstance(severity, bool) or not isinstance(severity, Integral) or severity not in SEVERITIES:
+    if (
+        isinstance(severity, bool)
+        or not isinstance(severity, Integral)
+        or severity not in SEVERITIES
+    ):
         raise InputError(f"severity must be a whole number from 1 to 5, not {severity!r}.")
     array = _as_uint8(images)
     batch = _as_batch(array)
-    (corrupted,) = _generate(batch, name, [severity], seed, table, range(len(batch)), on_all_cores=True)
+    (corrupted,) = _generate(
+        batch, name, [severity], seed, table, range(len(batch)), on_all_cores=True
+    )
     return corrupted.reshape(array.shape)
 
 
@@ -67,11 +85,15 @@ def corrupt_severities(
     check_whole("start", start, minimum=0)
     array = _as_uint8(images)
     batch = _as_batch(array)
-    results = _generate(batch, name, SEVERITIES, seed, table, range(start, start + len(batch)), on_all_cores=False)
+    results = _generate(
+        batch, name, SEVERITIES, seed, table, range(start, start + len(batch)), on_all_cores=False
+    )
     return (result.reshape(array.shape) for result in results)
 
 
-def corrupt_numbered(images: np.ndarray, name: str, severity: int, seed: int, numbers: Sequence[int]) -> np.ndarray:
+def corrupt_numbered(
+    images: np.ndarray, name: str, severity: int, seed: int, numbers: Sequence[int]
+) -> np.ndarray:
     """One severity of the images that have these rising `numbers` in a larger set."""
     return _generate(images, name, [severity], seed, None, numbers, on_all_cores=False)[0]
 
@@ -118,7 +140,9 @@ def _as_uint8(images: ArrayLike) -> np.ndarray:
     try:
         array = np.asarray(images)
     except ValueError:
-        raise InputError("The images differ in size. Resize them to one size, or corrupt them one by one.") from None
+        raise InputError(
+            "The images differ in size. Resize them to one size, or corrupt them one by one."
+        ) from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"images must be a uint8 array of pixels, not {type(images).__name__}.")
     if array.dtype != np.uint8:
@@ -139,19 +163,31 @@ def _as_batch(images: np.ndarray) -> np.ndarray:
     elif images.ndim == 4:
         batch = images
     else:
-        raise InputError(f"images must have the shape (H, W), (H, W, C), (N, H, W) or (N, H, W, C), not {shape}.")
+        raise InputError(
+            f"images must have the shape (H, W), (H, W, C), (N, H, W) or (N, H, W, C), not {shape}."
+        )
 
     _, height, width, channels = batch.shape
     if 0 in (height, width, channels):
         raise InputError(f"Images of shape {shape} have no pixels.")
     if channels in (2, 4):
-        if_grey = " If this is a batch of narrow grey images, pass images[..., None]." if images.ndim == 3 else ""
+        if_grey = (
+            " If this is a batch of narrow grey images, pass images[..., None]."
+            if images.ndim == 3
+            else ""
+        )
         raise InputError(
             f"Images of shape {shape} seem to have an alpha channel. Drop it with images[..., :-1].{if_grey}"
         )
     if channels not in (1, 3):
-        advice = " They seem to be channels first: use images.transpose(0, 2, 3, 1)." if height in (1, 3) else ""
-        raise InputError(f"Images of shape {shape} must have 1 or 3 channels, on the last axis.{advice}")
+        advice = (
+            " They seem to be channels first: use images.transpose(0, 2, 3, 1)."
+            if height in (1, 3)
+            else ""
+        )
+        raise InputError(
+            f"Images of shape {shape} must have 1 or 3 channels, on the last axis.{advice}"
+        )
     return batch
 
 
@@ -172,9 +208,13 @@ class Corruption:
 
     def __post_init__(self) -> None:
         if not (isinstance(self.name, str) and self.name and callable(self.function)):
-            raise InputError("Give a Corruption a name, and then a function of (images, severity, random).")
+            raise InputError(
+                "Give a Corruption a name, and then a function of (images, severity, random)."
+            )
 
-    def __call__(self, images: np.ndarray, severity: int, random: np.random.Generator) -> np.ndarray:
+    def __call__(
+        self, images: np.ndarray, severity: int, random: np.random.Generator
+    ) -> np.ndarray:
         try:
             result = self.function(images.copy(), severity, random)
         except Exception as error:  # The user's own code runs here.
@@ -186,7 +226,10 @@ class Corruption:
 
     def at(self, severity: int, images: np.ndarray, seed: int, start: int = 0) -> np.ndarray:
         """Images from number `start` on. Each is drawn alone, so that its pixels do not depend on its batch."""
-        randoms = (np.random.default_rng([seed, zlib.crc32(self.name.encode()), n]) for n in itertools.count(start))
+        randoms = (
+            np.random.default_rng([seed, zlib.crc32(self.name.encode()), n])
+            for n in itertools.count(start)
+        )
         return np.concatenate([self(image[None], severity, next(randoms)) for image in images])
 
 
@@ -200,23 +243,39 @@ def checked_like(shape: tuple[int, ...], result: Any, maker: str) -> np.ndarray:
     return array
 
 
-def _benchmarks(name: str, images: np.ndarray, severity: int, random: np.random.Generator) -> np.ndarray:
+def _benchmarks(
+    name: str, images: np.ndarray, severity: int, random: np.random.Generator
+) -> np.ndarray:
     return corrupt(images, name, severity, int(random.integers(2**31)))
 
 
-CORRUPTIONS = {name: Corruption(name, partial(_benchmarks, name)) for name in (*BENCHMARK, *VALIDATION)}
-CORRUPTIONS |= {fault.__name__: Corruption(fault.__name__, partial(through_camera, fault)) for fault in FAULTS}
+CORRUPTIONS = {
+    name: Corruption(name, partial(_benchmarks, name)) for name in (*BENCHMARK, *VALIDATION)
+}
+CORRUPTIONS |= {
+    fault.__name__: Corruption(fault.__name__, partial(through_camera, fault)) for fault in FAULTS
+}
 NAMED_GROUPS = GROUPS | {"camera": CAMERA}
 
 
 def find_corruptions(given: Any) -> tuple[Corruption, ...]:
     """From one or several of: a name, a group, a `Corruption`, and `my_file.py:function`."""
     found = []
-    for one in given.split(",") if isinstance(given, str) else [given] if isinstance(given, Corruption) else given:
+    for one in (
+        given.split(",")
+        if isinstance(given, str)
+        else [given]
+        if isinstance(given, Corruption)
+        else given
+    ):
         one = from_users_file(one) if isinstance(one, str) and ".py:" in one else one
         if not isinstance(one, Corruption):
             check_name("corruption", one, [*CORRUPTIONS, *NAMED_GROUPS])
-        found += [one] if isinstance(one, Corruption) else [CORRUPTIONS[name] for name in NAMED_GROUPS.get(one, [one])]
+        found += (
+            [one]
+            if isinstance(one, Corruption)
+            else [CORRUPTIONS[name] for name in NAMED_GROUPS.get(one, [one])]
+        )
     return tuple(dict.fromkeys(found))
 
 
@@ -225,14 +284,24 @@ def from_users_file(reference: str) -> Any:
     file, _, name = reference.rpartition(":")
     path = Path(file).expanduser().resolve()
     if not path.is_file():
-        raise InputError(f"There is no file {file}. Give my_file.py:function, with the path as seen from here.")
+        raise InputError(
+            f"There is no file {file}. Give my_file.py:function, with the path as seen from here."
+        )
     sys.path.insert(0, str(path.parent))  # As for a script, so that it can import its neighbours.
     try:
         names = runpy.run_path(str(path))
     except Exception as error:  # The user's own code runs here.
-        raise InputError(f"Running {file} raised {type(error).__name__}: {first_line(error)}. Correct it.") from error
+        raise InputError(
+            f"Running {file} raised {type(error).__name__}: {first_line(error)}. Correct it."
+        ) from error
     finally:
         sys.path.remove(str(path.parent))
-    check_name(f"name in {file}:", name, [key for key in names if key == name or not key.startswith("_")])
+    check_name(
+        f"name in {file}:", name, [key for key in names if key == name or not key.startswith("_")]
+    )
     found = names[name]
-    return Corruption(name, found) if callable(found) and not isinstance(found, Corruption | type) else found
+    return (
+        Corruption(name, found)
+        if callable(found) and not isinstance(found, Corruption | type)
+        else found
+    )

@@ -37,7 +37,10 @@ def saturation(images: np.ndarray, factor: float) -> np.ndarray:
 def _blend(origin: np.ndarray, images: np.ndarray, factor: float) -> np.ndarray:
     """Go `factor` of the way from `origin` to `images`. Pillow does it, so the rounding is its own on any processor."""
     count, height, width, channels = images.shape
-    start, end = (Image.fromarray(batch.reshape(count * height, width * channels)) for batch in (origin, images))
+    start, end = (
+        Image.fromarray(batch.reshape(count * height, width * channels))
+        for batch in (origin, images)
+    )
     return np.array(Image.blend(start, end, float(factor))).reshape(images.shape)
 
 
@@ -65,7 +68,9 @@ def _rotate(images: np.ndarray, degrees: float) -> np.ndarray:
 
     def warp(image: np.ndarray, dst: np.ndarray) -> None:
         # Black corners would test a second thing, so the image is mirrored into them.
-        cv2.warpAffine(image, matrix, (width, height), dst, cv2.INTER_LINEAR, cv2.BORDER_REFLECT_101)
+        cv2.warpAffine(
+            image, matrix, (width, height), dst, cv2.INTER_LINEAR, cv2.BORDER_REFLECT_101
+        )
 
     return each(warp, images)
 
@@ -100,7 +105,10 @@ class Sweep:
     def apply(self, images: np.ndarray, strength: float, size: tuple[int, int]) -> np.ndarray:
         """Turn a uint8 batch of shape (N, *canvas(size), 1 or 3) into a new one of shape (N, *size, 1 or 3)."""
         height, width = self.canvas(size)
-        if images.dtype != np.uint8 or images.shape[1:] not in ((height, width, 1), (height, width, 3)):
+        if images.dtype != np.uint8 or images.shape[1:] not in (
+            (height, width, 1),
+            (height, width, 3),
+        ):
             raise InputError(
                 f"This sweep needs uint8 images of shape (N, {height}, {width}, 1 or 3), "
                 f"not {images.dtype} of shape {images.shape}."
@@ -110,7 +118,9 @@ class Sweep:
         results = np.empty(images.shape, np.uint8)
         chunk_size = max(_CHUNK_PIXELS // (height * width), 1)
         for first in range(0, len(images), chunk_size):
-            results[first : first + chunk_size] = self.change(images[first : first + chunk_size], strength)
+            results[first : first + chunk_size] = self.change(
+                images[first : first + chunk_size], strength
+            )
         return results
 
 
@@ -125,11 +135,23 @@ def _moved_window(images: np.ndarray, shift: float, size: tuple[int, int]) -> np
 
 SWEEPS: dict[str, Sweep] = {
     "contrast": Sweep((0.1, 0.2, 0.3, 0.5, 1, 2, 3, 4, 8), 1, "Contrast (factor)", True, contrast),
-    "brightness": Sweep((0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 5), 1, "Brightness (factor)", True, brightness),
+    "brightness": Sweep(
+        (0.1, 0.2, 0.3, 0.5, 1, 1.5, 2, 3, 5), 1, "Brightness (factor)", True, brightness
+    ),
     "blur": Sweep((0, 1, 1.5, 2, 3, 4, 6), 0, "Blur σ (% of the shorter side)", False, _blur),
     "gamma": Sweep((0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5), 1, "Gamma (exponent)", True, _gamma),
-    "saturation": Sweep((0, 0.25, 0.5, 1, 1.5, 2, 3, 5), 1, "Saturation (factor)", False, saturation),
-    "hue": Sweep((-0.375, -0.25, -0.125, 0, 0.125, 0.25, 0.375, 0.5), 0, "Hue shift (turns)", False, hue),
-    "rotation": Sweep((-45, -30, -20, -10, 0, 10, 20, 30, 45), 0, "Rotation (degrees anticlockwise)", False, _rotate),
+    "saturation": Sweep(
+        (0, 0.25, 0.5, 1, 1.5, 2, 3, 5), 1, "Saturation (factor)", False, saturation
+    ),
+    "hue": Sweep(
+        (-0.375, -0.25, -0.125, 0, 0.125, 0.25, 0.375, 0.5), 0, "Hue shift (turns)", False, hue
+    ),
+    "rotation": Sweep(
+        (-45, -30, -20, -10, 0, 10, 20, 30, 45),
+        0,
+        "Rotation (degrees anticlockwise)",
+        False,
+        _rotate,
+    ),
     "translation": Sweep((-16, -8, 0, 8, 16), 0, "Shift on both axes (px in 224)", False, None),
 }

@@ -10,7 +10,16 @@ import numpy as np
 from PIL import Image
 
 from keras_vac.corruptions.draws import Draws, below
-from keras_vac.corruptions.filters import from_hsv, gaussian, like, streak, to_hsv, to_rgb, truncate, zoom
+from keras_vac.corruptions.filters import (
+    from_hsv,
+    gaussian,
+    like,
+    streak,
+    to_hsv,
+    to_rgb,
+    truncate,
+    zoom,
+)
 from keras_vac.corruptions.strengths import Strengths
 
 _FROST_FILES = ("frost1.png", "frost2.png", "frost3.png", "frost4.jpg", "frost5.jpg")
@@ -28,14 +37,19 @@ def snow(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iterator[np.
     degrees = 45 * draws.uniform("angle") - 90
     for mean, deviation, flake_size, floor, radius, sigma, keep in strengths:
         field = zoom(mean + deviation * noise, flake_size)
-        flakes = streak(truncate(255 * field * (field >= floor)), radius, sigma, degrees).astype(np.float32)
+        flakes = streak(truncate(255 * field * (field >= floor)), radius, sigma, degrees).astype(
+            np.float32
+        )
         yield truncate(values + (1 - keep) * whitening + to_rgb(flakes + flakes[:, ::-1, ::-1]))
 
 
 def frost(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iterator[np.ndarray]:
     """Blend in a crop of a photograph of frost."""
     values = images.astype(np.float32)
-    crops = {scale: _frost_crops(draws, scale, *images.shape[1:3]) for scale in {scale for *_, scale in strengths}}
+    crops = {
+        scale: _frost_crops(draws, scale, *images.shape[1:3])
+        for scale in {scale for *_, scale in strengths}
+    }
     for image_weight, frost_weight, scale in strengths:
         yield truncate(image_weight * values + frost_weight * crops[scale])
 
@@ -58,11 +72,15 @@ def _frost_photographs(scale: float, height: int, width: int) -> list[np.ndarray
     photographs = []
     for name in _FROST_FILES:
         with (files("keras_vac.corruptions") / "frost" / name).open("rb") as file:
-            photograph = cv2.resize(np.asarray(Image.open(file).convert("RGB")), None, fx=scale, fy=scale)
+            photograph = cv2.resize(
+                np.asarray(Image.open(file).convert("RGB")), None, fx=scale, fy=scale
+            )
         rows, columns = photograph.shape[:2]
         shortfall = max(height / rows, width / columns)
         if shortfall > 1:
-            photograph = cv2.resize(photograph, (math.ceil(columns * shortfall), math.ceil(rows * shortfall)))
+            photograph = cv2.resize(
+                photograph, (math.ceil(columns * shortfall), math.ceil(rows * shortfall))
+            )
         photographs.append(photograph)
     return photographs
 
@@ -76,7 +94,9 @@ def fog(images: np.ndarray, strengths: Strengths, draws: Draws) -> Iterator[np.n
     brightest = values.max(axis=(1, 2, 3), keepdims=True)
     for thickness, decay in strengths:
         clouds = like(images, _diamond_square(noise, decay)[:, :height, :width, None])
-        yield truncate((values + 255 * thickness * clouds) * (brightest / (brightest + 255 * thickness)))
+        yield truncate(
+            (values + 255 * thickness * clouds) * (brightest / (brightest + 255 * thickness))
+        )
 
 
 def _diamond_square(noise: np.ndarray, decay: float) -> np.ndarray:
@@ -87,8 +107,13 @@ def _diamond_square(noise: np.ndarray, decay: float) -> np.ndarray:
     while (points := 2 * grid.shape[1]) <= side:
         # The benchmark draws from ±roughness and multiplies by roughness again.
         finer = roughness**2 * noise[:, :: side // points, :: side // points]
-        above_and_below, left_and_right = grid + np.roll(grid, -1, axis=1), grid + np.roll(grid, -1, axis=2)
-        centres = finer[:, 1::2, 1::2] + (above_and_below + np.roll(above_and_below, -1, axis=2)) / 4
+        above_and_below, left_and_right = (
+            grid + np.roll(grid, -1, axis=1),
+            grid + np.roll(grid, -1, axis=2),
+        )
+        centres = (
+            finer[:, 1::2, 1::2] + (above_and_below + np.roll(above_and_below, -1, axis=2)) / 4
+        )
         finer[:, ::2, ::2], finer[:, 1::2, 1::2] = grid, centres
         finer[:, ::2, 1::2] += (left_and_right + centres + np.roll(centres, 1, axis=1)) / 4
         finer[:, 1::2, ::2] += (above_and_below + centres + np.roll(centres, 1, axis=2)) / 4

@@ -2,14 +2,24 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from keras_vac._utils.types import Images
 from keras_vac.curriculum.schedule import Mix, Schedule, changes_within
 
-# Keeps these draws apart from others, such as crops, that are keyed on the same seed, epoch and position.
-_PURPOSE = int.from_bytes(b"blur")
+# Keeps these draws apart from others, such as crops, that have the same seed, epoch and position.
+_FOR_SIGMAS = int.from_bytes(b"blur")
+_FOR_DAMAGE = _FOR_SIGMAS + 1
+
+
+class Steerable(Protocol):
+    """`augment.Damage`, which may take the blur's place."""
+
+    def steered(
+        self, images: Images, strengths: np.ndarray, random: np.random.Generator, /
+    ) -> Images: ...
 
 
 @dataclass
@@ -23,52 +33,76 @@ class SigmaDraws:
     tallies: defaultdict[int, Counter[float]] = field(default_factory=lambda: defaultdict(Counter))
 
     def sigmas(self, epoch: int, position: int, length: int | None, count: int) -> np.ndarray:
-        """Sigmas for the `count` images of element `position`, in an epoch of `length` elements."""
-        mix, is_level = self.schedule.probabilities(epoch), not (length and changes_within(self.schedule, epoch))
-        if is_level and len(mix) == 1:  # Nothing to draw.
-            self.tallies[epoch].update(dict.fromkeys(map(float, mix), count))
-            return np.full(count, float(*mix))
-        chances = np.random.default_rng([_PURPOSE, self.seed, self.worker, epoch, position]).random(count)
-        places = np.arange(count) / max(count, 1)
-        if self.per_batch:
-            chances[:], places[:] = chances[:1], 0
-        if length and not is_level:
-            times = epoch + (min(position, length - 1) + places) / length
-            mixes = map(self.schedule.probabilities, times)
-            sigmas = np.array([_pick(mix, chance) for mix, chance in zip(mixes, chances, strict=True)], np.float64)
+        """For the `count` images of element `position`, in an epoch of `length` elements."""
+        mix = self.schedule.probabilities(epoch)
+        if length and changes_within(self.schedule, epoch):
+            sigmas = self._from_changing_mix(epoch, position, length, count)
+        elif len(mix) == 1:
+            sigmas = np.full(count, float(*mix))
         else:
-            sigmas = _pick(mix, chances)
+            sigmas = _pick(mix, self._chances(epoch, position, count))
         self.tallies[epoch].update(sigmas.tolist())
         return sigmas
 
-    def damaged(self, damage: Any, images: np.ndarray, sigmas: np.ndarray, epoch: int, position: int) -> np.ndarray:
-        """`Damage` in the blur's place, as strong as each sigma's share of the schedule's strongest."""
-        strongest = max([sigma for _, sigma in self.schedule.segments] or self.schedule.probabilities(0)) or 1
-        random = np.random.default_rng([_PURPOSE + 1, self.seed, self.worker, epoch, position])
-        return damage.steered(images, np.minimum(sigmas / strongest, 1), random)
+    def damaged(
+        self, damage: Steerable, images: Images, sigmas: np.ndarray, epoch: int, position: int
+    ) -> Images:
+        """Each image's damage is as strong as its sigma's share of the schedule's strongest."""
+        levels = [sigma for _, sigma in self.schedule.segments]
+        strongest = max(levels or self.schedule.probabilities(0)) or 1
+        strengths = np.minimum(sigmas / strongest, 1)
+        return damage.steered(images, strengths, self._random(_FOR_DAMAGE, epoch, position))
 
     def mix(self, epoch: int) -> Mix:
         """The share of the epoch's images that drew each sigma."""
         tally = self.tallies[epoch]
         return {sigma: tally[sigma] / tally.total() for sigma in sorted(tally, reverse=True)}
 
+    def _from_changing_mix(self, epoch: int, position: int, length: int, count: int) -> np.ndarray:
+        """Each image draws from the mix of its own moment in the epoch."""
+        within_element = np.arange(count) / max(count, 1)
+        if self.per_batch:
+            within_element[:] = 0
+        moments = epoch + (min(position, length - 1) + within_element) / length
+        sigmas = []
+        for moment, chance in zip(moments, self._chances(epoch, position, count), strict=True):
+            sigmas.append(_pick(self.schedule.probabilities(moment), chance))
+        return np.array(sigmas, np.float64)
+
+    def _chances(self, epoch: int, position: int, count: int) -> np.ndarray:
+        chances = self._random(_FOR_SIGMAS, epoch, position).random(count)
+        if self.per_batch:
+            chances[:] = chances[:1]
+        return chances
+
+    def _random(self, purpose: int, epoch: int, position: int) -> np.random.Generator:
+        return np.random.default_rng([purpose, self.seed, self.worker, epoch, position])
+
 
 def _pick(mix: Mix, chances: np.ndarray) -> np.ndarray:
+    sigmas = np.array(list(mix), np.float64)
     thresholds = np.cumsum(list(mix.values()))[:-1]
-    return np.array(list(mix), np.float64)[np.searchsorted(thresholds, chances, side="right")]
+    return sigmas[np.searchsorted(thresholds, chances, side="right")]
+
+
+class Draw(NamedTuple):
+    """One element's sigmas, and its place in the run."""
+
+    sigmas: np.ndarray
+    epoch: int
+    position: int
 
 
 @dataclass(eq=False)
 class Cursor:
     """Where a reader is in the run.
 
-    Prefetching reads ahead of the model, so an element's epoch comes from counting elements, never from asking the
-    callback which epoch is under way.
+    Prefetching reads ahead of the model, so an element's epoch comes from counting elements, and
+    never from asking the callback which epoch is under way.
 
     Attributes:
-        stride: The elements after which the next epoch begins. With None, all belong to `first_epoch`.
-        passes: How many have opened.
-        surpluses: How many of them opened in an epoch's first step, with some of the pass before not trained on.
+        epoch_length: The elements over which a mix that changes inside an epoch is spread.
+        stride: The elements after which the next epoch begins. With None, there is only the first.
     """
 
     draws: SigmaDraws
@@ -77,17 +111,22 @@ class Cursor:
     epoch_length: int | None = None
     stride: int | None = None
     position: int = 0
-    passes: int = 0
-    surpluses: int = 0
 
-    def ahead_of(self, epoch: int) -> int:
-        """How many elements it has read since that epoch's first."""
+    def lead_over(self, epoch: int) -> int:
+        """How many elements it has read since that epoch's first. Negative if it is not there."""
         return self.position - (epoch - self.first_epoch) * (self.stride or 0)
 
-    def next_sigmas(self, count: int) -> tuple[np.ndarray, int, int]:
-        """With the epoch, and the element's position in it."""
-        epochs_passed, position = divmod(self.position, self.stride) if self.stride else (0, self.position)
+    def close(self) -> None:
+        """Its iterator may still be reading ahead, for nobody."""
+        self.last_epoch = -1
+
+    def next_draw(self, count: int) -> Draw:
+        epoch = self.first_epoch
+        position = self.position
+        if self.stride:
+            epoch += self.position // self.stride
+            position = self.position % self.stride
         self.position += 1
-        if (epoch := self.first_epoch + epochs_passed) > self.last_epoch:  # Prefetched, and never trained on.
-            return np.zeros(count), epoch, position
-        return self.draws.sigmas(epoch, position, self.epoch_length, count), epoch, position
+        if epoch > self.last_epoch:  # Prefetched, and never trained on.
+            return Draw(np.zeros(count), epoch, position)
+        return Draw(self.draws.sigmas(epoch, position, self.epoch_length, count), epoch, position)

@@ -9,8 +9,8 @@ from keras import ops
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.tasks import image_layer_of
-from keras_vac.curriculum.diagnosis import WRAP_USAGE, listed
 from keras_vac.curriculum.draws import SigmaDraws
+from keras_vac.curriculum.mistakes import WRAP_USAGE
 from keras_vac.curriculum.schedule import Mix, changes_within
 from keras_vac.images.blur import MAX_SIGMA, RADIUS_IN_SIGMAS
 from keras_vac.images.tensor_blur import blur_by_level
@@ -29,11 +29,18 @@ class CurriculumBlur(keras.layers.Layer):
         self.per_batch = per_batch
         self.seeds = keras.random.SeedGenerator(0)
 
-        def state(name: str, *shape: int, aggregation: str = "only_first_replica") -> keras.Variable:
+        def state(
+            name: str, *shape: int, aggregation: str = "only_first_replica"
+        ) -> keras.Variable:
             # Counts are floats too, because TensorFlow keeps int32 variables off the GPU.
-            return self.add_weight(shape, "zeros", trainable=False, aggregation=aggregation, name=name)
+            return self.add_weight(
+                shape, "zeros", trainable=False, aggregation=aggregation, name=name
+            )
 
-        self.sigmas, self.thresholds = state("sigmas", MOST_LEVELS), state("thresholds", MOMENTS, MOST_LEVELS - 1)
+        self.sigmas, self.thresholds = (
+            state("sigmas", MOST_LEVELS),
+            state("thresholds", MOMENTS, MOST_LEVELS - 1),
+        )
         self.step, self.step_length = state("step"), state("step_length")
         self.tally = state("tally", MOST_LEVELS, aggregation="sum")
 
@@ -56,7 +63,9 @@ class CurriculumBlur(keras.layers.Layer):
         count = ops.shape(images)[0]
         draws = 1 if self.per_batch else count
         places = ops.cast(ops.arange(draws), "float32") / ops.cast(count, "float32")
-        moments = ops.minimum(ops.cast((self.step + places) * self.step_length + 1e-3, "int32"), MOMENTS - 1)
+        moments = ops.minimum(
+            ops.cast((self.step + places) * self.step_length + 1e-3, "int32"), MOMENTS - 1
+        )
         chances = keras.random.uniform((draws, 1), dtype="float32", seed=self.seeds)
         passed = chances >= ops.take(self.thresholds.value, moments, axis=0)
         levels = ops.broadcast_to(ops.sum(ops.cast(passed, "int32"), axis=1), (count,))
@@ -64,7 +73,9 @@ class CurriculumBlur(keras.layers.Layer):
         self.tally.assign_add(ops.sum(ops.one_hot(levels, MOST_LEVELS, dtype="float32"), axis=0))
         return blur_by_level(images, self.sigmas.value, levels, reach=RADIUS_IN_SIGMAS * MAX_SIGMA)
 
-    def compute_output_spec(self, images: keras.KerasTensor, training: bool = False) -> keras.KerasTensor:
+    def compute_output_spec(
+        self, images: keras.KerasTensor, training: bool = False
+    ) -> keras.KerasTensor:
         return keras.KerasTensor(images.shape, images.dtype)
 
     def get_config(self) -> dict[str, Any]:
@@ -74,17 +85,29 @@ class CurriculumBlur(keras.layers.Layer):
 def levels_of(mixes: list[Mix]) -> list[float]:
     sigmas = sorted({sigma for mix in mixes for sigma in mix}, reverse=True)
     if len(sigmas) > MOST_LEVELS:
-        raise InputError(f"wrap takes up to {MOST_LEVELS} sigmas in an epoch, not {len(sigmas)}. Use fewer, or apply.")
+        raise InputError(
+            f"wrap takes up to {MOST_LEVELS} sigmas in an epoch, not {len(sigmas)}. Use fewer, or apply."
+        )
     return sigmas
 
 
-def preceded_by(layer: keras.Layer, model: keras.Model, kind: type[keras.Model] = keras.Model) -> keras.Model:
+def preceded_by(
+    layer: keras.Layer, model: keras.Model, kind: type[keras.Model] = keras.Model
+) -> keras.Model:
     """A model that passes its images through `layer` and then through `model`."""
     if not isinstance(model, keras.Model):
-        raise InputError(f"wrap takes a Keras model, not {type(model).__name__}. For a tf.data.Dataset, use apply.")
+        raise InputError(
+            f"wrap takes a Keras model, not {type(model).__name__}. For a tf.data.Dataset, use apply."
+        )
     shape = getattr(model, "input_shape", None) if model.built else None
-    shape = shape or (model.get_build_config() or {}).get("input_shape")  # All that a subclassed model remembers.
-    if not shape or len(shape) not in (3, 4) or not all(side is None or isinstance(side, int) for side in shape):
+    shape = shape or (model.get_build_config() or {}).get(
+        "input_shape"
+    )  # All that a subclassed model remembers.
+    if (
+        not shape
+        or len(shape) not in (3, 4)
+        or not all(side is None or isinstance(side, int) for side in shape)
+    ):
         raise InputError(
             f"wrap needs a model whose one input is a batch of images, and {model.name} takes "
             f"{shape or 'no known shape'}. Start it with keras.Input, or blur in the pipeline with apply."
@@ -102,28 +125,44 @@ class WrappedModel(keras.Model):
     """Refuses a `fit` without the curriculum. The layer cannot: on JAX, an error in a step loses the weights."""
 
     def fit(self, *arguments: Any, **options: Any) -> Any:
-        given = inspect.signature(super().fit).bind(*arguments, **options).arguments.get("callbacks")
-        if not any(getattr(callback, "steers_blur", False) for callback in listed(given)):
-            raise InputError(f"The curriculum is missing from callbacks=, so nothing would blur. Use {WRAP_USAGE}.")
+        given = (
+            inspect.signature(super().fit).bind(*arguments, **options).arguments.get("callbacks")
+        )
+        if not any(getattr(callback, "steers_blur", False) for callback in _listed(given)):
+            raise InputError(
+                f"The curriculum is missing from callbacks=, so nothing would blur. Use {WRAP_USAGE}."
+            )
         return super().fit(*arguments, **options)
+
+
+def _listed(callbacks: object) -> list[keras.callbacks.Callback]:
+    if isinstance(callbacks, keras.callbacks.CallbackList):
+        return callbacks.callbacks
+    return keras.tree.flatten(callbacks)
 
 
 def blur_layers(model: keras.Model | None) -> list[CurriculumBlur]:
     """Those in the model, and in the models within it."""
     layers = getattr(model, "layers", ())
     own = [layer for layer in layers if isinstance(layer, CurriculumBlur)]
-    return own + [found for layer in layers if isinstance(layer, keras.Model) for found in blur_layers(layer)]
+    return own + [
+        found for layer in layers if isinstance(layer, keras.Model) for found in blur_layers(layer)
+    ]
 
 
 class LayerSteering:
     """Gives the layer each epoch's mixes, and reads back what it drew."""
 
-    def __init__(self, draws: SigmaDraws, layer: CurriculumBlur, epochs: int, steps: int | None) -> None:
+    def __init__(
+        self, draws: SigmaDraws, layer: CurriculumBlur, epochs: int, steps: int | None
+    ) -> None:
         self.draws, self._layer, self._steps = draws, layer, steps
         self._sigmas: list[float] = []
         for epoch in range(epochs):
             if changes_within(draws.schedule, epoch) and not steps:
-                raise InputError("The mix changes inside an epoch, whose length is unknown. Give fit steps_per_epoch.")
+                raise InputError(
+                    "The mix changes inside an epoch, whose length is unknown. Give fit steps_per_epoch."
+                )
             levels_of([draws.schedule.probabilities(epoch)])
 
     def begin_epoch(self, epoch: int) -> None:
@@ -136,7 +175,11 @@ class LayerSteering:
 
     def end_epoch(self) -> Mix:
         tally = ops.convert_to_numpy(self._layer.tally).tolist()
-        return {sigma: count / sum(tally) for sigma, count in zip(self._sigmas, tally, strict=False) if count}
+        return {
+            sigma: count / sum(tally)
+            for sigma, count in zip(self._sigmas, tally, strict=False)
+            if count
+        }
 
     def end(self) -> None:
         """A later `fit` without the callback gets sharp images, and not a blur that never lifts."""

@@ -31,15 +31,21 @@ class Schedule:
     {2: 0.325, 1: 0.675}
     """
 
-    def __init__(self, segments: Iterable[Segment], replay: bool = True, *, cumulative: bool = False) -> None:
+    def __init__(
+        self, segments: Iterable[Segment], replay: bool = True, *, cumulative: bool = False
+    ) -> None:
         if cumulative and not replay:
-            raise InputError("cumulative sets the weights of replay, and this schedule has none. Leave it out.")
+            raise InputError(
+                "cumulative sets the weights of replay, and this schedule has none. Leave it out."
+            )
         self.segments = _checked_segments(segments)
         self.replay, self.cumulative = replay, cumulative
         self._ends = tuple(accumulate(length for length, _ in self.segments))
 
     @staticmethod
-    def vac(epochs: int, sigma_max: float = 2, deficit: float = DEFICIT, *, cumulative: bool = False) -> "Schedule":
+    def vac(
+        epochs: int, sigma_max: float = 2, deficit: float = DEFICIT, *, cumulative: bool = False
+    ) -> "Schedule":
         """The published schedule: for the `deficit` share of the run, sigma halves to 1 as the lengths double.
 
         Lengths are whole epochs, unless that would leave a level with none. Then they are fractions of an epoch.
@@ -57,12 +63,19 @@ class Schedule:
     def from_function(mix: Callable[[int], Mapping[float, float]]) -> "Schedule":
         """A schedule whose `{sigma: probability}` is `mix(epoch)`, for whole epochs counted from 0."""
         if not callable(mix):
-            raise InputError("from_function takes a function, such as `lambda epoch: {2: 0.2, 0: 0.8}`.")
+            raise InputError(
+                "from_function takes a function, such as `lambda epoch: {2: 0.2, 0: 0.8}`."
+            )
         return FunctionSchedule(mix, steps_per_epoch=1)
 
     @staticmethod
     def named(
-        name: str, epochs: int, sigma_max: float = 2, deficit: float | None = None, *, cumulative: bool = False
+        name: str,
+        epochs: int,
+        sigma_max: float = 2,
+        deficit: float | None = None,
+        *,
+        cumulative: bool = False,
     ) -> "Schedule":
         """One of vac, linear, inverse, continuous, steep, constant-100, constant-20 and unordered."""
 
@@ -91,13 +104,17 @@ class Schedule:
 class FunctionSchedule(Schedule):
     """Asks `function` for the mix of each step of a staircase. The steps need not be whole epochs."""
 
-    def __init__(self, function: Callable[[int], Mapping[float, float]], steps_per_epoch: float) -> None:
+    def __init__(
+        self, function: Callable[[int], Mapping[float, float]], steps_per_epoch: float
+    ) -> None:
         self.segments, self.replay, self.cumulative, self._ends = (), False, False, ()
         self._function, self.steps_per_epoch = function, steps_per_epoch
 
     def _mix(self, epoch: float) -> Mix:
         mix = self._function(int(epoch * self.steps_per_epoch + _ROUNDING))
-        is_mix = isinstance(mix, Mapping) and all(isinstance(share, Real) and share >= 0 for share in mix.values())
+        is_mix = isinstance(mix, Mapping) and all(
+            isinstance(share, Real) and share >= 0 for share in mix.values()
+        )
         if not is_mix or not math.isclose(sum(mix.values()), 1, abs_tol=1e-6):
             raise InputError(
                 f"The schedule's function gave {mix!r} for epoch {int(epoch)}. "
@@ -108,6 +125,13 @@ class FunctionSchedule(Schedule):
 
     def __repr__(self) -> str:
         return f"Schedule.from_function({self._function!r})"
+
+
+def mean_sigma(mix: Mix) -> float:
+    """NaN for an epoch that had no image."""
+    if not mix:
+        return math.nan
+    return sum(sigma * share for sigma, share in mix.items())
 
 
 def changes_within(schedule: Schedule, epoch: int) -> bool:
@@ -127,13 +151,19 @@ def deficit_epochs(epochs: int, deficit: float) -> Fraction:
     """Exactly, so that 35% of 20 epochs is 7 and not just under."""
     check_whole("epochs", epochs)
     if not isinstance(deficit, Real) or not 1e-6 <= float(deficit) < 1:
-        raise InputError(f"deficit is a share of the run, between 0 and 1, such as 0.2. It cannot be {deficit!r}.")
+        raise InputError(
+            f"deficit is a share of the run, between 0 and 1, such as 0.2. It cannot be {deficit!r}."
+        )
     return int(epochs) * Fraction(float(deficit)).limit_denominator(10**6)
 
 
 def halvings(sigma_max: float) -> list[int]:
     """`sigma_max`, half of it, and so on down to 1."""
-    if not isinstance(sigma_max, Real) or not 1 <= float(sigma_max) < math.inf or math.log2(sigma_max) % 1:
+    if (
+        not isinstance(sigma_max, Real)
+        or not 1 <= float(sigma_max) < math.inf
+        or math.log2(sigma_max) % 1
+    ):
         raise InputError(
             f"sigma_max must be a power of two (1, 2, 4, 8, ...), not {sigma_max!r}. "
             "For other levels, list the (epochs, sigma) segments: Schedule([(10, 3), (20, 1.5), (120, 0)])."
@@ -145,19 +175,25 @@ def halvings(sigma_max: float) -> list[int]:
 def _apportion(total: int, shares: list[Fraction]) -> list[int]:
     """Split `total` into whole parts by the largest-remainder rule."""
     parts = [math.floor(total * share) for share in shares]
-    by_remainder = sorted(range(len(shares)), key=lambda index: total * shares[index] % 1, reverse=True)
+    by_remainder = sorted(
+        range(len(shares)), key=lambda index: total * shares[index] % 1, reverse=True
+    )
     for index in by_remainder[: total - sum(parts)]:
         parts[index] += 1
     return parts
 
 
 def _checked_segments(segments: Iterable[Segment]) -> tuple[Segment, ...]:
-    advice = "Give (epochs, sigma) pairs with epochs above 0, such as Schedule([(20, 2), (180, 0)])."
+    advice = (
+        "Give (epochs, sigma) pairs with epochs above 0, such as Schedule([(20, 2), (180, 0)])."
+    )
     try:
         pairs = tuple((length, sigma) for length, sigma in segments)
     except (TypeError, ValueError):
         raise InputError(f"{segments!r} is not a list of segments. {advice}") from None
-    if not pairs or not all(isinstance(length, Real) and 0 < float(length) < math.inf for length, _ in pairs):
+    if not pairs or not all(
+        isinstance(length, Real) and 0 < float(length) < math.inf for length, _ in pairs
+    ):
         raise InputError(f"The segments {list(pairs)} are no schedule. {advice}")
     check_sigmas([sigma for _, sigma in pairs])
     return pairs
@@ -170,14 +206,18 @@ PAPER_EPOCHS = 200
 _CONTINUOUS_RATE = 0.1
 
 
-def named_schedule(name: str, epochs: int, sigma_max: float, deficit: float | None, cumulative: bool) -> Schedule:
+def named_schedule(
+    name: str, epochs: int, sigma_max: float, deficit: float | None, cumulative: bool
+) -> Schedule:
     check_name("curriculum", name, NAMES)
     if deficit is not None and name not in WITH_DEFICIT:
         raise InputError(
             f"The curriculum {name} has no deficit to set. Leave it out, or use {', '.join(WITH_DEFICIT)}."
         )
     if cumulative and name not in WITH_REPLAY:
-        raise InputError(f"The curriculum {name} has no replay to weigh. Leave out cumulative replay.")
+        raise InputError(
+            f"The curriculum {name} has no replay to weigh. Leave out cumulative replay."
+        )
     deficit = DEFICIT if deficit is None else deficit
     blurred, sigmas = deficit_epochs(epochs, deficit), halvings(sigma_max)
     strongest = sigmas[0]
@@ -195,7 +235,9 @@ def named_schedule(name: str, epochs: int, sigma_max: float, deficit: float | No
             overall = _overall_mix(Schedule.vac(epochs, sigma_max, deficit, cumulative=cumulative))
             return Schedule.from_function(lambda epoch: overall)
         case "steep":
-            return Schedule([(_plain(blurred / 2), strongest), (_plain(epochs - blurred / 2), 0)], replay=False)
+            return Schedule(
+                [(_plain(blurred / 2), strongest), (_plain(epochs - blurred / 2), 0)], replay=False
+            )
         case "continuous":
 
             def mix(paper_epoch: int) -> dict[float, float]:

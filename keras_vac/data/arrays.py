@@ -19,12 +19,17 @@ _NPZ_SUFFIXES = {"train": "train", "validation": "val", "test": "test"}
 
 
 def from_arrays(
-    images: Any, labels: Any, class_names: tuple[str, ...] | None = None, names: tuple[str, str] = ("x", "y")
+    images: Any,
+    labels: Any,
+    class_names: tuple[str, ...] | None = None,
+    names: tuple[str, str] = ("x", "y"),
 ) -> Split:
     images = with_channel_axis(np.asarray(images), names[0])
     labels = class_numbers(np.asarray(labels), names[1], class_names)
     if len(images) != len(labels):
-        raise InputError(f"{names[0]} has {len(images)} images but {names[1]} has {len(labels)} labels. Give one each.")
+        raise InputError(
+            f"{names[0]} has {len(images)} images but {names[1]} has {len(labels)} labels. Give one each."
+        )
     if images.dtype != np.uint8:
         scale = pixel_scale(float(images.min()), float(images.max()), images.dtype, names[0])
         pixels = np.empty(images.shape, np.uint8)
@@ -37,11 +42,15 @@ def from_arrays(
 def with_channel_axis(images: np.ndarray, name: str) -> np.ndarray:
     """(N, H, W, 1 or 3) numbers, or the reason why `images` are not."""
     if images.dtype.kind not in "iufb" and images.dtype.name != "bfloat16":
-        raise InputError(f"{name} holds {images.dtype}, not pixels. Give numbers of shape (N, height, width, 3).")
+        raise InputError(
+            f"{name} holds {images.dtype}, not pixels. Give numbers of shape (N, height, width, 3)."
+        )
     if images.ndim == 3 and images.shape[-1] not in (1, 3):
         images = images[..., None]
     if images.ndim == 4 and images.shape[-1] not in (1, 3) and images.shape[1] in (1, 3):
-        raise InputError(f"{name} has shape {images.shape}, with channels first. Use {name}.transpose(0, 2, 3, 1).")
+        raise InputError(
+            f"{name} has shape {images.shape}, with channels first. Use {name}.transpose(0, 2, 3, 1)."
+        )
     if images.ndim != 4 or images.shape[-1] not in (1, 3) or not images.size:
         raise InputError(
             f"{name} has shape {images.shape}. Give (N, height, width, 3) for RGB or (N, height, width) for grey, "
@@ -70,13 +79,19 @@ def to_uint8(images: np.ndarray, scale: float) -> np.ndarray:
 def class_numbers(labels: np.ndarray, name: str, class_names: tuple[str, ...] | None) -> np.ndarray:
     """(N,) class numbers from (N,), (N, 1) or one-hot labels."""
     if labels.dtype.kind not in "iufb":
-        raise InputError(f"{name} holds {labels.dtype}. Give class numbers from 0, and put the names in class_names.")
+        raise InputError(
+            f"{name} holds {labels.dtype}. Give class numbers from 0, and put the names in class_names."
+        )
     if labels.ndim == 2 and labels.shape[1] > 1:
         if not (np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()):
-            raise InputError(f"{name} has shape {labels.shape} but is not one-hot. Give one class for each image.")
+            raise InputError(
+                f"{name} has shape {labels.shape} but is not one-hot. Give one class for each image."
+            )
         labels = labels.argmax(1)
     if labels.ndim not in (1, 2):
-        raise InputError(f"{name} has shape {labels.shape}. Give labels of shape (N,), (N, 1) or one-hot.")
+        raise InputError(
+            f"{name} has shape {labels.shape}. Give labels of shape (N,), (N, 1) or one-hot."
+        )
     labels = labels.reshape(-1).astype(np.float64)
     limit = MAX_CLASSES if class_names is None else len(class_names)
     wrong = ~((labels >= 0) & (labels < limit) & (labels == np.floor(labels)))
@@ -102,7 +117,9 @@ def read_npz(path: Path, wanted: Collection[str]) -> dict[str, Split]:
             "subfolder of images for each class, or an .npz file."
         )
     if not is_archive:
-        raise InputError(f"{path} is not a whole .npz file. Save one with numpy.savez, or give a folder of images.")
+        raise InputError(
+            f"{path} is not a whole .npz file. Save one with numpy.savez, or give a folder of images."
+        )
     with np.load(path, allow_pickle=False) as archive:
 
         def array(key: str) -> np.ndarray:
@@ -119,8 +136,14 @@ def read_npz(path: Path, wanted: Collection[str]) -> dict[str, Split]:
                     "Save it again as a plain array of numbers or strings; Python objects are never unpickled."
                 ) from error
 
-        class_names = checked_class_names(array("class_names").ravel().tolist()) if "class_names" in archive else None
-        keys = {split: (f"x_{_NPZ_SUFFIXES[split]}", f"y_{_NPZ_SUFFIXES[split]}") for split in wanted}
+        class_names = (
+            checked_class_names(array("class_names").ravel().tolist())
+            if "class_names" in archive
+            else None
+        )
+        keys = {
+            split: (f"x_{_NPZ_SUFFIXES[split]}", f"y_{_NPZ_SUFFIXES[split]}") for split in wanted
+        }
         return {
             split: from_arrays(array(x), array(y), class_names, (x, y))
             for split, (x, y) in keys.items()

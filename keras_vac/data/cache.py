@@ -47,7 +47,9 @@ class Cache:
     def from_environment(cls) -> "Cache":
         size = os.environ.get("KERAS_VAC_CACHE_GB") or _DEFAULT_GIGABYTES
         if not size.replace(".", "", 1).isdecimal():
-            raise InputError(f"KERAS_VAC_CACHE_GB is {size!r}. Set it to a number of gigabytes, or to 0 for no cache.")
+            raise InputError(
+                f"KERAS_VAC_CACHE_GB is {size!r}. Set it to a number of gigabytes, or to 0 for no cache."
+            )
         caches = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache")
         folder = Path(os.environ.get("KERAS_VAC_CACHE") or caches / "keras-vac")
         return cls(Path(os.path.expanduser(folder)), int(float(size) * 1e9))  # noqa: PTH111  It bears having no home.
@@ -56,17 +58,27 @@ class Cache:
         """The uint8 array stored under `key`, or else that of `make`, which is stored if there is room."""
         if not self._most_bytes:
             return make()
-        entry = self._folder / f"{hashlib.sha256(repr((code_version(), key)).encode()).hexdigest()[:32]}{_SUFFIX}"
+        entry = (
+            self._folder
+            / f"{hashlib.sha256(repr((code_version(), key)).encode()).hexdigest()[:32]}{_SUFFIX}"
+        )
         with suppress(OSError, ValueError):
             return self._read(entry)
         pixels = np.ascontiguousarray(make())
-        shape = np.array([*pixels.shape, *[0] * _SHAPE.shape[0]][: _SHAPE.shape[0]], _SHAPE.base).tobytes()
+        shape = np.array(
+            [*pixels.shape, *[0] * _SHAPE.shape[0]][: _SHAPE.shape[0]], _SHAPE.base
+        ).tobytes()
         with suppress(OSError), self._storing:
             self._sound.discard(entry.name)
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)  # The entries are copies of the user's pictures.
+            self._folder.mkdir(
+                0o700, parents=True, exist_ok=True
+            )  # The entries are copies of the user's pictures.
             entry.unlink(missing_ok=True)
             if self._take_room(pixels.size + len(shape) + _CHECKSUM_BYTES):
-                _write(entry, [pixels.data, shape, zlib.crc32(shape, zlib.crc32(pixels.data)).to_bytes(4)])
+                _write(
+                    entry,
+                    [pixels.data, shape, zlib.crc32(shape, zlib.crc32(pixels.data)).to_bytes(4)],
+                )
         return pixels
 
     def _read(self, entry: Path) -> np.ndarray:
@@ -79,7 +91,9 @@ class Cache:
             _mark_used(entry)
             self._sound.add(entry.name)
         shape = np.frombuffer(content[-_SHAPE.itemsize :], _SHAPE.base).tolist()
-        return np.frombuffer(content[: -_SHAPE.itemsize], np.uint8).reshape([side for side in shape if side])
+        return np.frombuffer(content[: -_SHAPE.itemsize], np.uint8).reshape(
+            [side for side in shape if side]
+        )
 
     def _take_room(self, size: int) -> bool:
         if self._room < size <= self._most_bytes and not self._is_full:
@@ -110,7 +124,13 @@ def code_version() -> str:
     """A digest of the code, the photographs and the libraries that make the pixels, so that nobody has to raise it."""
     digest = hashlib.sha256(f"{np.__version__} {cv2.__version__} {PIL.__version__}".encode())
     package = Path(__file__).parents[1]
-    for pattern in ("corruptions/*.py", "corruptions/frost/*", "images/*.py", "data/cache.py", "data/near_copies.py"):
+    for pattern in (
+        "corruptions/*.py",
+        "corruptions/frost/*",
+        "images/*.py",
+        "data/cache.py",
+        "data/near_copies.py",
+    ):
         for file in sorted(package.glob(pattern)):
             digest.update(file.read_bytes())
     return digest.hexdigest()

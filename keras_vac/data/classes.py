@@ -24,7 +24,9 @@ class Classes(NamedTuple):
     names: Sequence[str]
 
 
-def match_classes(split: Split, model: str, model_names: Sequence[str] | None, outputs: int) -> Classes:
+def match_classes(
+    split: Split, model: str, model_names: Sequence[str] | None, outputs: int
+) -> Classes:
     """By name when both sides have names. Otherwise by number, which is a folder's name or else its place in order."""
     data_names = split.class_names
     if model_names and data_names:
@@ -36,12 +38,16 @@ def match_classes(split: Split, model: str, model_names: Sequence[str] | None, o
                     f"The data have the class {name!r}, which {model} does not know.{suggestion(name, model_names)} "
                     f"It has {shown}. Rename the class, or name the model's outputs with --class_names."
                 )
-        return Classes(np.array([places.get(name, -1) for name in data_names])[split.labels], model_names)
+        return Classes(
+            np.array([places.get(name, -1) for name in data_names])[split.labels], model_names
+        )
 
     if data_names and files_of(split) and all(_INTEGER.fullmatch(name) for name in data_names):
         numbers = np.array([int(name) for name in data_names], object)
         if len(set(numbers)) == len(numbers) and numbers.min() >= 0 and numbers.max() < outputs:
-            return Classes(numbers.astype(int)[split.labels], [str(number) for number in range(outputs)])
+            return Classes(
+                numbers.astype(int)[split.labels], [str(number) for number in range(outputs)]
+            )
         # Keras's loader sorts folders as text, but whoever reads a list sorts its numbers as numbers.
         if len(numbers) == outputs and cast(ImageFiles, split.pictures).is_listed:
             order = np.argsort(numbers)
@@ -56,4 +62,6 @@ def match_classes(split: Split, model: str, model_names: Sequence[str] | None, o
             f"The label {split.labels.max()} is out of range for {model}, whose classes are 0 to {outputs - 1}. "
             "Give the data that it was made for, with classes numbered from 0."
         )
-    return Classes(split.labels, model_names or data_names or [str(number) for number in range(outputs)])
+    return Classes(
+        split.labels, model_names or data_names or [str(number) for number in range(outputs)]
+    )

@@ -51,15 +51,28 @@ def write_copies(
 
 
 def write_sheet(
-    files: Sequence[Path], output: Path, names: Sequence[str], severities: Sequence[int], side: int | None, seed: int
+    files: Sequence[Path],
+    output: Path,
+    names: Sequence[str],
+    severities: Sequence[int],
+    side: int | None,
+    seed: int,
 ) -> None:
     """A row for each corruption: a clean picture, then each severity. The rows take turns among the files."""
     step = _TILE + _GAP
     size = _LABEL_WIDTH + step * (1 + len(severities)), _HEADING_HEIGHT + step * len(names)
     sheet = Image.new("RGB", size, "white")
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
-    for column, heading in enumerate(["clean", *(f"severity {severity}" for severity in severities)]):
-        pen.text((_LABEL_WIDTH + step * column + _TILE / 2, _HEADING_HEIGHT / 2), heading, "black", font, "mm")
+    for column, heading in enumerate(
+        ["clean", *(f"severity {severity}" for severity in severities)]
+    ):
+        pen.text(
+            (_LABEL_WIDTH + step * column + _TILE / 2, _HEADING_HEIGHT / 2),
+            heading,
+            "black",
+            font,
+            "mm",
+        )
     for row, name in enumerate(names):
         index = row * len(files) // len(names)
         picture = ImageFiles(files)[index]
@@ -69,8 +82,13 @@ def write_sheet(
         top = _HEADING_HEIGHT + step * row
         pen.text((_LABEL_WIDTH - 2 * _GAP, top + _TILE / 2), name, "black", font, "rm")
         smoothing = Image.Resampling.NEAREST if tile_side < _TILE else Image.Resampling.LANCZOS
-        for column, tile in enumerate([picture, *(results[severity - 1] for severity in severities)]):
-            sheet.paste(Image.fromarray(tile).resize((_TILE, _TILE), smoothing), (_LABEL_WIDTH + step * column, top))
+        for column, tile in enumerate(
+            [picture, *(results[severity - 1] for severity in severities)]
+        ):
+            sheet.paste(
+                Image.fromarray(tile).resize((_TILE, _TILE), smoothing),
+                (_LABEL_WIDTH + step * column, top),
+            )
     with replacing(output) as draft:
         sheet.save(draft)
 
@@ -78,13 +96,20 @@ def write_sheet(
 def is_sheet_file(content: bytes) -> bool:
     """A sheet is known by its grid."""
     with suppress(OSError), Image.open(io.BytesIO(content)) as image:
-        return (image.width - _LABEL_WIDTH) % (_TILE + _GAP) == (image.height - _HEADING_HEIGHT) % (_TILE + _GAP) == 0
+        return (
+            (image.width - _LABEL_WIDTH) % (_TILE + _GAP)
+            == (image.height - _HEADING_HEIGHT) % (_TILE + _GAP)
+            == 0
+        )
     return False
 
 
 def _five_severities(picture: np.ndarray, name: str, seed: int, index: int) -> list[np.ndarray]:
     table = table_for(*picture.shape[:2])
-    return [batch[0] for batch in corrupt_severities(picture[None], name, seed=seed, table=table, start=index)]
+    return [
+        batch[0]
+        for batch in corrupt_severities(picture[None], name, seed=seed, table=table, start=index)
+    ]
 
 
 def _check_size(path: Path, height: int, width: int) -> None:

@@ -25,7 +25,20 @@ SPLIT_NAMES = {
 }
 _LITTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "@eadir", "icon\r"}
 # Labels and notes that often lie among pictures. Any other file must be a picture, whatever its extension.
-_SIDECARS = {".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".xmp", ".aae", ".yaml", ".yml", ".ipynb", ".py"}
+_SIDECARS = {
+    ".txt",
+    ".md",
+    ".csv",
+    ".tsv",
+    ".json",
+    ".xml",
+    ".xmp",
+    ".aae",
+    ".yaml",
+    ".yml",
+    ".ipynb",
+    ".py",
+}
 _NAMED_IN_FULL = 50
 _SLOW_TO_DECODE = 200_000  # Bytes.
 
@@ -43,12 +56,19 @@ class ImageFiles:
     def __getitem__(self, index: int) -> np.ndarray:
         return self.decoded(index)
 
-    def decoded(self, index: int, side: int | None = None, expected: str | None = None) -> np.ndarray:
+    def decoded(
+        self, index: int, side: int | None = None, expected: str | None = None
+    ) -> np.ndarray:
         """With the `expected` digest of its bytes, a file that has changed since is refused."""
         try:
-            return decode(self.paths[index] if expected is None else _unchanged(self.paths[index], expected), side)
+            return decode(
+                self.paths[index] if expected is None else _unchanged(self.paths[index], expected),
+                side,
+            )
         except InputError as error:
-            raise InputError(f"Cannot read {self.paths[index]}: {error}. Fix or remove it.") from error
+            raise InputError(
+                f"Cannot read {self.paths[index]}: {error}. Fix or remove it."
+            ) from error
 
     def digests(self, rows: list[int]) -> list[str]:
         unknown = [self.paths[row] for row in rows if self.paths[row] not in self.known_bytes]
@@ -71,11 +91,15 @@ class ImageFiles:
 
         def sketch(path: Path) -> str | None:
             with suppress(InputError):
-                return _remembered(cache, "sketch", path, lambda source: sketch_of(decode(source, DECODED_SIDE)))
+                return _remembered(
+                    cache, "sketch", path, lambda source: sketch_of(decode(source, DECODED_SIDE))
+                )
             return None
 
         with progress("Comparing files", len(unknown)) as advance:
-            for path, found in zip(unknown, in_order(partial(sketch, path) for path in unknown), strict=True):
+            for path, found in zip(
+                unknown, in_order(partial(sketch, path) for path in unknown), strict=True
+            ):
                 self.known_sketches[path] = found
                 advance(1)
         return [self.known_sketches[self.paths[row]] for row in rows]
@@ -91,21 +115,31 @@ def _unchanged(path: Path, expected: str) -> bytes:
     return content
 
 
-def _remembered(cache: Cache, purpose: str, path: Path, describe: Callable[[Path | bytes], str]) -> str:
+def _remembered(
+    cache: Cache, purpose: str, path: Path, describe: Callable[[Path | bytes], str]
+) -> str:
     """A description of a file's picture. That of a large file is cached, under the very bytes that it was made from."""
     with suppress(OSError):  # Decoding names the fault.
         if path.stat().st_size > _SLOW_TO_DECODE:
             content = path.read_bytes()
-            stored = cache.fetch((purpose, digest(content)), lambda: np.frombuffer(describe(content).encode(), "u1"))
+            stored = cache.fetch(
+                (purpose, digest(content)), lambda: np.frombuffer(describe(content).encode(), "u1")
+            )
             return stored.tobytes().decode()
     return describe(path)
 
 
 def files_of(split: Split) -> list[Path] | None:
-    return [split.pictures.paths[row] for row in split.rows] if isinstance(split.pictures, ImageFiles) else None
+    return (
+        [split.pictures.paths[row] for row in split.rows]
+        if isinstance(split.pictures, ImageFiles)
+        else None
+    )
 
 
-def image_files(folder: Path, elsewhere: Collection[Path] = (), above: tuple[Path, ...] = ()) -> Iterator[Path]:
+def image_files(
+    folder: Path, elsewhere: Collection[Path] = (), above: tuple[Path, ...] = ()
+) -> Iterator[Path]:
     """Every file at any depth that ought to be a picture, in order of name.
 
     No link is followed back up the tree, or to where it would reach one of the folders `elsewhere`.
@@ -132,10 +166,20 @@ def read_folder(root: Path, wanted: Collection[str]) -> dict[str, Split]:
     """The wanted splits that `root` has, or the one split "all" if its subfolders are the classes."""
     homes, unused = _homes(root)
     if unused:
-        console.print(f"Left out of {root}, as they are no split with class folders: {', '.join(unused)}")
+        console.print(
+            f"Left out of {root}, as they are no split with class folders: {', '.join(unused)}"
+        )
     reference = homes.get("train") or homes.get("all") or homes["test"]
-    classes = [(name, folder.resolve()) for home in homes.values() for name, folder in class_folders(home).items()]
-    return {split: _read_split(home, reference, classes) for split, home in homes.items() if split in (*wanted, "all")}
+    classes = [
+        (name, folder.resolve())
+        for home in homes.values()
+        for name, folder in class_folders(home).items()
+    ]
+    return {
+        split: _read_split(home, reference, classes)
+        for split, home in homes.items()
+        if split in (*wanted, "all")
+    }
 
 
 def holds_data_sets(root: Path, class_names: Collection[str]) -> bool:
@@ -152,9 +196,15 @@ def check_apart(output: Path, data: str, may_hold: bool = False) -> None:
         return
     for home in _homes(root)[0].values():
         for folder in map(Path.resolve, (home, *class_folders(home).values())):
-            inside = place.is_relative_to(folder) and not any(map(_is_litter, place.relative_to(folder).parts))
-            if (inside and place != home.resolve()) or (folder.is_relative_to(place) and not may_hold):
-                raise InputError(f"{output} is, holds or lies among the classes of {data}. Choose an --output apart.")
+            inside = place.is_relative_to(folder) and not any(
+                map(_is_litter, place.relative_to(folder).parts)
+            )
+            if (inside and place != home.resolve()) or (
+                folder.is_relative_to(place) and not may_hold
+            ):
+                raise InputError(
+                    f"{output} is, holds or lies among the classes of {data}. Choose an --output apart."
+                )
 
 
 def _homes(root: Path) -> tuple[dict[str, Path], list[str]]:
@@ -165,12 +215,16 @@ def _homes(root: Path) -> tuple[dict[str, Path], list[str]]:
     for folder in subfolders:
         split = SPLIT_NAMES.get(folder.name.lower())
         if split and homes.setdefault(split, folder) != folder:
-            raise InputError(f"{homes[split]} and {folder} are both the {split} images. Merge them, or move one away.")
+            raise InputError(
+                f"{homes[split]} and {folder} are both the {split} images. Merge them, or move one away."
+            )
     # Among other classes, a lone "train" is the vehicle.
     if not homes or (len(homes) == 1 and len(subfolders) > 1 and _holds_pictures(*homes.values())):
         homes = {"all": root}
     else:
-        if "test" in homes and len(homes) > 1 and not class_folders(homes["test"]):  # A competition's, unlabelled.
+        if (
+            "test" in homes and len(homes) > 1 and not class_folders(homes["test"])
+        ):  # A competition's, unlabelled.
             del homes["test"]
         unused = [folder.name for folder in subfolders if folder not in homes.values()]
     if len(homes) == 1:
@@ -186,13 +240,18 @@ def readable(paths: Sequence[Path], skip_bad_files: bool) -> dict[Path, str]:
 
     def fault(path: Path) -> str | None:
         try:
-            good[path] = _remembered(cache, "pixel digest", path, lambda source: pixel_digest(decode(source)))
+            good[path] = _remembered(
+                cache, "pixel digest", path, lambda source: pixel_digest(decode(source))
+            )
         except InputError as error:
             return f"{path} ({error})"
         return None
 
     faults: list[str | None] = []
-    with progress("Checking files", len(paths)) as advance, ThreadPoolExecutor(thread_count()) as pool:
+    with (
+        progress("Checking files", len(paths)) as advance,
+        ThreadPoolExecutor(thread_count()) as pool,
+    ):
         for start in range(0, len(paths), 256):
             faults += pool.map(fault, paths[start : start + 256])
             advance(len(faults) - start)
@@ -200,8 +259,12 @@ def readable(paths: Sequence[Path], skip_bad_files: bool) -> dict[Path, str]:
         count = f"{len(bad)} of {len(paths)} files"
         if not skip_bad_files or len(bad) == len(paths):
             more = f"; and {len(bad) - _NAMED_IN_FULL} more" if len(bad) > _NAMED_IN_FULL else ""
-            advice = "Fix or remove them" + ("." if skip_bad_files else ", or pass --skip_bad_files.")
-            raise InputError(f"Cannot read {count}: {'; '.join(bad[:_NAMED_IN_FULL])}{more}. {advice}")
+            advice = "Fix or remove them" + (
+                "." if skip_bad_files else ", or pass --skip_bad_files."
+            )
+            raise InputError(
+                f"Cannot read {count}: {'; '.join(bad[:_NAMED_IN_FULL])}{more}. {advice}"
+            )
         console.print("\n  ".join([f"Skipping {count}:", *bad]))
     return good
 
@@ -209,7 +272,9 @@ def readable(paths: Sequence[Path], skip_bad_files: bool) -> dict[Path, str]:
 def _read_split(home: Path, reference: Path, classes: list[tuple[str, Path]]) -> Split:
     folders, class_names = class_folders(home), tuple(class_folders(reference))
     if not folders:
-        raise InputError(f"{home} has no class folders. Put each class's images in a subfolder named after it.")
+        raise InputError(
+            f"{home} has no class folders. Put each class's images in a subfolder named after it."
+        )
     paths: list[Path] = []
     labels: list[int] = []
     for name, folder in folders.items():
@@ -223,7 +288,9 @@ def _read_split(home: Path, reference: Path, classes: list[tuple[str, Path]]) ->
             raise InputError(f"The class folder {folder} is empty. Add images to it, or remove it.")
         paths += files
         labels += [class_names.index(name)] * len(files)
-    if loose := [entry for entry in _entries(home) if entry.is_file() and is_picture_name(entry.name)]:
+    if loose := [
+        entry for entry in _entries(home) if entry.is_file() and is_picture_name(entry.name)
+    ]:
         console.print(
             f"{len(loose)} files in {home}, such as {loose[0].name}, are in no class folder and are left out."
         )
@@ -232,9 +299,17 @@ def _read_split(home: Path, reference: Path, classes: list[tuple[str, Path]]) ->
 
 def class_folders(home: Path) -> dict[str, Path]:
     folders = [
-        entry for entry in _entries(home) if entry.is_dir() and not home.resolve().is_relative_to(entry.resolve())
+        entry
+        for entry in _entries(home)
+        if entry.is_dir() and not home.resolve().is_relative_to(entry.resolve())
     ]
-    return dict(zip(checked_class_names([os.fsencode(folder.name) for folder in folders]), folders, strict=True))
+    return dict(
+        zip(
+            checked_class_names([os.fsencode(folder.name) for folder in folders]),
+            folders,
+            strict=True,
+        )
+    )
 
 
 def is_picture_name(name: str) -> bool:

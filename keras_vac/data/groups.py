@@ -15,7 +15,9 @@ def joined(ties: Sequence[np.ndarray]) -> np.ndarray:
     count = len(ties[0])
     firsts = [first[inverse] for _, first, inverse in (np.unique(tie, True, True) for tie in ties)]
     links = np.tile(np.arange(count), len(ties)), np.concatenate(firsts)
-    return connected_components(csr_array((np.ones(len(links[0])), links), (count, count)), directed=False)[1]
+    return connected_components(
+        csr_array((np.ones(len(links[0])), links), (count, count)), directed=False
+    )[1]
 
 
 def divided_by_group(
@@ -31,7 +33,11 @@ def divided_by_group(
     groups = joined(ties)
     total = groups.max() + 1
     table, sizes = csr_array((np.ones(count), (groups, labels))), np.bincount(labels)
-    homes, left, order = np.zeros(total, int), sizes.astype(float), np.random.default_rng(seed).permutation(total)
+    homes, left, order = (
+        np.zeros(total, int),
+        sizes.astype(float),
+        np.random.default_rng(seed).permutation(total),
+    )
 
     for home, share in enumerate(shares, 1):
         lacking, harms = share * sizes, {}

@@ -55,9 +55,13 @@ def near_pairs(sketches: Sequence[str]) -> np.ndarray:
         order = np.argsort(keys, kind="stable")
         for gap in range(1, _NEIGHBOURS + 1):
             first, second = order[:-gap], order[gap:]
-            is_near = np.bitwise_count(bits[first] ^ bits[second]).sum(axis=1) <= _MOST_DIFFERING_BITS
+            is_near = (
+                np.bitwise_count(bits[first] ^ bits[second]).sum(axis=1) <= _MOST_DIFFERING_BITS
+            )
             first, second = first[is_near], second[is_near]
-            is_alike = np.abs(colours[first] - colours[second]).max(axis=1, initial=0) <= _MOST_COLOUR_GAP
+            is_alike = (
+                np.abs(colours[first] - colours[second]).max(axis=1, initial=0) <= _MOST_COLOUR_GAP
+            )
             pairs.append(np.column_stack([first[is_alike], second[is_alike]]))
     found = np.unique(np.concatenate(pairs), axis=0)
     distances = np.bitwise_count(bits[found[:, 0]] ^ bits[found[:, 1]]).sum(axis=1)
@@ -71,7 +75,13 @@ def _limits(bits: np.ndarray, places: np.ndarray) -> np.ndarray:
     words = np.ascontiguousarray(bits).view(np.uint64)
     references = np.random.default_rng(0).permutation(words)[:_REFERENCES]
     rank = min(_RANK, len(references) // 2)
-    usual = np.array([np.sort(np.bitwise_count(references ^ words[place]).sum(axis=1))[rank] for place in places], int)
+    usual = np.array(
+        [
+            np.sort(np.bitwise_count(references ^ words[place]).sum(axis=1))[rank]
+            for place in places
+        ],
+        int,
+    )
     return np.maximum(usual - 60, usual // 4 - 5)
 
 

@@ -30,9 +30,13 @@ class Quality(NamedTuple):
 def quality_of(picture: np.ndarray, side: int) -> Quality:
     """As a model would see it, with a short side of `side`. Compression shows only in the original pixels."""
     picture = with_channels(_central_part(picture), 3)
-    compression = _blockiness(cv2.cvtColor(picture[:1024, :1024], cv2.COLOR_RGB2GRAY).astype(np.float32))
+    compression = _blockiness(
+        cv2.cvtColor(picture[:1024, :1024], cv2.COLOR_RGB2GRAY).astype(np.float32)
+    )
     if (scale := side / min(picture.shape[:2])) != 1:
-        picture = resize(picture, (round(scale * picture.shape[0]), round(scale * picture.shape[1])))
+        picture = resize(
+            picture, (round(scale * picture.shape[0]), round(scale * picture.shape[1]))
+        )
     pixels = picture.astype(np.float32)
     grey, smooth = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), cv2.blur(pixels, (3, 3))
     red, green, blue = np.percentile(smooth[::2, ::2].reshape(-1, 3), 99, axis=0) + 1
@@ -77,16 +81,27 @@ def _detail(grey: np.ndarray) -> np.ndarray:
         def moved(times: int) -> np.ndarray:
             return np.roll(image, (times * down, times * across), (0, 1))[2:-2:2, 2:-2:2]
 
-        return float(np.mean((moved(1) + moved(-1) - 2 * moved(0)) ** 4) ** 0.25 + 0.01) / (down**2 + across**2)
+        return float(np.mean((moved(1) + moved(-1) - 2 * moved(0)) ** 4) ** 0.25 + 0.01) / (
+            down**2 + across**2
+        )
 
-    return np.array([bend(fine, *step) for step in _STEPS]) / np.mean([bend(coarse, *step) for step in _STEPS[::4]])
+    return np.array([bend(fine, *step) for step in _STEPS]) / np.mean(
+        [bend(coarse, *step) for step in _STEPS[::4]]
+    )
 
 
 def _blockiness(grey: np.ndarray) -> float:
     """At whichever offset it is highest, since a picture may have been cropped or turned."""
     ratios = []
     for lines in (grey, grey.T):
-        steps = np.minimum(np.abs(np.diff(lines, axis=0)), 12).mean(axis=1)  # A real edge should not count for more.
-        phases = np.array([steps[phase::_BLOCK].mean() for phase in range(min(_BLOCK, len(steps)))] or [0]) + 0.05
+        steps = np.minimum(np.abs(np.diff(lines, axis=0)), 12).mean(
+            axis=1
+        )  # A real edge should not count for more.
+        phases = (
+            np.array(
+                [steps[phase::_BLOCK].mean() for phase in range(min(_BLOCK, len(steps)))] or [0]
+            )
+            + 0.05
+        )
         ratios.append(phases.max() / np.median(phases))
     return float(min(ratios))

@@ -12,7 +12,14 @@ import numpy as np
 from keras_vac._utils.errors import InputError, suggestion
 from keras_vac._utils.files import read_class_names
 from keras_vac.data.arrays import from_arrays, read_npz
-from keras_vac.data.folder import ImageFiles, class_folders, files_of, image_files, read_folder, readable
+from keras_vac.data.folder import (
+    ImageFiles,
+    class_folders,
+    files_of,
+    image_files,
+    read_folder,
+    readable,
+)
 from keras_vac.data.split import Split, Ties, checked_class_names
 from keras_vac.data.spreadsheet import is_spreadsheet, listed_files, read_spreadsheet
 from keras_vac.data.streams import from_dataset
@@ -26,7 +33,9 @@ def class_list(classes: str | None) -> tuple[str, ...] | None:
     if classes in (None, "all"):
         return None
     return checked_class_names(
-        read_class_names(_IMAGENET_100 if classes == "imagenet100" else Path(str(classes)).expanduser())
+        read_class_names(
+            _IMAGENET_100 if classes == "imagenet100" else Path(str(classes)).expanduser()
+        )
     )
 
 
@@ -41,7 +50,9 @@ def only_classes(split: Split, kept: Sequence[str]) -> Split:
         )
     labels = np.array([places.get(name, -1) for name in names])[split.labels]
     if labels.max() < 0:
-        raise InputError("A split has no image of the classes to keep. Give data that have them, or --classes=all.")
+        raise InputError(
+            "A split has no image of the classes to keep. Give data that have them, or --classes=all."
+        )
     return replace(split, labels=labels, class_names=tuple(kept)).take(np.flatnonzero(labels >= 0))
 
 
@@ -65,10 +76,16 @@ def read_source(
         splits = read_spreadsheet(path, wanted, columns)
     else:
         splits = _read(data, wanted, data_dir, classes)
-    return {name: only_classes(split, classes) for name, split in splits.items()} if classes else splits
+    return (
+        {name: only_classes(split, classes) for name, split in splits.items()}
+        if classes
+        else splits
+    )
 
 
-def _read(data: str, wanted: Collection[str], data_dir: str | None, classes: Sequence[str] | None) -> dict[str, Split]:
+def _read(
+    data: str, wanted: Collection[str], data_dir: str | None, classes: Sequence[str] | None
+) -> dict[str, Split]:
     path = Path(data).expanduser()
     if data == "sample":
         return {name: _padded(split) for name, split in read_npz(_SAMPLE, wanted).items()}
@@ -76,7 +93,9 @@ def _read(data: str, wanted: Collection[str], data_dir: str | None, classes: Seq
         return read_folder(path, wanted)
     if path.is_file():
         return read_npz(path, wanted)
-    if _TFDS_NAME.fullmatch(data) and not (path.suffix == ".npz" or ("/" in data and path.parent.is_dir())):
+    if _TFDS_NAME.fullmatch(data) and not (
+        path.suffix == ".npz" or ("/" in data and path.parent.is_dir())
+    ):
         from keras_vac.data.tfds_source import read_tfds  # Slow to import, and needs TensorFlow.
 
         return read_tfds(data, wanted, data_dir, classes)
@@ -103,7 +122,9 @@ def is_unlabelled(data: Path) -> bool:
     return data.is_dir() and not class_folders(data)
 
 
-def gather_files(paths: Sequence[Path], skip_bad_files: bool, columns: Sequence[str] = ()) -> list[Path]:
+def gather_files(
+    paths: Sequence[Path], skip_bad_files: bool, columns: Sequence[str] = ()
+) -> list[Path]:
     """Those of `unlabelled` that are readable."""
     files = files_of(unlabelled(paths, columns)) or []
     good = readable(files, skip_bad_files)
@@ -121,14 +142,20 @@ def unlabelled(paths: Sequence[Path], columns: Sequence[str] = ()) -> Split:
         else:
             files += image_files(path) if path.is_dir() else [path]
     if not files:
-        raise InputError(f"There are no images in {', '.join(map(str, paths))}. Give image files, or folders of them.")
+        raise InputError(
+            f"There are no images in {', '.join(map(str, paths))}. Give image files, or folders of them."
+        )
     return Split.of(ImageFiles(files), np.zeros(len(files), int), None)
 
 
-def with_test_split(splits: dict[str, Split], seed: int, ties: Ties = Ties.NEAR_COPIES) -> dict[str, Split]:
+def with_test_split(
+    splits: dict[str, Split], seed: int, ties: Ties = Ties.NEAR_COPIES
+) -> dict[str, Split]:
     if "all" not in splits:
         return splits
-    return dict(zip(("train", "test"), splits["all"].divided([TEST_SHARE], seed, ties), strict=True))
+    return dict(
+        zip(("train", "test"), splits["all"].divided([TEST_SHARE], seed, ties), strict=True)
+    )
 
 
 def resplit(splits: dict[str, Split], seed: int, ties: Ties = Ties.NEAR_COPIES) -> dict[str, Split]:
@@ -142,7 +169,11 @@ def pooled(splits: dict[str, Split]) -> Split:
         return parts[0]
     files = [path for part in parts for path in files_of(part) or ()]
     labels = np.concatenate([part.labels for part in parts])
-    groups = None if parts[0].groups is None else np.concatenate([parts[0].groups[part.rows] for part in parts])
+    groups = (
+        None
+        if parts[0].groups is None
+        else np.concatenate([parts[0].groups[part.rows] for part in parts])
+    )
     first = parts[0].pictures
     pictures = replace(first, paths=files) if isinstance(first, ImageFiles) else _Chain(parts)
     return replace(Split.of(pictures, labels, parts[0].class_names), groups=groups)
@@ -185,4 +216,6 @@ class _Chain:
 
 def _padded(split: Split) -> Split:
     """From 28 px to the 32 px that the corruptions were made for."""
-    return replace(split, pictures=np.pad(np.asarray(split.pictures), ((0, 0), (2, 2), (2, 2), (0, 0))))
+    return replace(
+        split, pictures=np.pad(np.asarray(split.pictures), ((0, 0), (2, 2), (2, 2), (0, 0)))
+    )

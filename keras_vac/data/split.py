@@ -3,9 +3,9 @@
 import hashlib
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from enum import Enum
+from enum import StrEnum
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,18 +25,12 @@ def pixel_digest(picture: np.ndarray) -> str:
     return digest(np.ascontiguousarray(np.broadcast_to(picture, (*picture.shape[:2], 3))).data)
 
 
-class Ties(Enum):
+class Ties(StrEnum):
     """Which pictures a division keeps on one side, beside those of one group."""
 
     NONE = "none"
     COPIES = "copies"
     NEAR_COPIES = "near copies"
-
-    @classmethod
-    def of_run(cls, config: Mapping[str, Any]) -> "Ties":
-        if config["data"].get("near_copies_together"):
-            return cls.NEAR_COPIES
-        return cls.COPIES if config["data"].get("copies_together") else cls.NONE
 
 
 class Pictures(Protocol):
@@ -67,7 +61,9 @@ class Split:
     left_out: int = 0
 
     @classmethod
-    def of(cls, pictures: Pictures, labels: np.ndarray, class_names: tuple[str, ...] | None) -> "Split":
+    def of(
+        cls, pictures: Pictures, labels: np.ndarray, class_names: tuple[str, ...] | None
+    ) -> "Split":
         return cls(pictures, np.arange(len(labels)), labels, class_names)
 
     def __len__(self) -> int:
@@ -119,12 +115,16 @@ class Split:
 
     def evened(self, random: np.random.Generator) -> np.ndarray:
         """As many indices as there are pictures, shuffled, with each class equally often. A rare class repeats."""
-        members = np.split(np.lexsort((random.random(len(self)), self.labels)), np.bincount(self.labels).cumsum())
+        members = np.split(
+            np.lexsort((random.random(len(self)), self.labels)), np.bincount(self.labels).cumsum()
+        )
         members = [one for one in members if len(one)]
         quotas = np.bincount(np.resize(random.permutation(len(members)), len(self)))
         return random.permutation(np.concatenate(list(map(np.resize, members, quotas))))
 
-    def divided(self, shares: Sequence[float], seed: int, ties: Ties = Ties.NEAR_COPIES) -> list["Split"]:
+    def divided(
+        self, shares: Sequence[float], seed: int, ties: Ties = Ties.NEAR_COPIES
+    ) -> list["Split"]:
         """The rest, then one part for each share of every class. A class that can afford it is in every part."""
         originals = self._originals(ties)
         if self.groups is not None:
@@ -163,7 +163,9 @@ class Split:
         """Each picture's place in a shuffle of its own class."""
         order = np.lexsort((random.random(len(self)), self.labels))
         places = np.empty(len(self), int)
-        places[order] = np.arange(len(self)) - np.searchsorted(self.labels[order], self.labels[order])
+        places[order] = np.arange(len(self)) - np.searchsorted(
+            self.labels[order], self.labels[order]
+        )
         return places
 
 
@@ -171,8 +173,12 @@ def checked_class_names(names: Sequence[Any]) -> tuple[str, ...]:
     """Names as distinct strings. Accents are composed, since macOS spells file names with separate ones."""
     if isinstance(names, str):
         raise InputError(f"class_names must be a list of names, not the one string {names!r}.")
-    texts = (name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names)
+    texts = (
+        name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in names
+    )
     composed = tuple(unicodedata.normalize("NFC", text) for text in texts)
     if repeated := [name for name, count in Counter(composed).items() if count > 1]:
-        raise InputError(f"The class name {repeated[0]!r} stands twice. Give each class a name of its own.")
+        raise InputError(
+            f"The class name {repeated[0]!r} stands twice. Give each class a name of its own."
+        )
     return composed

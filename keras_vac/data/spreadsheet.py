@@ -30,7 +30,21 @@ _HEADINGS = {
 # These may hold something else, so they are the split only where their cells say so.
 _MAYBE_SPLIT = ("dataset", "usage", "use", "phase", "stage", "mode", "fold")
 # How spreadsheets, R and pandas write an empty cell.
-_NO_LABEL = {"NA", "N/A", "n/a", "<NA>", "NaN", "nan", "NULL", "null", "#N/A", "#NAME?", "#REF!", "#VALUE!", "#DIV/0!"}
+_NO_LABEL = {
+    "NA",
+    "N/A",
+    "n/a",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NULL",
+    "null",
+    "#N/A",
+    "#NAME?",
+    "#REF!",
+    "#VALUE!",
+    "#DIV/0!",
+}
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,18})(?:\.0+)?")
 _DELIMITERS, _TITLE_LINES = ",;\t|", 20
 _ABSENT = 2**31  # A column that no row reaches.
@@ -41,10 +55,14 @@ def is_spreadsheet(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
-def read_spreadsheet(source: Path, wanted: Collection[str], columns: Sequence[str] = ()) -> dict[str, Split]:
+def read_spreadsheet(
+    source: Path, wanted: Collection[str], columns: Sequence[str] = ()
+) -> dict[str, Split]:
     """As `read_folder`, and in the order that a folder would have. `columns` are such as "label=Species"."""
     rows = _Rows(source, columns)
-    paths = sorted(rows.entries, key=lambda path: unicodedata.normalize("NFC", path).replace("/", "\0"))
+    paths = sorted(
+        rows.entries, key=lambda path: unicodedata.normalize("NFC", path).replace("/", "\0")
+    )
     row_numbers, spellings, splits, groups = zip(*map(rows.entries.__getitem__, paths), strict=True)
     classes = _classes(Counter(spellings))
     names = tuple(sorted({*classes.values()}))
@@ -66,16 +84,23 @@ def read_spreadsheet(source: Path, wanted: Collection[str], columns: Sequence[st
     if len(parts) == 1:
         return {"all": whole.take(order)}
     if "train" in parts and len(strays := np.flatnonzero(~np.isin(labels, parts["train"].labels))):
-        label, known = names[labels[strays[0]]], [names[number] for number in np.unique(parts["train"].labels)]
+        label, known = (
+            names[labels[strays[0]]],
+            [names[number] for number in np.unique(parts["train"].labels)],
+        )
         advice = f"{suggestion(label, known)} Correct it, or give that class training pictures"
-        raise rows.fault(row_numbers[strays[0]], f"no training picture has the label {label!r}.{advice}")
+        raise rows.fault(
+            row_numbers[strays[0]], f"no training picture has the label {label!r}.{advice}"
+        )
     parts = _with_whole_groups(parts, ties, source)
     if "test" not in parts:
         parts["test"] = parts.pop("validation")
     return {name: part for name, part in parts.items() if name in wanted}
 
 
-def _with_whole_groups(parts: dict[str, Split], groups: np.ndarray, source: Path) -> dict[str, Split]:
+def _with_whole_groups(
+    parts: dict[str, Split], groups: np.ndarray, source: Path
+) -> dict[str, Split]:
     """A group that the file puts in several splits is no test of a model that saw part of it."""
     kept: dict[str, Split] = {}
     for name in (name for name in ("train", "validation", "test") if name in parts):
@@ -87,7 +112,9 @@ def _with_whole_groups(parts: dict[str, Split], groups: np.ndarray, source: Path
                 "split, or ignore a column with --columns=split= or --columns=group=."
             )
         if is_shared.any():
-            console.print(f"Leaving out {is_shared.sum():,} {name} pictures, whose groups are in another split too.")
+            console.print(
+                f"Leaving out {is_shared.sum():,} {name} pictures, whose groups are in another split too."
+            )
         kept[name] = parts[name].take(np.flatnonzero(~is_shared))
     return kept
 
@@ -103,7 +130,10 @@ class _Rows:
     def __init__(self, source: Path, columns: Sequence[str], needs_labels: bool = True) -> None:
         self._source, self._needed = source, ["file", "label"][: 1 + needs_labels]
         columns = columns.split(",") if isinstance(columns, str) else columns
-        self._given = {role.strip().lower(): heading for role, _, heading in (one.partition("=") for one in columns)}
+        self._given = {
+            role.strip().lower(): heading
+            for role, _, heading in (one.partition("=") for one in columns)
+        }
         for role in self._given:
             check_name("role in --columns", role, _HEADINGS)
         self.entries: dict[str, tuple[int, str, str, str]] = {}
@@ -111,9 +141,13 @@ class _Rows:
             with source.open(encoding="utf-8-sig", newline="") as stream:
                 self._read(stream)
         except (UnicodeDecodeError, csv.Error) as error:
-            raise InputError(f'Cannot read {source}: {first_line(error)}. Save it as "CSV UTF-8".') from error
+            raise InputError(
+                f'Cannot read {source}: {first_line(error)}. Save it as "CSV UTF-8".'
+            ) from error
         if not self.entries:
-            raise InputError(f"{source} lists no labelled picture. Give each a row, with its file and its label.")
+            raise InputError(
+                f"{source} lists no labelled picture. Give each a row, with its file and its label."
+            )
 
     def _read(self, stream: TextIO) -> None:
         top = list(islice(stream, _TITLE_LINES))
@@ -125,27 +159,39 @@ class _Rows:
         width = max(len(headings), len(self._needed))
         unlabelled, finder = [], _Finder(self._source.parent)
         for number, cells in enumerate(reader, skipped + 1):
-            name, label, split, group = [cells[at].strip() if at < len(cells) else "" for at in places]
+            name, label, split, group = [
+                cells[at].strip() if at < len(cells) else "" for at in places
+            ]
             if not (name or label):
                 continue
-            if "label" in self._needed and len(cells) > width and _has_spilt(cells, width, label, latest[0]):
+            if (
+                "label" in self._needed
+                and len(cells) > width
+                and _has_spilt(cells, width, label, latest[0])
+            ):
                 cure = f'If a label has a "{delimiter}" in it, put it in double quotes'
                 raise self.fault(number, f"it has {len(cells)} cells under {width} columns. {cure}")
             if (not label or label in _NO_LABEL) and "label" in self._needed:
                 unlabelled.append(number)
                 continue
             if (path := finder.find(name)) is None:
-                raise self.fault(number, f"there is no file {name!r}. Give its path from {self._source.parent}")
+                raise self.fault(
+                    number, f"there is no file {name!r}. Give its path from {self._source.parent}"
+                )
             if places[2] != _ABSENT and split.lower() not in SPLIT_NAMES:
                 raise self.fault(number, f"the split is {split!r}. Write train, validation or test")
             entry = number, label, SPLIT_NAMES.get(split.lower(), "all"), group.casefold()
             if (first := self.entries.setdefault(path, entry)) is not entry:
-                for role, old, new in zip(("label", "split", "group"), first[1:], entry[1:], strict=True):
+                for role, old, new in zip(
+                    ("label", "split", "group"), first[1:], entry[1:], strict=True
+                ):
                     if _class_key(old) != _class_key(new):
                         twice = f"{name} has the {role} {new!r}, and {old!r} in row {first[0]}"
                         raise self.fault(number, f"{twice}. Keep one of them")
         if unlabelled:
-            console.print(f"Leaving out {len(unlabelled):,} rows with no label, such as row {unlabelled[0]}.")
+            console.print(
+                f"Leaving out {len(unlabelled):,} rows with no label, such as row {unlabelled[0]}."
+            )
 
     def _layout(self, top: list[str]) -> tuple[int, str, list[int]]:
         """The number of lines before the first picture, the delimiter, and each role's column."""
@@ -155,13 +201,21 @@ class _Rows:
             places = {}
             for role, usual in _HEADINGS.items():
                 known = [_plain(self._given[role])] if role in self._given else usual.split()
-                places[role] = next((plain.index(one) for one in known if one and one in plain), _ABSENT)
+                places[role] = next(
+                    (plain.index(one) for one in known if one and one in plain), _ABSENT
+                )
             if all(places[role] != _ABSENT for role in needed):
                 if places["split"] == _ABSENT and "split" not in self._given:
-                    places["split"] = _column_of_splits(plain, csv.reader(top[number + 1 :], delimiter=delimiter))
+                    places["split"] = _column_of_splits(
+                        plain, csv.reader(top[number + 1 :], delimiter=delimiter)
+                    )
                 return number + 1, delimiter, list(places.values())
-        number, delimiter, cells = max(_readings(top), key=lambda one: sum(map(bool, one[2])), default=(0, "", []))
-        if len(cells) == len(self._needed) and _PICTURE.search(cells[0]) and not self._given:  # There are no headings.
+        number, delimiter, cells = max(
+            _readings(top), key=lambda one: sum(map(bool, one[2])), default=(0, "", [])
+        )
+        if (
+            len(cells) == len(self._needed) and _PICTURE.search(cells[0]) and not self._given
+        ):  # There are no headings.
             return number, delimiter, [0, 1, _ABSENT, _ABSENT]
         raise InputError(
             f"Cannot tell which columns of {self._source} hold the {' and the '.join(sorted(needed))}. It has "
@@ -198,7 +252,11 @@ def _column_of_splits(headings: list[str], rows: Iterable[list[str]]) -> int:
 def _readings(lines: list[str]) -> Iterator[tuple[int, str, list[str]]]:
     for number, line in enumerate(lines):
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
-            yield number, delimiter, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+            yield (
+                number,
+                delimiter,
+                next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)),
+            )
 
 
 def _plain(heading: str) -> str:
@@ -213,16 +271,26 @@ class _Finder:
     """It lists each folder once, which is far faster than asking after each file."""
 
     def __init__(self, home: Path) -> None:
-        self._home, self._entries, self._spellings = home.as_posix(), cache(_entries), cache(self._by_spelling)
+        self._home, self._entries, self._spellings = (
+            home.as_posix(),
+            cache(_entries),
+            cache(self._by_spelling),
+        )
 
     def find(self, name: str) -> str | None:
-        path = os.path.normpath(os.path.join(self._home, name.replace("\\", "/"))).replace(os.sep, "/")  # noqa: PTH118
+        path = os.path.normpath(os.path.join(self._home, name.replace("\\", "/"))).replace(
+            os.sep, "/"
+        )
         folder, _, file = path.rpartition("/")
         if self._entries(folder or ".").get(file):
             return path
-        found = ""  # Windows and macOS forgive another case, and some lists leave the extension out.
+        found = (
+            ""  # Windows and macOS forgive another case, and some lists leave the extension out.
+        )
         for part in path.split("/"):
-            is_exact = part in ("", "..") or part.endswith(":") or part in self._entries(found or ".")
+            is_exact = (
+                part in ("", "..") or part.endswith(":") or part in self._entries(found or ".")
+            )
             matches = [part] if is_exact else self._spellings(found or ".").get(_loose(part), [])
             if len(matches) != 1:
                 return None

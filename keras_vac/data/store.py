@@ -22,9 +22,12 @@ class StoredPictures:
     cache: Cache
 
     def __getitem__(self, index: int) -> np.ndarray:
-        content = self.files.known_bytes.get(self.files.paths[index]) or self.files.digests([index])[0]
+        content = (
+            self.files.known_bytes.get(self.files.paths[index]) or self.files.digests([index])[0]
+        )
         return self.cache.fetch(
-            ("photograph", content, self.side), partial(self.files.decoded, index, self.side, content)
+            ("photograph", content, self.side),
+            partial(self.files.decoded, index, self.side, content),
         )
 
 

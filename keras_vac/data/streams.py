@@ -55,16 +55,24 @@ def from_dataset(dataset: Any) -> Split:
     """Read it once, so that every model and cell sees the same images even if it shuffles or augments."""
     length = int(dataset.cardinality())
     if length == _ENDLESS:
-        raise InputError("The dataset repeats without end. Give it without .repeat(), or cut it with .take().")
+        raise InputError(
+            "The dataset repeats without end. Give it without .repeat(), or cut it with .take()."
+        )
     spool = Spool(lambda record: np.load(io.BytesIO(record)))
     labels, lowest, highest = [], np.inf, -np.inf
     with progress("Reading the dataset", length if length > 0 else None) as advance:
         for element in dataset.as_numpy_iterator():
             images, element_labels = _as_batch(element)
-            lowest, highest = np.minimum(lowest, float(images.min())), np.maximum(highest, float(images.max()))
+            lowest, highest = (
+                np.minimum(lowest, float(images.min())),
+                np.maximum(highest, float(images.max())),
+            )
             labels.append(element_labels)
             for image in images:
-                np.save(record := io.BytesIO(), image if image.dtype == np.uint8 else image.astype(np.float32))
+                np.save(
+                    record := io.BytesIO(),
+                    image if image.dtype == np.uint8 else image.astype(np.float32),
+                )
                 spool.append(record.getvalue())
             advance(1)
     if not labels:
@@ -74,17 +82,26 @@ def from_dataset(dataset: Any) -> Split:
     spool.unpack = lambda record: to_uint8(np.load(io.BytesIO(record)), scale)
     class_names = getattr(dataset, "class_names", None)  # image_dataset_from_directory sets this.
     names = None if class_names is None else tuple(class_names)
-    return Split.of(spool, class_numbers(np.concatenate(labels), "The dataset's labels", names), names)
+    return Split.of(
+        spool, class_numbers(np.concatenate(labels), "The dataset's labels", names), names
+    )
 
 
 def _as_batch(element: Any) -> tuple[np.ndarray, np.ndarray]:
     if isinstance(element, Mapping):
-        element = element.get("image", element.get("images")), element.get("label", element.get("labels"))
+        element = (
+            element.get("image", element.get("images")),
+            element.get("label", element.get("labels")),
+        )
     if not isinstance(element, tuple) or len(element) < 2 or any(part is None for part in element):
-        raise InputError('The dataset must yield (images, labels), or dicts with "image" and "label". Map it to that.')
+        raise InputError(
+            'The dataset must yield (images, labels), or dicts with "image" and "label". Map it to that.'
+        )
     images, labels = np.asarray(element[0]), np.asarray(element[1])
     if not is_batch(images.shape) or labels.ndim == 0:
         images, labels = images[None], labels[None]
     if len(images) != len(labels):
-        raise InputError(f"The dataset has a batch of {len(images)} images and {len(labels)} labels. Give one each.")
+        raise InputError(
+            f"The dataset has a batch of {len(images)} images and {len(labels)} labels. Give one each."
+        )
     return with_channel_axis(images, "The dataset's images"), labels

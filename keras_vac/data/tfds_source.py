@@ -39,7 +39,9 @@ def read_tfds(
     # Dropped while reading, so that ImageNet-100 does not copy all of ImageNet.
     unwanted = {label for label, name in enumerate(names) if classes and name not in classes}
     if len(unwanted) == len(names):
-        raise InputError(f"{name} has none of the classes to keep. Give data that have them, or --classes=all.")
+        raise InputError(
+            f"{name} has none of the classes to keep. Give data that have them, or --classes=all."
+        )
 
     def rows(tfds_split: str) -> Any:
         dataset = builder.as_dataset(
@@ -49,7 +51,9 @@ def read_tfds(
         )
         return ((row[image_key], row[label_key]) for row in tfds.as_numpy(dataset))
 
-    homes = {split: split for split in ("train", "validation", "test") if split in builder.info.splits}
+    homes = {
+        split: split for split in ("train", "validation", "test") if split in builder.info.splits
+    }
     if "test" in homes and next(rows("test"))[1] < 0:  # A competition's test labels are withheld.
         del homes["test"]
     if len(homes) < 2:
@@ -61,14 +65,20 @@ def read_tfds(
     for split, home in homes.items():
         if split in (*wanted, "all"):
             spool, labels = EncodedSpool(decode), []
-            total = builder.info.splits.total_num_examples if home == "all" else builder.info.splits[home].num_examples
+            total = (
+                builder.info.splits.total_num_examples
+                if home == "all"
+                else builder.info.splits[home].num_examples
+            )
             with progress(f"Reading {name}, {home}", total) as advance:
                 for encoded, label in rows(home):
                     if label not in unwanted:
                         spool.append(encoded)
                         labels.append(label)
                     advance(1)
-            splits[split] = Split.of(spool, class_numbers(np.array(labels), label_key, class_names), class_names)
+            splits[split] = Split.of(
+                spool, class_numbers(np.array(labels), label_key, class_names), class_names
+            )
     return splits
 
 
@@ -86,14 +96,22 @@ def prepared(name: str, data_dir: str | None) -> Any:
             "Give sample, a TFDS name, an .npz file or a folder of images."
         ) from error
     if builder.name == "cars196" and not builder.is_prepared() and not _has_downloads(builder):
-        raise InputError(f"Stanford no longer serves cars196 at the address that TFDS knows. {_AS_A_FOLDER}")
+        raise InputError(
+            f"Stanford no longer serves cars196 at the address that TFDS knows. {_AS_A_FOLDER}"
+        )
     try:
         if not builder.is_prepared():
             _check_network(builder)
             builder.download_and_prepare()
     except ImportError as error:
-        missing = getattr(error.__cause__ or error.__context__, "name", None) or error.name or first_line(error)
-        raise InputError(f"TFDS needs {missing} to prepare {name!r}. Install it with pip. {_AS_A_FOLDER}") from error
+        missing = (
+            getattr(error.__cause__ or error.__context__, "name", None)
+            or error.name
+            or first_line(error)
+        )
+        raise InputError(
+            f"TFDS needs {missing} to prepare {name!r}. Install it with pip. {_AS_A_FOLDER}"
+        ) from error
     except Exception as error:  # Each data set's own code runs here, and fails in its own way.
         raise InputError(
             f"TFDS could not download {name!r}: {first_line(error)}. Check the network, point --data_dir at a "
@@ -110,11 +128,17 @@ def _check_network(builder: Any) -> None:
     """With no network TFDS retries for minutes, and prints every try. So ask its host once first."""
     if builder.url_infos and not (_has_downloads(builder) or builder.MANUAL_DOWNLOAD_INSTRUCTIONS):
         with suppress(HTTPError):  # Any answer shows that the host can be reached.
-            urlopen(Request(next(iter(builder.url_infos)), method="HEAD"), timeout=_PATIENCE_SECONDS).close()
+            urlopen(
+                Request(next(iter(builder.url_infos)), method="HEAD"), timeout=_PATIENCE_SECONDS
+            ).close()
 
 
 def _key_of(kind: type, builder: Any, usual: str) -> str:
     keys = [key for key, feature in builder.info.features.items() if isinstance(feature, kind)]
     if not keys:
-        raise InputError(f"The TFDS data set {builder.name!r} has no {usual}. Choose one for image classification.")
-    return next((key for key in (*(builder.info.supervised_keys or ()), usual) if key in keys), keys[0])
+        raise InputError(
+            f"The TFDS data set {builder.name!r} has no {usual}. Choose one for image classification."
+        )
+    return next(
+        (key for key in (*(builder.info.supervised_keys or ()), usual) if key in keys), keys[0]
+    )

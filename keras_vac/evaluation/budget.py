@@ -25,21 +25,34 @@ class Budget:
     def __post_init__(self) -> None:
         check_whole("cells", self.cells)
         if self.cells > ALL_CELLS:
-            raise InputError(f"The benchmark has {ALL_CELLS} cells, so cells cannot be {self.cells}. Try 15.")
+            raise InputError(
+                f"The benchmark has {ALL_CELLS} cells, so cells cannot be {self.cells}. Try 15."
+            )
 
     def check(self, images: int) -> None:
         if images * self.cells < ALL_CELLS:
             least = math.ceil(ALL_CELLS / images)
-            raise InputError(f"{images} images leave some cells empty. Give more images, or --cells={least} or more.")
+            raise InputError(
+                f"{images} images leave some cells empty. Give more images, or --cells={least} or more."
+            )
 
     def picks(self, start: int, count: int) -> np.ndarray:
         """For the images from number `start` on, booleans of shape (corruptions, severities, images)."""
         rows, columns = len(BENCHMARK), len(SEVERITIES)
-        decks, turns = np.divmod(np.arange(start, start + count), ALL_CELLS // math.gcd(ALL_CELLS, self.cells))
-        shifts = [np.random.default_rng([self.seed, deck]).integers(ALL_CELLS) for deck in np.unique(decks).tolist()]
+        decks, turns = np.divmod(
+            np.arange(start, start + count), ALL_CELLS // math.gcd(ALL_CELLS, self.cells)
+        )
+        shifts = [
+            np.random.default_rng([self.seed, deck]).integers(ALL_CELLS)
+            for deck in np.unique(decks).tolist()
+        ]
         across, down = np.divmod(np.array(shifts)[decks - decks[0], None], columns)
         cards = turns[:, None] * self.cells + np.arange(self.cells)
         picks = np.zeros((rows, columns, count), bool)
         # The strides part corruptions of one group, and severities that are close.
-        picks[(4 * cards + across) % rows, (3 * cards + cards // rows + down) % columns, np.arange(count)[:, None]] = 1
+        picks[
+            (4 * cards + across) % rows,
+            (3 * cards + cards // rows + down) % columns,
+            np.arange(count)[:, None],
+        ] = 1
         return picks

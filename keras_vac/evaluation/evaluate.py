@@ -8,7 +8,7 @@ from typing import Any
 from keras_vac._utils.errors import check_whole
 from keras_vac._utils.files import PathLike, versions
 from keras_vac._utils.progress import console, duration
-from keras_vac.data.seen import listed_in
+from keras_vac.data.manifest import listed_in
 from keras_vac.evaluation import DEFAULT_SUITES
 from keras_vac.evaluation.budget import ALL_CELLS, Budget
 from keras_vac.evaluation.names import by_name
@@ -90,20 +90,33 @@ def evaluate(
         score_seen: Also score images that a run trained on, which are otherwise left out.
         columns: A CSV file's headings, if they are unusual: `["file=Photo", "label=Species"]`. By default, the run's.
     """
-    selection = Selection(split, limit, seed, classes, data_dir, skip_bad_files, score_seen, columns or ())
+    selection = Selection(
+        split, limit, seed, classes, data_dir, skip_bad_files, score_seen, columns or ()
+    )
     check_whole("batch_size", 1 if batch_size is None else batch_size)
-    chosen = suites_for(suites, field, corruptions_from, selection, Budget(ALL_CELLS if cells is None else cells, seed))
+    chosen = suites_for(
+        suites,
+        field,
+        corruptions_from,
+        selection,
+        Budget(ALL_CELLS if cells is None else cells, seed),
+    )
     opened = {name: open_model(model) for name, model in by_name(models).items()}
     images = selection.images(data, list(opened.values()))
     opened = {name: fed_by_labels(model, images, name) for name, model in opened.items()}
     # Each model and suite is tried on a few images first, so that a mismatch shows before the long work.
     trials = {
-        name: Trial(name, predictor_for(one, images, batch_size), images, int(seed)) for name, one in opened.items()
+        name: Trial(name, predictor_for(one, images, batch_size), images, int(seed))
+        for name, one in opened.items()
     }
     for suite in chosen:
         suite.check(trials)
     _announce(trials, chosen)
-    score(trials, lambda size: [change for suite in chosen for change in suite.changes(size)], "Scoring")
+    score(
+        trials,
+        lambda size: [change for suite in chosen for change in suite.changes(size)],
+        "Scoring",
+    )
 
     scored = {"data": data_name(data), "count": len(images), "seed": int(seed)}
     scored |= provenance_of(images)
@@ -127,8 +140,12 @@ def _announce(trials: Trials, suites: list[Suite]) -> None:
     total = seconds = 0.0
     for trial in trials.values():
         changes = [change for suite in suites for change in suite.changes(trial.framing.size)]
-        count = predictions(len(trial.images), changes) + sum(suite.other_predictions(trial) for suite in suites)
-        if count * trial.predictor.seconds_per_image > _WORTH_TIMING:  # So far it has seen only small batches.
+        count = predictions(len(trial.images), changes) + sum(
+            suite.other_predictions(trial) for suite in suites
+        )
+        if (
+            count * trial.predictor.seconds_per_image > _WORTH_TIMING
+        ):  # So far it has seen only small batches.
             trial.predictor.logits(trial.framed([0]).repeat(2 * trial.predictor.batch_size, axis=0))
         total, seconds = total + count, seconds + count * trial.predictor.seconds_per_image
     console.print(f"{total:,.0f} predictions. Expected time: about {duration(seconds)}.")

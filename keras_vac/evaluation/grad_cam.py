@@ -39,7 +39,9 @@ def grad_cam(model: Any, images: ArrayLike, classes: ArrayLike | None = None) ->
         classes: The class to explain for each image. By default, the predicted one.
     """
     opened = open_for_grad_cam(model)
-    pictures = from_arrays(images, np.zeros(len(np.asarray(images)), int), names=("images", "classes"))
+    pictures = from_arrays(
+        images, np.zeros(len(np.asarray(images)), int), names=("images", "classes")
+    )
     framing = opened.framing(*pictures.typical_shape())
     framed = np.stack([framing(pictures.picture(index)) for index in range(len(pictures))])
     predictor = Predictor(opened, framing, list(framed[:_BATCH]))
@@ -47,7 +49,9 @@ def grad_cam(model: Any, images: ArrayLike, classes: ArrayLike | None = None) ->
         return maps_of(predictor, framed, predictor.logits(framed).argmax(axis=1))
     targets = class_numbers(np.asarray(classes), "classes", None)
     if len(targets) != len(framed) or targets.max() >= predictor.class_count:
-        raise InputError(f"Give one class from 0 to {predictor.class_count - 1} for each of the {len(framed)} images.")
+        raise InputError(
+            f"Give one class from 0 to {predictor.class_count - 1} for each of the {len(framed)} images."
+        )
     return maps_of(predictor, framed, targets)
 
 
@@ -55,17 +59,23 @@ def open_for_grad_cam(model: Any) -> OpenModel:
     require_gradients("Grad-CAM", ("tensorflow",))
     opened = open_model(model, prefer_keras=True)
     if not opened.model.keras_model:
-        raise InputError("Grad-CAM looks inside the model, so it needs the Keras one: a run folder or a .keras file.")
+        raise InputError(
+            "Grad-CAM looks inside the model, so it needs the Keras one: a run folder or a .keras file."
+        )
     if opened.model.family == "transformer" and not any(
         isinstance(layer, EncoderBlock) for layer in all_layers(opened.model.keras_model)
     ):
-        raise InputError("Grad-CAM cannot tell where this transformer's tokens lie. Build it from keras_vac.layers.")
+        raise InputError(
+            "Grad-CAM cannot tell where this transformer's tokens lie. Build it from keras_vac.layers."
+        )
     return opened
 
 
 def maps_of(predictor: Predictor, images: np.ndarray, classes: np.ndarray) -> np.ndarray:
     batches = range(0, len(images), _BATCH)
-    return np.concatenate([_maps(predictor, images[i : i + _BATCH], classes[i : i + _BATCH]) for i in batches])
+    return np.concatenate(
+        [_maps(predictor, images[i : i + _BATCH], classes[i : i + _BATCH]) for i in batches]
+    )
 
 
 def _maps(predictor: Predictor, images: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -75,17 +85,23 @@ def _maps(predictor: Predictor, images: np.ndarray, classes: np.ndarray) -> np.n
         with _recording(model) as candidates:
             logits = as_logits(predictor.opened.trace(batch), predictor.outputs, ops)
         if not candidates:
-            raise InputError(f"{model.name} has no feature map for Grad-CAM. Give a CNN or a vision transformer.")
+            raise InputError(
+                f"{model.name} has no feature map for Grad-CAM. Give a CNN or a vision transformer."
+            )
         # A one-unit head's first logit is a constant, so two classes are set against each other.
         if logits.shape[1] == 2:
             logits = logits - logits[:, ::-1]
         return ops.take_along_axis(logits, classes[:, None], axis=1), candidates[-1]
 
-    features, slopes = (np.asarray(part, np.float64) for part in inner_gradient(score_and_features, np.float32(images)))
+    features, slopes = (
+        np.asarray(part, np.float64)
+        for part in inner_gradient(score_and_features, np.float32(images))
+    )
     if features.ndim == 3:
         rows, columns = patch_embedding(model, "Grad-CAM").grid
         features, slopes = (
-            part[:, -rows * columns :].reshape(len(part), rows, columns, -1) for part in (features, slopes)
+            part[:, -rows * columns :].reshape(len(part), rows, columns, -1)
+            for part in (features, slopes)
         )
     maps = np.maximum((features * slopes.mean(axis=(1, 2), keepdims=True)).sum(axis=-1), 0)
     return maps / np.maximum(maps.max(axis=(1, 2), keepdims=True), np.finfo(float).tiny)
@@ -95,7 +111,11 @@ def _maps(predictor: Predictor, images: np.ndarray, classes: np.ndarray) -> np.n
 def _recording(model: keras.Model) -> Iterator[list[Any]]:
     """Collect, in order, the feature maps of a forward pass, or the tokens that enter each of a ViT's blocks."""
     layers, found = all_layers(model), []
-    blocks = [layer for layer in layers if isinstance(layer, EncoderBlock) and not isinstance(layer, SwinBlock)]
+    blocks = [
+        layer
+        for layer in layers
+        if isinstance(layer, EncoderBlock) and not isinstance(layer, SwinBlock)
+    ]
     watched: list[Any] = blocks or [layer for layer in layers if not isinstance(layer, keras.Model)]
 
     def record(layer: keras.Layer, inputs: Any, proceed: Callable[[], Any]) -> Any:
@@ -125,7 +145,11 @@ def explain(
     """Draw a seeded, class-balanced sample of test images, each with every model's map for the class it predicts."""
     opened = {name: open_for_grad_cam(model) for name, model in by_name(models).items()}
     selection = Selection(
-        limit=limit, seed=seed, data_dir=data_dir, skip_bad_files=skip_bad_files, columns=columns or ()
+        limit=limit,
+        seed=seed,
+        data_dir=data_dir,
+        skip_bad_files=skip_bad_files,
+        columns=columns or (),
     )
     images = selection.images(data, list(opened.values()))
     explanations = {}
@@ -136,6 +160,13 @@ def explain(
         if corruption:
             seen = corrupt(seen, corruption, severity, seed)
         predictions = predictor.logits(seen).argmax(axis=1)
-        truths, answers = ([classes.names[n] for n in numbers.tolist()] for numbers in (classes.targets, predictions))
-        explanations[name] = Explanation(seen, maps_of(predictor, seen, predictions), truths, answers)
-    save_explanations(explanations, f"{corruption}, severity {severity}" if corruption else "clean", output)
+        truths, answers = (
+            [classes.names[n] for n in numbers.tolist()]
+            for numbers in (classes.targets, predictions)
+        )
+        explanations[name] = Explanation(
+            seen, maps_of(predictor, seen, predictions), truths, answers
+        )
+    save_explanations(
+        explanations, f"{corruption}, severity {severity}" if corruption else "clean", output
+    )

@@ -40,7 +40,10 @@ def _distinct(paths: list[list[str]]) -> list[str]:
     names: list[str] = []
     for parts in paths:
         others = [other for other in paths if other != parts]
-        depth = next((n for n in range(1, len(parts)) if all(other[-n:] != parts[-n:] for other in others)), len(parts))
+        depth = next(
+            (n for n in range(1, len(parts)) if all(other[-n:] != parts[-n:] for other in others)),
+            len(parts),
+        )
         name = "/".join(parts[-depth:])
         names.append(f"{name} ({len(names) + 1})" if name in names else name)
     return names

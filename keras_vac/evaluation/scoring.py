@@ -59,13 +59,18 @@ class Change:
 
     def versions(self, chunk: Chunk, size: Size) -> np.ndarray:
         """Level after level, in one batch."""
-        versions, counts = list(self.make(chunk)), self.picked(chunk.start, len(chunk.images)).sum(axis=1).tolist()
+        versions, counts = (
+            list(self.make(chunk)),
+            self.picked(chunk.start, len(chunk.images)).sum(axis=1).tolist(),
+        )
         if len(versions) != len(self.levels):
             raise InputError(
                 f"{self.name} made {len(versions)} batches for {len(self.levels)} levels. Make one for each."
             )
         shapes = ((count, *size, chunk.images.shape[-1]) for count in counts)
-        return np.concatenate([checked_like(s, one, self.name) for s, one in zip(shapes, versions, strict=True)])
+        return np.concatenate(
+            [checked_like(s, one, self.name) for s, one in zip(shapes, versions, strict=True)]
+        )
 
 
 class Trial:
@@ -81,7 +86,12 @@ class Trial:
     """
 
     def __init__(
-        self, name: str, predictor: Predictor, images: Split, seed: int, class_names: Sequence[str] | None = None
+        self,
+        name: str,
+        predictor: Predictor,
+        images: Split,
+        seed: int,
+        class_names: Sequence[str] | None = None,
     ) -> None:
         self.name, self.predictor, self.images, self.seed = name, predictor, images, seed
         self.opened, self.framing = predictor.opened, predictor.framing
@@ -106,10 +116,14 @@ class Trial:
         return (self.answers if change is None else self.changed[change]) != self.classes.targets
 
     def framed(self, numbers: Iterable[int], canvas: Size | None = None) -> np.ndarray:
-        return np.stack([_on_canvas(self.framing, canvas)(self.images.picture(number)) for number in numbers])
+        return np.stack(
+            [_on_canvas(self.framing, canvas)(self.images.picture(number)) for number in numbers]
+        )
 
 
-def score(trials: Mapping[str, Trial], changes_for: Callable[[Size], Iterable[Change]], label: str | None) -> None:
+def score(
+    trials: Mapping[str, Trial], changes_for: Callable[[Size], Iterable[Change]], label: str | None
+) -> None:
     """The trials share their images. Models with the same input see the same changed ones, which are made once."""
     for framing in dict.fromkeys(trial.framing for trial in trials.values()):
         group = [trial for trial in trials.values() if trial.framing == framing]
@@ -122,7 +136,9 @@ def score(trials: Mapping[str, Trial], changes_for: Callable[[Size], Iterable[Ch
 
 def predictions(images: int, changes: Iterable[Change]) -> int:
     """How many one model makes."""
-    return images + sum({change.name: int(change.picked(0, images).sum()) for change in changes}.values())
+    return images + sum(
+        {change.name: int(change.picked(0, images).sum()) for change in changes}.values()
+    )
 
 
 def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int], object]) -> None:
@@ -131,9 +147,14 @@ def _stream(trials: list[Trial], changes: list[Change], advance: Callable[[int],
         trials[0].framing,
         trials[0].predictor.batch_size * _BATCHES_IN_A_CHUNK,
     )
-    framings = {canvas: _on_canvas(framing, canvas) for canvas in (None, *(change.canvas for change in changes))}
+    framings = {
+        canvas: _on_canvas(framing, canvas)
+        for canvas in (None, *(change.canvas for change in changes))
+    }
     for trial in trials:
-        trial.replies = {change.name: np.tile(trial.clean, (len(change.levels), 1)) for change in changes}
+        trial.replies = {
+            change.name: np.tile(trial.clean, (len(change.levels), 1)) for change in changes
+        }
     fingerprint = _labels_digest(split)
 
     for start in range(0, len(split), chunk_size):
@@ -187,7 +208,10 @@ def provenance_of(split: Split) -> dict[str, Any]:
         found["groups"] = pack_numbers(np.unique(split.groups[split.rows], return_inverse=True)[1])
     if files_of(split):
         names = [split.class_names[label] if split.class_names else label for label in split.labels]
-        keys = (f"{content} {name}".encode() for content, name in zip(split.digests(), names, strict=True))
+        keys = (
+            f"{content} {name}".encode()
+            for content, name in zip(split.digests(), names, strict=True)
+        )
         found["ids"] = pack_numbers(np.array([zlib.crc32(key) for key in keys]))
     return found
 

@@ -9,7 +9,8 @@ from typing import Any
 from keras_vac._utils.errors import InputError, check_name
 from keras_vac.curriculum.schedule import WITH_DEFICIT, WITH_REPLAY
 from keras_vac.models.catalog import is_pretrained, is_transformer
-from keras_vac.training.recipes import RECIPES, check_choices
+from keras_vac.training.choices import check_choices
+from keras_vac.training.recipes import RECIPES
 
 # Where each figure lies in a model's results.
 MEASURES: dict[str, tuple[str | int, ...]] = {
@@ -47,8 +48,13 @@ class Study:
         return list(dict.fromkeys(str(MEASURES[measure][0]) for measure in self.measures))
 
 
-def _pair(name: str, choices: dict[str, Any], alone: Figures, with_vac: Figures, recipe: str = "cifar10") -> list[Row]:
-    return [Row(name, {**choices, **VANILLA}, alone, recipe), Row(f"{name}+vac", {**choices, **VAC}, with_vac, recipe)]
+def _pair(
+    name: str, choices: dict[str, Any], alone: Figures, with_vac: Figures, recipe: str = "cifar10"
+) -> list[Row]:
+    return [
+        Row(name, {**choices, **VANILLA}, alone, recipe),
+        Row(f"{name}+vac", {**choices, **VAC}, with_vac, recipe),
+    ]
 
 
 def _of_recipe(name: str, recipe: str, **changes: Any) -> Row:
@@ -73,9 +79,15 @@ _RIVALS = [
 _AUGMENTATIONS = [
     *_pair("mixup", {"augment": ("mixup",)}, (4.40, 19.00, 68.01), (5.68, 18.66, 57.89)),
     *_pair("cutmix", {"augment": ("cutmix",)}, (4.14, 28.90, 73.55), (4.87, 21.99, 69.39)),
-    *_pair("adversarial", {"augment": ("adversarial",)}, (6.24, 16.29, 21.01), (9.01, 15.82, 21.36)),
-    *_pair("randaugment", {"augment": ("randaugment",)}, (4.97, 18.77, 52.06), (6.08, 14.59, 49.04)),
-    *_pair("autoaugment", {"augment": ("autoaugment",)}, (4.78, 18.21, 52.82), (6.07, 15.04, 45.79)),
+    *_pair(
+        "adversarial", {"augment": ("adversarial",)}, (6.24, 16.29, 21.01), (9.01, 15.82, 21.36)
+    ),
+    *_pair(
+        "randaugment", {"augment": ("randaugment",)}, (4.97, 18.77, 52.06), (6.08, 14.59, 49.04)
+    ),
+    *_pair(
+        "autoaugment", {"augment": ("autoaugment",)}, (4.78, 18.21, 52.82), (6.07, 15.04, 45.79)
+    ),
 ]
 _ABLATIONS = [
     Row("linear", {"curriculum": "linear"}, (7.07, 17.99)),
@@ -87,10 +99,18 @@ _ABLATIONS = [
     Row("unordered", {"curriculum": "unordered"}),  # Ours: it differs from vac in the order alone.
 ]
 _BY_DEFICIT: dict[int, Figures] = {5: (None, 19), 10: (), 20: (), 30: (), 40: (9.02, 17.3)}
-_DEFICITS = [Row(f"deficit-{n}", {**VAC, "deficit": n / 100}, figures) for n, figures in _BY_DEFICIT.items()]
+_DEFICITS = [
+    Row(f"deficit-{n}", {**VAC, "deficit": n / 100}, figures) for n, figures in _BY_DEFICIT.items()
+]
 _BY_SIGMA: dict[int, Figures] = {4: (14.18,), 8: (15.24, 49.23), 16: (17.48,)}
-_SIGMAS = [Row(f"sigma-{n}", {**VAC, "sigma_max": n}, figures, "imagenet100") for n, figures in _BY_SIGMA.items()]
-_VITS = [Row(f"vit-{norm}", {**VANILLA, "patch_norm": norm}, recipe="cars") for norm in ("none", "pre", "dual")]
+_SIGMAS = [
+    Row(f"sigma-{n}", {**VAC, "sigma_max": n}, figures, "imagenet100")
+    for n, figures in _BY_SIGMA.items()
+]
+_VITS = [
+    Row(f"vit-{norm}", {**VANILLA, "patch_norm": norm}, recipe="cars")
+    for norm in ("none", "pre", "dual")
+]
 _SWAP = {"augment": ("detail_swap",)}
 _INGREDIENTS = [
     _of_recipe("vanilla", "quick", **VANILLA),
@@ -104,17 +124,25 @@ _INGREDIENTS = [
     _of_recipe("no-detail-swap", "robust", augment=()),
     _of_recipe("no-curriculum", "robust", **_SWAP, **VANILLA),
     _of_recipe("no-nudge", "robust", **_SWAP, crop="shift"),
-    _of_recipe("no-muon", "robust", **_SWAP, optimizer="nesterov", learning_rate=0.2, weight_decay=5e-4),
+    _of_recipe(
+        "no-muon", "robust", **_SWAP, optimizer="nesterov", learning_rate=0.2, weight_decay=5e-4
+    ),
 ]
 TABLES = {
     "architectures": Study("Networks, without and with the curriculum", _ROBUSTNESS, _NETWORKS),
     "strategies": Study("The curriculum and its rivals", _WITH_ATTACK, _BASELINES + _RIVALS),
-    "augmentations": Study("Augmentations, alone and with the curriculum", _WITH_ATTACK, _AUGMENTATIONS),
+    "augmentations": Study(
+        "Augmentations, alone and with the curriculum", _WITH_ATTACK, _AUGMENTATIONS
+    ),
     "ablations": Study("Other curricula", _ROBUSTNESS, _BASELINES + _ABLATIONS),
     "deficit": Study("The deficit, in percent of the run", _ROBUSTNESS, _DEFICITS),
     "sigma": Study("The first blur", _ROBUSTNESS, _SIGMAS),
-    "prelayernorm": Study("PreLayerNorm under changed contrast", _CONTRAST, [*_VITS, Row("cnn", VANILLA, (), "cars")]),
-    "ingredients": Study("The robust recipe, whole and with one ingredient left out", _ROBUSTNESS, _INGREDIENTS),
+    "prelayernorm": Study(
+        "PreLayerNorm under changed contrast", _CONTRAST, [*_VITS, Row("cnn", VANILLA, (), "cars")]
+    ),
+    "ingredients": Study(
+        "The robust recipe, whole and with one ingredient left out", _ROBUSTNESS, _INGREDIENTS
+    ),
 }
 
 
@@ -139,7 +167,9 @@ class Job:
         self, suites: Sequence[str], train_options: Mapping[str, Any], scoring: Mapping[str, Any]
     ) -> list[str]:
         train = _as_flags({**self.choices, **train_options, "output": self.folder})
-        evaluate = _as_flags({"data": self.choices["data"], "suites": suites, **scoring, "output": self.evaluation})
+        evaluate = _as_flags(
+            {"data": self.choices["data"], "suites": suites, **scoring, "output": self.evaluation}
+        )
         return [
             shlex.join(["keras-vac", "train", *train]),
             shlex.join(["keras-vac", "evaluate", str(self.folder), *evaluate]),
@@ -147,14 +177,22 @@ class Job:
 
 
 def plan(
-    table: Study, choices: Mapping[str, Any], seeds: Sequence[int], only: Sequence[str], output: Path
+    table: Study,
+    choices: Mapping[str, Any],
+    seeds: Sequence[int],
+    only: Sequence[str],
+    output: Path,
 ) -> list[Job]:
     """Seed by seed, so that a whole table exists as early as it can."""
     for name in only:
         check_name("row", name, [row.name for row in table.rows])
     rows = [row for row in table.rows if row.name in only] if only else _rows_for(table, choices)
     jobs = [
-        Job(row, {**_choices_for(row, table, choices), "seed": seed}, output / "runs" / row.name / f"seed{seed}")
+        Job(
+            row,
+            {**_choices_for(row, table, choices), "seed": seed},
+            output / "runs" / row.name / f"seed{seed}",
+        )
         for seed in seeds
         for row in rows
     ]
@@ -170,16 +208,26 @@ def _rows_for(table: Study, choices: Mapping[str, Any]) -> list[Row]:
 
 
 def _choices_for(row: Row, table: Study, given: Mapping[str, Any]) -> dict[str, Any]:
-    own = {name: value for name, value in row.choices.items() if name not in given or value is not _SWAP.get(name)}
+    own = {
+        name: value
+        for name, value in row.choices.items()
+        if name not in given or value is not _SWAP.get(name)
+    }
     if clash := [name for name in given if name in own and given[name] != own[name]]:
-        raise InputError(f"--{clash[0]} is what this table's rows set. Leave it out, or pick rows with --rows.")
+        raise InputError(
+            f"--{clash[0]} is what this table's rows set. Leave it out, or pick rows with --rows."
+        )
     choices = {"recipe": row.recipe, **given, **own}
     check_name("recipe", choices["recipe"], RECIPES)
     if choices["recipe"] == "harden":
-        raise InputError("The recipe harden goes on from a trained model, and a table trains its own. Choose another.")
-    choices.setdefault("data", RECIPES[choices["recipe"]].get("data"))
+        raise InputError(
+            "The recipe harden goes on from a trained model, and a table trains its own. Choose another."
+        )
+    choices.setdefault("data", RECIPES[choices["recipe"]].data)
     if choices["data"] is None:
-        raise InputError(f"--data is missing, and the recipe {choices['recipe']} has none of its own. Give it.")
+        raise InputError(
+            f"--data is missing, and the recipe {choices['recipe']} has none of its own. Give it."
+        )
     for option in _NEEDS_A_CURRICULUM:
         curriculum = choices.get("curriculum", "vac")
         if curriculum == "none" or curriculum not in _APPLIES_TO.get(option, [curriculum]):
@@ -195,7 +243,7 @@ def _pick_family(choices: dict[str, Any], wants_vit: bool) -> None:
         choices.pop("patch_size", None)
     if choices["recipe"] in ("quick", "quick-vit"):
         choices["recipe"] = "quick-vit" if wants_vit else "quick"
-    own = RECIPES[choices["recipe"]]["model"]
+    own = RECIPES[choices["recipe"]].model
     model = choices.get("model", own)
     if is_transformer(model) == wants_vit:
         return

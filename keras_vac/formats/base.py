@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from keras_vac._utils.errors import InputError
-from keras_vac.data.seen import Seen
+from keras_vac.data.manifest import Manifest
 
 
 class ModelFormat:
@@ -32,9 +32,11 @@ class ModelFormat:
     family: str | None = None
     last_activation: str | None = None
     takes_pixels = False
-    seen = Seen()
+    seen = Manifest()
     keras_model: Any = None
-    serves_files = False  # It decodes files itself, through `answers_to_files` and `pixels_of_file`.
+    serves_files = (
+        False  # It decodes files itself, through `answers_to_files` and `pixels_of_file`.
+    )
     can_abstain = False
 
     def __call__(self, images: np.ndarray) -> Any:
@@ -71,7 +73,9 @@ SEVERAL_OUTPUTS = (
 def the_scores(outputs: Any) -> Any:
     """The one output of a model that holds its scores."""
     if isinstance(outputs, Mapping):
-        outputs = [outputs[key] for key in ("logits", "probabilities") if key in outputs][:1] or [*outputs.values()]
+        outputs = [outputs[key] for key in ("logits", "probabilities") if key in outputs][:1] or [
+            *outputs.values()
+        ]
     if isinstance(outputs, tuple | list) and outputs and len(getattr(outputs[0], "shape", ())) > 1:
         if len(outputs) > 1:
             raise InputError(SEVERAL_OUTPUTS)
@@ -86,7 +90,9 @@ class NotFinite(InputError):
 def check_finite(values: np.ndarray, source: object) -> None:
     if not np.isfinite(values).all():
         fault = "NaN" if np.isnan(values).any() else "infinite values"
-        raise NotFinite(f"{source or 'The model'} gives {fault}. Check its weights and its value_range.")
+        raise NotFinite(
+            f"{source or 'The model'} gives {fault}. Check its weights and its value_range."
+        )
 
 
 def check_repeats(scores: np.ndarray, again: np.ndarray, source: object) -> None:
@@ -104,7 +110,9 @@ def kind_of(scores: np.ndarray, activation: str | None = None) -> str:
     One of "logits", "probabilities", "sigmoid" for one unit, and "sigmoids" for one of those for each class.
     """
     if scores.ndim != 2:
-        raise InputError(f"The model returns shape {scores.shape}. A classifier returns (images, classes).")
+        raise InputError(
+            f"The model returns shape {scores.shape}. A classifier returns (images, classes)."
+        )
     in_unit_range = bool(np.all((scores >= 0) & (scores <= 1)))
     if scores.shape[1] == 1:
         return "sigmoid" if in_unit_range and activation != "linear" else "logits"
@@ -112,7 +120,9 @@ def kind_of(scores: np.ndarray, activation: str | None = None) -> str:
         return "logits"
     if activation == "sigmoid":
         return "sigmoids"
-    if np.allclose(scores.sum(1), 1, atol=0.02):  # The tolerance is for a softmax in half precision.
+    if np.allclose(
+        scores.sum(1), 1, atol=0.02
+    ):  # The tolerance is for a softmax in half precision.
         return "probabilities"
     return "sigmoids" if activation is None else "logits"
 
@@ -120,12 +130,18 @@ def kind_of(scores: np.ndarray, activation: str | None = None) -> str:
 def as_logits(scores: Any, kind: str, ops: ModuleType = np) -> Any:
     """One logit for each class. `ops` is NumPy, or a module with the same functions for tensors."""
     if kind == "sigmoids":
-        return ops.log(ops.maximum(scores, _SMALLEST_PROBABILITY)) - ops.log(ops.maximum(1 - scores, _FINEST_GAP))
+        return ops.log(ops.maximum(scores, _SMALLEST_PROBABILITY)) - ops.log(
+            ops.maximum(1 - scores, _FINEST_GAP)
+        )
     if kind == "sigmoid":
         scores = ops.concatenate([1 - scores, scores], axis=1)
     if kind != "logits":
         return ops.log(ops.maximum(scores, _SMALLEST_PROBABILITY))
-    return ops.concatenate([ops.zeros_like(scores), scores], axis=1) if scores.shape[1] == 1 else scores
+    return (
+        ops.concatenate([ops.zeros_like(scores), scores], axis=1)
+        if scores.shape[1] == 1
+        else scores
+    )
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:

@@ -52,12 +52,16 @@ class Classifier:
         if not isinstance(self.value_range, _UnnamedRange):
             object.__setattr__(self, "value_range", checked_value_range(self.value_range))
         if self.preprocess is not None and not callable(self.preprocess):
-            raise InputError(f"preprocess must be a function of a batch of images, not {self.preprocess!r}.")
+            raise InputError(
+                f"preprocess must be a function of a batch of images, not {self.preprocess!r}."
+            )
         check_name("resize mode", self.resize, RESIZE_MODES)
         if self.crop_fraction is not None and not (
             isinstance(self.crop_fraction, Real) and 0 < self.crop_fraction <= 1
         ):
-            raise InputError(f"crop_fraction must be above 0 and at most 1, not {self.crop_fraction!r}.")
+            raise InputError(
+                f"crop_fraction must be above 0 and at most 1, not {self.crop_fraction!r}."
+            )
         if self.image_size is not None:
             for side in self.size or ():
                 check_whole("image_size", side)

@@ -29,14 +29,20 @@ def save_compiled_like(model: keras.Model, original: Path | None, file: Path) ->
 def _compile_as_hdf5(model: keras.Model, original: Path) -> None:
     try:
         compiled = keras.saving.load_model(original, safe_mode=True)
-    except (ValueError, TypeError):  # It names code of the owner's, or a loss that Keras 3 no longer reads.
+    except (
+        ValueError,
+        TypeError,
+    ):  # It names code of the owner's, or a loss that Keras 3 no longer reads.
         return
     if compiled.compiled:
         model.compile_from_config(compiled.get_compile_config())
 
 
 def _copy_compilation(original: Path, file: Path) -> None:
-    with zipfile.ZipFile(original) as theirs, tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+    with (
+        zipfile.ZipFile(original) as theirs,
+        tempfile.TemporaryDirectory(dir=file.parent) as scratch,
+    ):
         compilation = json.loads(theirs.read(_CONFIG)).get("compile_config")
         if not compilation:
             return
@@ -45,7 +51,10 @@ def _copy_compilation(original: Path, file: Path) -> None:
         config = json.loads((folder / _CONFIG).read_bytes())
         (folder / _CONFIG).write_text(json.dumps(config | {"compile_config": compilation}), "utf-8")
         # Keras expects the optimizer's variables beside its description.
-        with h5py.File(theirs.extract(_WEIGHTS, scratch)) as old, h5py.File(folder / _WEIGHTS, "r+") as new:
+        with (
+            h5py.File(theirs.extract(_WEIGHTS, scratch)) as old,
+            h5py.File(folder / _WEIGHTS, "r+") as new,
+        ):
             for name in old.keys() - new.keys():
                 old.copy(name, new)
         with zipfile.ZipFile(file, "w") as ours:

@@ -58,7 +58,11 @@ class Feeding:
     def clearly_beats(self, other: "Feeding") -> bool:
         targets = self.classes.targets
         # A feeding that gives one answer to everything can have few mistakes, where one class is most of the sample.
-        if self.wrong.sum() >= other.wrong.sum() or np.ptp(targets) == 0 or is_near_chance(self.wrong, targets):
+        if (
+            self.wrong.sum() >= other.wrong.sum()
+            or np.ptp(targets) == 0
+            or is_near_chance(self.wrong, targets)
+        ):
             return False
         gains = other.losses - self.losses
         is_surer = gains.mean() > _CLEAR_DEVIATIONS * gains.std() / np.sqrt(len(gains))
@@ -75,12 +79,20 @@ def fed_by_labels(opened: OpenModel, images: Split, name: str = "the model") -> 
     if opened.describes_itself:
         return opened
     sample = sample_of(images)
-    best = _tried(opened, sample, name) if opened.knows_its_range else _best_scaling(opened, images, name)
+    best = (
+        _tried(opened, sample, name)
+        if opened.knows_its_range
+        else _best_scaling(opened, images, name)
+    )
     if not opened.classifier.names_its_resize and _has_other_proportions(sample, opened):
-        squashing = replace(best.opened, classifier=replace(best.opened.classifier, resize="squash"))
+        squashing = replace(
+            best.opened, classifier=replace(best.opened.classifier, resize="squash")
+        )
         squashed = _tried(squashing, sample, name)
         if squashed.clearly_beats(best):
-            note = _comparison(name, "squashed pictures (--resize=squash)", squashed, "cropped ones", best)
+            note = _comparison(
+                name, "squashed pictures (--resize=squash)", squashed, "cropped ones", best
+            )
             best = replace(squashed, notes=(*best.notes, note))
     _check_order(best, name, is_named=images.class_names is not None)
     for note in best.notes:
@@ -95,7 +107,10 @@ def fed_by_its_file(opened: OpenModel, images: Split | None = None) -> OpenModel
     framing = opened.framing(*images.typical_shape()) if images else opened.framing()
     scaling = scaling_in_layers(opened, framing)
     if scaling is None:
-        choices = ", ".join(f"{one.flag} for {one.name}" if one.family else one.flag for one in scalings_for(framing))
+        choices = ", ".join(
+            f"{one.flag} for {one.name}" if one.family else one.flag
+            for one in scalings_for(framing)
+        )
         raise InputError(
             f"Nothing in {opened.source or 'the model'} shows the range of pixels that it takes, and there are no "
             f"labels to try it on. Give one of {choices}; in Python, Classifier(model, value_range=(0, 255))."
@@ -122,7 +137,11 @@ def _best_scaling(opened: OpenModel, images: Split, name: str) -> Feeding:
 
     # A close call is made again on more pictures.
     leader = min(feedings.values(), key=lambda feeding: feeding.losses.mean())
-    close = [scaling for scaling, one in feedings.items() if one.wrong.any() and not leader.clearly_beats(one)]
+    close = [
+        scaling
+        for scaling, one in feedings.items()
+        if one.wrong.any() and not leader.clearly_beats(one)
+    ]
     if len(close) > 1 and shown not in close and len(images) > len(sample):
         finalists = list(dict.fromkeys([usual, *close]))
         feedings = _tried_scalings(opened, finalists, images.limited(_LARGEST_SAMPLE, seed=0), name)
@@ -130,19 +149,28 @@ def _best_scaling(opened: OpenModel, images: Split, name: str) -> Feeding:
     better = [
         scaling
         for scaling, feeding in feedings.items()
-        if feeding.clearly_beats(feedings[usual]) or (usual != shown and feeding.replaces(feedings[usual]))
+        if feeding.clearly_beats(feedings[usual])
+        or (usual != shown and feeding.replaces(feedings[usual]))
     ]
     # Where several make no mistake, the surest is only the one with the most contrast, so the commonest is taken.
-    best = min(better, key=lambda one: feedings[one].wrong.any() * feedings[one].losses.mean(), default=usual)
+    best = min(
+        better,
+        key=lambda one: feedings[one].wrong.any() * feedings[one].losses.mean(),
+        default=usual,
+    )
     if best != usual:
-        note = _comparison(name, f"{best.name} ({best.flag})", feedings[best], usual.name, feedings[usual])
+        note = _comparison(
+            name, f"{best.name} ({best.flag})", feedings[best], usual.name, feedings[usual]
+        )
         return replace(feedings[best], notes=(note,))
     if best != SCALINGS[0]:
         return replace(feedings[best], notes=(_by_layers(name, best),))
     return feedings[best]
 
 
-def _tried_scalings(opened: OpenModel, scalings: Sequence[Scaling], sample: Split, name: str) -> dict[Scaling, Feeding]:
+def _tried_scalings(
+    opened: OpenModel, scalings: Sequence[Scaling], sample: Split, name: str
+) -> dict[Scaling, Feeding]:
     """Without those that make the model overflow."""
     feedings = {}
     faults = []
@@ -164,7 +192,12 @@ def _tried(opened: OpenModel, sample: Split, name: str) -> Feeding:
     order = _order_of_outputs(classes.targets, answers, predictor.class_count)
     targets = order[classes.targets]
     return Feeding(
-        opened, classes, order, answers != targets, brier_scores(probabilities, targets), probabilities.max(axis=1)
+        opened,
+        classes,
+        order,
+        answers != targets,
+        brier_scores(probabilities, targets),
+        probabilities.max(axis=1),
     )
 
 
@@ -197,7 +230,11 @@ def _best_order(targets: np.ndarray, answers: np.ndarray, count: int) -> np.ndar
     present = np.unique(targets)
     counted = np.isin(answers, present)
     confusions = np.eye(len(present)) / 2  # A tie leaves a class where it is.
-    np.add.at(confusions, (np.searchsorted(present, targets[counted]), np.searchsorted(present, answers[counted])), 1)
+    np.add.at(
+        confusions,
+        (np.searchsorted(present, targets[counted]), np.searchsorted(present, answers[counted])),
+        1,
+    )
     order = np.arange(count)
     order[present] = present[optimize.linear_sum_assignment(confusions, maximize=True)[1]]
     return order
@@ -208,7 +245,9 @@ def _check_order(feeding: Feeding, name: str, is_named: bool) -> None:
         return
     names = [feeding.classes.names[place] for place in np.argsort(feeding.order)]
     if is_named:
-        cure = f"Give {_class_names_flag(names)}, or in Python that list as Classifier(class_names=)."
+        cure = (
+            f"Give {_class_names_flag(names)}, or in Python that list as Classifier(class_names=)."
+        )
     else:
         cure = f"Renumber the labels: 0, 1 and so on become {', '.join(map(str, feeding.order))}."
     raise InputError(

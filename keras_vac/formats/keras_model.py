@@ -14,8 +14,9 @@ from keras_vac._utils.errors import InputError, check_name, first_line
 from keras_vac._utils.files import PathLike
 from keras_vac._utils.tasks import preprocessor_of
 from keras_vac.formats.base import ModelFormat, the_scores
-from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder
+from keras_vac.formats.folders import KERAS_SUFFIXES
 from keras_vac.models.inspection import family, watching
+from keras_vac.records.run_folder import RunFolder
 
 
 def load_model(path: PathLike) -> keras.Model:
@@ -25,7 +26,9 @@ def load_model(path: PathLike) -> keras.Model:
         file = (RunFolder.around(file) or RunFolder(file)).keras_file
     if not file.is_file():
         raise InputError(f"There is no {file}. Give a finished run folder or a .keras file.")
-    if file.suffix not in KERAS_SUFFIXES or (file.suffix == ".keras" and not zipfile.is_zipfile(file)):
+    if file.suffix not in KERAS_SUFFIXES or (
+        file.suffix == ".keras" and not zipfile.is_zipfile(file)
+    ):
         raise InputError(
             f"{file} is not a whole .keras file. Save the model with model.save('model.keras'); "
             "other formats can run code when they load, and are not opened."
@@ -42,7 +45,11 @@ def load_model(path: PathLike) -> keras.Model:
 
 def preprocess_of(family: str) -> Callable[[Any], Any]:
     """The `preprocess_input` of a module of `keras.applications`."""
-    families = [name for name, module in vars(keras.applications).items() if hasattr(module, "preprocess_input")]
+    families = [
+        name
+        for name, module in vars(keras.applications).items()
+        if hasattr(module, "preprocess_input")
+    ]
     name = family.removeprefix("keras.applications.").removesuffix(".preprocess_input")
     if "." in name:
         raise InputError(
@@ -67,7 +74,9 @@ class KerasModel(ModelFormat):
         self.keras_model, self.family = model, family(model)
         self.device = keras.distribution.list_devices()[0].split(":")[0].upper()
         # A subclassed model remembers only how it was built.
-        self.input_shape = getattr(model, "input_shape", None) or (model.get_build_config() or {}).get("input_shape")
+        self.input_shape = getattr(model, "input_shape", None) or (
+            model.get_build_config() or {}
+        ).get("input_shape")
         self._preprocessor = preprocessor_of(model)
         if size := getattr(self._preprocessor, "image_size", None):
             self.recorded = {"input": {"size": size}}
@@ -99,7 +108,9 @@ class KerasModel(ModelFormat):
                 last.activation = activation
 
     def __call__(self, images: np.ndarray) -> Any:
-        batch = np.repeat(images, 2, axis=0) if len(images) == 1 else images  # See `_servable` for why two are faster.
+        batch = (
+            np.repeat(images, 2, axis=0) if len(images) == 1 else images
+        )  # See `_servable` for why two are faster.
         if self._preprocessor is None:
             scores = self.keras_model.predict_on_batch(batch)
         else:  # The task's own method may apply it once more.
@@ -108,4 +119,6 @@ class KerasModel(ModelFormat):
         return the_scores(scores)[: len(images)]
 
     def trace(self, images: Any, training: bool = False) -> Any:
-        return self.keras_model(images if self._preprocessor is None else self._preprocessor(images), training=training)
+        return self.keras_model(
+            images if self._preprocessor is None else self._preprocessor(images), training=training
+        )

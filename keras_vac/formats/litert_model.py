@@ -22,7 +22,9 @@ class LiteRtModel(EdgeModel):
         from ai_edge_litert.interpreter import Interpreter
 
         try:
-            self._interpreter = Interpreter(model_content=(content := file.read_bytes()), num_threads=thread_count())
+            self._interpreter = Interpreter(
+                model_content=(content := file.read_bytes()), num_threads=thread_count()
+            )
             with silenced():
                 self._interpreter.allocate_tensors()
         except (ValueError, RuntimeError) as error:
@@ -31,21 +33,34 @@ class LiteRtModel(EdgeModel):
             ) from error
         self._runner = _serving_signature(self._interpreter)
         if self._runner:  # It has the names that their maker chose.
-            inputs, self._outputs = self._runner.get_input_details(), self._runner.get_output_details()
+            inputs, self._outputs = (
+                self._runner.get_input_details(),
+                self._runner.get_output_details(),
+            )
         else:
             inputs = {one["name"]: one for one in self._interpreter.get_input_details()}
             self._outputs = {one["name"]: one for one in self._interpreter.get_output_details()}
-        shapes = [[None if side < 0 else side for side in one["shape_signature"].tolist()] for one in inputs.values()]
+        shapes = [
+            [None if side < 0 else side for side in one["shape_signature"].tolist()]
+            for one in inputs.values()
+        ]
         super().__init__(file, shapes, _description(content))
         ((self._name, self._input),) = inputs.items()
         self._shape = tuple(self._input["shape"])
         scale, zero = self._input["quantization"]
-        self.takes_pixels = bool(scale) or self._input["dtype"] == np.uint8  # Unless its range is recorded below.
+        self.takes_pixels = (
+            bool(scale) or self._input["dtype"] == np.uint8
+        )  # Unless its range is recorded below.
         if scale and not self.recorded:
             ends = [
-                (end - zero) * scale for end in (np.iinfo(self._input["dtype"]).min, np.iinfo(self._input["dtype"]).max)
+                (end - zero) * scale
+                for end in (np.iinfo(self._input["dtype"]).min, np.iinfo(self._input["dtype"]).max)
             ]
-            self.recorded = {"feeding": {"value_range": ends, "preprocess": None}} if ends[1] < _NOT_PIXELS else {}
+            self.recorded = (
+                {"feeding": {"value_range": ends, "preprocess": None}}
+                if ends[1] < _NOT_PIXELS
+                else {}
+            )
 
     def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         scale, zero = self._input["quantization"]
@@ -53,8 +68,13 @@ class LiteRtModel(EdgeModel):
         try:
             outputs = self._runner(**{self._name: batch}) if self._runner else self._invoked(batch)
         except RuntimeError as error:
-            raise InputError(f"LiteRT cannot run {self.file}: {first_line(error)}. Convert it again.") from error
-        return {name: _dequantised(outputs[name], *output["quantization"]) for name, output in self._outputs.items()}
+            raise InputError(
+                f"LiteRT cannot run {self.file}: {first_line(error)}. Convert it again."
+            ) from error
+        return {
+            name: _dequantised(outputs[name], *output["quantization"])
+            for name, output in self._outputs.items()
+        }
 
     def _invoked(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         """For a file with no signature."""
@@ -65,7 +85,9 @@ class LiteRtModel(EdgeModel):
             self._shape = batch.shape
         interpreter.set_tensor(self._input["index"], batch)
         interpreter.invoke()
-        return {name: interpreter.get_tensor(output["index"]) for name, output in self._outputs.items()}
+        return {
+            name: interpreter.get_tensor(output["index"]) for name, output in self._outputs.items()
+        }
 
 
 def _serving_signature(interpreter: Any) -> Any:

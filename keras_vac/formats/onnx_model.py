@@ -10,7 +10,13 @@ from keras_vac._utils.progress import thread_count
 from keras_vac.formats.edge import EdgeModel, as_type, require_extra
 from keras_vac.formats.folders import DESCRIPTION
 
-_TYPES = {"float": "float32", "double": "float64", "float16": "float16", "uint8": "uint8", "int8": "int8"}
+_TYPES = {
+    "float": "float32",
+    "double": "float64",
+    "float16": "float16",
+    "uint8": "uint8",
+    "int8": "int8",
+}
 _FATAL_ONLY = 4
 _ON_CHANNELS_FIRST = (
     "Conv",
@@ -32,17 +38,33 @@ class OnnxModel(EdgeModel):
 
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = thread_count(), _FATAL_ONLY
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Other threads make the next images.
+        options.add_session_config_entry(
+            "session.intra_op.allow_spinning", "0"
+        )  # Other threads make the next images.
         try:
-            self._session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                file, options, providers=["CPUExecutionProvider"]
+            )
         except Exception as error:  # Its errors have no narrower class in common.
-            raise InputError(f"ONNX Runtime cannot load {file}: {first_line(error)}. Export it again.") from error
+            raise InputError(
+                f"ONNX Runtime cannot load {file}: {first_line(error)}. Export it again."
+            ) from error
         inputs = self._session.get_inputs()
-        shapes = [[side if isinstance(side, int) and side > 0 else None for side in one.shape] for one in inputs]
-        super().__init__(file, shapes, self._session.get_modelmeta().custom_metadata_map.get(DESCRIPTION.name))
-        self._name, self._type = inputs[0].name, _TYPES.get(inputs[0].type.removeprefix("tensor(").removesuffix(")"))
+        shapes = [
+            [side if isinstance(side, int) and side > 0 else None for side in one.shape]
+            for one in inputs
+        ]
+        super().__init__(
+            file, shapes, self._session.get_modelmeta().custom_metadata_map.get(DESCRIPTION.name)
+        )
+        self._name, self._type = (
+            inputs[0].name,
+            _TYPES.get(inputs[0].type.removeprefix("tensor(").removesuffix(")")),
+        )
         if self._type is None:
-            raise InputError(f"{file} takes {inputs[0].type}. Export it with a float, uint8 or int8 input.")
+            raise InputError(
+                f"{file} takes {inputs[0].type}. Export it with a float, uint8 or int8 input."
+            )
         self.takes_pixels = self._type == "uint8"
         if self._type == "int8":  # ONNX keeps no scale with an input.
             self.recorded = {"feeding": {"value_range": (-128, 127), "preprocess": None}}
@@ -70,4 +92,6 @@ class OnnxModel(EdgeModel):
             raise InputError(
                 f"ONNX Runtime cannot run {self.file}: {first_line(error)}. Check --image_size."
             ) from error
-        return dict(zip((output.name for output in self._session.get_outputs()), outputs, strict=True))
+        return dict(
+            zip((output.name for output in self._session.get_outputs()), outputs, strict=True)
+        )

@@ -11,19 +11,23 @@ from typing import Any
 import keras
 
 from keras_vac._utils.errors import InputError
-from keras_vac.data.seen import Seen
+from keras_vac._utils.types import TrainedOn
+from keras_vac.data.manifest import Manifest
 from keras_vac.formats.base import Function, ModelFormat, the_scores
 from keras_vac.formats.classifier import Classifier
-from keras_vac.formats.folders import KERAS_SUFFIXES, RunFolder, newest_version
+from keras_vac.formats.folders import KERAS_SUFFIXES, newest_version
 from keras_vac.formats.keras_model import KerasModel, load_model, preprocess_of
 from keras_vac.formats.litert_model import LiteRtModel
 from keras_vac.formats.onnx_model import OnnxModel
 from keras_vac.images.framing import Framing, Size
+from keras_vac.records.run_folder import RunFolder
 
 
 def _saved_model(path: Path) -> ModelFormat | None:
     if folder := newest_version(path):
-        from keras_vac.formats.saved_model import SavedModel  # The other formats need no TensorFlow.
+        from keras_vac.formats.saved_model import (
+            SavedModel,  # The other formats need no TensorFlow.
+        )
 
         return SavedModel(folder)
     return None
@@ -52,22 +56,19 @@ class OpenModel:
     run: RunFolder | None = None
 
     @cached_property
-    def seen(self) -> Seen:
-        if not self.run:
-            return self.model.seen
-        config = self.run.config()
-        seen = Seen.read(self.run.seen_files, config["data"]["images"]["train"])
-        if "near_copies_together" in config["data"]:
-            return seen
-        # An older run's list says neither whether its validation images chose the weights, nor where it began.
-        began_elsewhere = "feeding" in config
-        is_spare = config["settings"].get("keep", "last") == "last" and not began_elsewhere
-        return replace(seen, spare=seen.validation if is_spare else frozenset(), is_partial=began_elsewhere)
+    def seen(self) -> Manifest:
+        if self.run:
+            return self.run.manifest()
+        return self.model.seen
 
     @property
     def describes_itself(self) -> bool:
         """Our runs and exports record how they are fed, and a function does its own feeding."""
-        return self.run is not None or "versions" in self.model.recorded or isinstance(self.model, Function)
+        return (
+            self.run is not None
+            or "versions" in self.model.recorded
+            or isinstance(self.model, Function)
+        )
 
     @property
     def last_activation(self) -> str | None:
@@ -83,17 +84,25 @@ class OpenModel:
         return self.classifier.names_its_range or self.model.takes_pixels
 
     @property
-    def trained_on(self) -> Any:
+    def trained_on(self) -> TrainedOn | None:
         """The damage that it was trained on, and the corruptions that this resembles."""
-        return (self.run.config() if self.run else self.model.recorded).get("trained_on")
+        if self.run:
+            return self.run.config().trained_on
+        return self.model.recorded.get("trained_on")
 
     @property
     def input_shape(self) -> tuple[int | None, ...] | None:
         """(height, width, channels), or (height, width) for a grey model with no channel axis; None if unknown."""
         if (shape := self.model.input_shape) is None:
             return None
-        is_image = isinstance(shape, tuple | list) and all(side is None or isinstance(side, int) for side in shape)
-        if not is_image or len(shape) not in (3, 4) or (len(shape) == 4 and shape[-1] not in (None, 1, 3)):
+        is_image = isinstance(shape, tuple | list) and all(
+            side is None or isinstance(side, int) for side in shape
+        )
+        if (
+            not is_image
+            or len(shape) not in (3, 4)
+            or (len(shape) == 4 and shape[-1] not in (None, 1, 3))
+        ):
             raise InputError(
                 f"The model takes {shape}. It must take one batch of images with 1 or 3 channels, channels last. "
                 "Wrap it in a function or a Keras model that does."
@@ -106,13 +115,19 @@ class OpenModel:
         given = self.classifier.size
         if height and width:
             if given not in (None, (height, width)):
-                raise InputError(f"The model takes {height}×{width} images, not {given}. Leave image_size out.")
+                raise InputError(
+                    f"The model takes {height}×{width} images, not {given}. Leave image_size out."
+                )
             given = height, width
         size = given or self.model.recorded.get("input", {}).get("size") or size
         if size is None:
-            raise InputError("The model does not state its input size. Give Classifier(image_size=) or --image_size.")
+            raise InputError(
+                "The model does not state its input size. Give Classifier(image_size=) or --image_size."
+            )
         crop_fraction = self.classifier.crop_fraction or 1.0
-        return Framing((size[0], size[1]), own_channels or channels, self.classifier.resize, crop_fraction)
+        return Framing(
+            (size[0], size[1]), own_channels or channels, self.classifier.resize, crop_fraction
+        )
 
     def prepare(self, images: Any) -> Any:
         prepared = self.classifier.prepare(images)
@@ -120,12 +135,16 @@ class OpenModel:
 
     def trace(self, images: Any, **options: Any) -> Any:
         """Float32 scores for a float32 tensor in 0-255, in a form that can be differentiated."""
-        return keras.ops.cast(the_scores(self.model.trace(self.prepare(images), **options)), "float32")
+        return keras.ops.cast(
+            the_scores(self.model.trace(self.prepare(images), **options)), "float32"
+        )
 
     def check_class_count(self, count: int) -> None:
         names = self.classifier.class_names
         if names is not None and len(names) != count:
-            raise InputError(f"The model has {count} classes, but {len(names)} class names. Give one name for each.")
+            raise InputError(
+                f"The model has {count} classes, but {len(names)} class names. Give one name for each."
+            )
 
 
 def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
@@ -145,15 +164,22 @@ def open_model(model: Any, prefer_keras: bool = False) -> OpenModel:
             "or the path of a run folder, a SavedModel or a model file."
         )
     # What the user left unsaid comes from what the file, or else its run, recorded.
-    recorded = run.config() if run and loaded.keras_model else loaded.recorded
+    recorded = run.config().to_json() if run and loaded.keras_model else loaded.recorded
     if "feeding" in recorded and not classifier.names_its_range:
-        value_range, preprocess = recorded["feeding"]["value_range"], recorded["feeding"]["preprocess"]
-        classifier = replace(classifier, value_range=value_range, preprocess=preprocess and preprocess_of(preprocess))
+        value_range, preprocess = (
+            recorded["feeding"]["value_range"],
+            recorded["feeding"]["preprocess"],
+        )
+        classifier = replace(
+            classifier, value_range=value_range, preprocess=preprocess and preprocess_of(preprocess)
+        )
     framing = recorded.get("input", {})
     described = replace(
         classifier,
         class_names=classifier.class_names or recorded.get("class_names"),
-        resize=classifier.resize if classifier.names_its_resize else framing.get("resize", classifier.resize),
+        resize=classifier.resize
+        if classifier.names_its_resize
+        else framing.get("resize", classifier.resize),
         crop_fraction=classifier.crop_fraction or framing.get("crop_fraction"),
     )
     return OpenModel(described, loaded, path, run)

@@ -16,39 +16,56 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import console, progress
 from keras_vac.data.folder import ImageFiles
 from keras_vac.data.split import Split
-from keras_vac.formats.base import as_logits, check_finite, check_repeats, kind_of, softmax, the_scores
+from keras_vac.formats.base import (
+    as_logits,
+    check_finite,
+    check_repeats,
+    kind_of,
+    softmax,
+    the_scores,
+)
 from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
 
 _PIXELS_IN_A_BATCH = 2**20
 _LARGEST_BATCH = 256
 _SAMPLES = 16
-ONE_LABEL = (
-    "It scores each class by itself, so a picture may have several labels or none. Only the likeliest counts here."
-)
+ONE_LABEL = "It scores each class by itself, so a picture may have several labels or none. Only the likeliest counts here."
 
 
 class Predictor:
     """`samples` are a few real pictures. The scores they get show what the model returns."""
 
     def __init__(
-        self, opened: OpenModel, framing: Framing, samples: Sequence[np.ndarray], batch_size: int | None = None
+        self,
+        opened: OpenModel,
+        framing: Framing,
+        samples: Sequence[np.ndarray],
+        batch_size: int | None = None,
     ) -> None:
         self.opened, self.framing = opened, framing
         self.seconds_per_image = math.inf  # In its fastest call so far.
         height, width = framing.size
-        self.batch_size = batch_size or min(max(_PIXELS_IN_A_BATCH // (height * width), 1), _LARGEST_BATCH)
+        self.batch_size = batch_size or min(
+            max(_PIXELS_IN_A_BATCH // (height * width), 1), _LARGEST_BATCH
+        )
         images = np.stack([framing(sample) for sample in samples])
         scores = self._scores(images)
         self.can_abstain = opened.model.can_abstain
-        for _ in range(math.ceil(_SAMPLES / len(images) / 2)):  # A random flip may leave a few images alone.
+        for _ in range(
+            math.ceil(_SAMPLES / len(images) / 2)
+        ):  # A random flip may leave a few images alone.
             check_repeats(scores, self._scores(images), opened.source)
         self.outputs = kind_of(scores, opened.last_activation)
         self.scores_each_class = opened.scores_each_class(self.outputs)
         self.class_count: int = as_logits(scores, self.outputs).shape[1]
         opened.check_class_count(self.class_count)
         self.reply_type = np.dtype(
-            [("answer", np.min_scalar_type(self.class_count)), ("confidence", "f4"), ("abstains", "?")]
+            [
+                ("answer", np.min_scalar_type(self.class_count)),
+                ("confidence", "f4"),
+                ("abstains", "?"),
+            ]
         )
 
     def logits(self, images: np.ndarray) -> np.ndarray:
@@ -84,13 +101,21 @@ class Predictor:
     def _batch_outputs(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         began = time.perf_counter()
         with _without_tf32():
-            scores, abstains = self.opened.model.with_abstentions(self.opened.prepare(images.astype(np.float32)))
+            scores, abstains = self.opened.model.with_abstentions(
+                self.opened.prepare(images.astype(np.float32))
+            )
         scores = np.asarray(the_scores(scores), np.float32)
-        self.seconds_per_image = min(self.seconds_per_image, (time.perf_counter() - began) / len(images))
+        self.seconds_per_image = min(
+            self.seconds_per_image, (time.perf_counter() - began) / len(images)
+        )
         if scores.shape[:1] != images.shape[:1]:
-            raise InputError(f"The model returns shape {scores.shape} for {len(images)} images. Return a row for each.")
+            raise InputError(
+                f"The model returns shape {scores.shape} for {len(images)} images. Return a row for each."
+            )
         if scores.ndim == 1 and scores.max() > 1 and np.all(scores == np.floor(scores)):
-            raise InputError("The model returns class numbers. Return logits or probabilities, a row for each image.")
+            raise InputError(
+                "The model returns class numbers. Return logits or probabilities, a row for each image."
+            )
         return scores[:, None] if scores.ndim == 1 else scores, abstains
 
     def description(self) -> dict[str, Any]:
@@ -115,7 +140,11 @@ class Predictor:
 
 
 def over_split(
-    function: Callable[[np.ndarray], np.ndarray], split: Split, framing: Framing, batch_size: int, label: str
+    function: Callable[[np.ndarray], np.ndarray],
+    split: Split,
+    framing: Framing,
+    batch_size: int,
+    label: str,
 ) -> np.ndarray:
     """The rows that `function` gives for a split's framed pictures, a batch at a time."""
     rows = []
@@ -131,7 +160,9 @@ def predictor_for(opened: OpenModel, images: Split, batch_size: int | None = Non
     """A model that states no input size gets the images' own."""
     framing = opened.framing(*images.typical_shape())
     indices = range(0, len(images), math.ceil(len(images) / _SAMPLES))
-    return Predictor(opened, framing, [framing(images.picture(index)) for index in indices], batch_size)
+    return Predictor(
+        opened, framing, [framing(images.picture(index)) for index in indices], batch_size
+    )
 
 
 @contextmanager
@@ -156,12 +187,18 @@ def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[tuple[Any, .
     """(file, class name, probability, whether it abstains) for each, decoded and resized as in training."""
     pictures = ImageFiles(files)
     framing = opened.framing()
-    predictor = Predictor(opened, framing, [framing(pictures[index]) for index in range(min(len(files), _SAMPLES))])
+    predictor = Predictor(
+        opened, framing, [framing(pictures[index]) for index in range(min(len(files), _SAMPLES))]
+    )
     if predictor.scores_each_class:
         console.print(f"Note on the model: {ONE_LABEL}")
     images = Split.of(pictures, np.zeros(len(files), int), None)
-    names = opened.classifier.class_names or [str(number) for number in range(predictor.class_count)]
-    replies = over_split(predictor.replies, images, framing, predictor.batch_size, "Predicting").tolist()
+    names = opened.classifier.class_names or [
+        str(number) for number in range(predictor.class_count)
+    ]
+    replies = over_split(
+        predictor.replies, images, framing, predictor.batch_size, "Predicting"
+    ).tolist()
     return [
         (file.as_posix(), names[answer], round(confidence, 4), abstains)
         for file, (answer, confidence, abstains) in zip(files, replies, strict=True)

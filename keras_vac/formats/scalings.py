@@ -35,7 +35,9 @@ class Scaling:
 
     def applied_to(self, opened: OpenModel) -> OpenModel:
         preprocess = preprocess_of(self.family) if self.family else None
-        classifier: Classifier = replace(opened.classifier, value_range=self.value_range, preprocess=preprocess)
+        classifier: Classifier = replace(
+            opened.classifier, value_range=self.value_range, preprocess=preprocess
+        )
         return replace(opened, classifier=classifier)
 
 
@@ -59,7 +61,10 @@ def scaling_in_layers(opened: OpenModel, framing: Framing) -> Scaling | None:
     if model is None:
         return None
     probes = _like_photographs(framing)
-    inputs = {scaling: scaling.applied_to(opened).prepare(probes.copy()) for scaling in scalings_for(framing)}
+    inputs = {
+        scaling: scaling.applied_to(opened).prepare(probes.copy())
+        for scaling in scalings_for(framing)
+    }
     return _by_rescaling(model, inputs) or _by_statistics(model, inputs)
 
 
@@ -95,7 +100,9 @@ def distance_from_first_norm(model: keras.Model, images: np.ndarray) -> float | 
 
     It is the gap in the means, in deviations, plus the logarithm of the deviations' ratio; None if none are stored.
     """
-    norm, reached = run_until(model, [layer for layer in all_layers(model) if isinstance(layer, _NORMS)], images)
+    norm, reached = run_until(
+        model, [layer for layer in all_layers(model) if isinstance(layer, _NORMS)], images
+    )
     if norm is None:
         return None
     is_batch_norm = isinstance(norm, keras.layers.BatchNormalization)
@@ -106,7 +113,9 @@ def distance_from_first_norm(model: keras.Model, images: np.ndarray) -> float | 
         return None
     values = to_numpy(reached).reshape(-1, len(stored_mean))
     variance = values.var(axis=0).sum() + 1e-12
-    shift = np.sum((values.mean(axis=0) - stored_mean) ** 2) / np.mean([variance, stored_variance.sum()])
+    shift = np.sum((values.mean(axis=0) - stored_mean) ** 2) / np.mean(
+        [variance, stored_variance.sum()]
+    )
     return float(np.sqrt(shift) + abs(np.log(variance / stored_variance.sum())) / 2)
 
 

@@ -26,7 +26,9 @@ _CACHE_LINE = 64
 def check_sigmas(sigmas: ArrayLike) -> None:
     values = np.asarray(sigmas)
     if values.dtype.kind not in "iuf" or not np.all((values >= 0) & (values <= MAX_SIGMA)):
-        raise InputError(f"sigma is in pixels and must be a number from 0 to {MAX_SIGMA}, not {values.tolist()!r:.80}.")
+        raise InputError(
+            f"sigma is in pixels and must be a number from 0 to {MAX_SIGMA}, not {values.tolist()!r:.80}."
+        )
 
 
 def blur_each(images: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
@@ -35,7 +37,9 @@ def blur_each(images: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
     rounds = images.dtype.kind in "iu"
     working_type: Any = np.float64 if images.dtype.itemsize > (2 if rounds else 4) else np.float32
     small = max(images.shape[1:3]) <= SMALL_SIDE
-    for sigma, where in _by_level(sigmas) if small else zip(sigmas.tolist(), range(len(images)), strict=True):
+    for sigma, where in (
+        _by_level(sigmas) if small else zip(sigmas.tolist(), range(len(images)), strict=True)
+    ):
         if not sigma:
             blurred[where] = images[where]
             continue
@@ -52,7 +56,10 @@ def blur_each(images: np.ndarray, sigmas: np.ndarray) -> np.ndarray:
 def _by_level(sigmas: np.ndarray) -> list[tuple[float, Any]]:
     """Each sigma and its images. A slice, where it can be one, saves two copies."""
     levels = np.unique(sigmas).tolist()
-    return [(sigma, np.flatnonzero(sigmas == sigma) if len(levels) > 1 else slice(None)) for sigma in levels]
+    return [
+        (sigma, np.flatnonzero(sigmas == sigma) if len(levels) > 1 else slice(None))
+        for sigma in levels
+    ]
 
 
 def _aligned_like(images: np.ndarray) -> np.ndarray:
@@ -65,15 +72,23 @@ def _together(images: np.ndarray, sigma: float, result: np.ndarray) -> None:
     """Down by a matrix product, and across with the batch as one tall picture."""
     count, height, *row = images.shape
     taps, one = _taps(sigma, images.dtype), np.ones(1, images.dtype)
-    tall = (filter_matrix(sigma, height, images.dtype) @ images.reshape(count, height, -1)).reshape(-1, *row)
-    cv2.sepFilter2D(tall, -1, taps, one, result.reshape(tall.shape), borderType=cv2.BORDER_REFLECT_101)
+    tall = (filter_matrix(sigma, height, images.dtype) @ images.reshape(count, height, -1)).reshape(
+        -1, *row
+    )
+    cv2.sepFilter2D(
+        tall, -1, taps, one, result.reshape(tall.shape), borderType=cv2.BORDER_REFLECT_101
+    )
 
 
 @lru_cache(maxsize=64)
 def filter_matrix(sigma: float, side: int, dtype: np.dtype) -> np.ndarray:
     """It blurs a column of pixels."""
     eye, one = np.eye(side, dtype=dtype), np.ones(1, dtype)
-    return cv2.sepFilter2D(eye, -1, one, _taps(sigma, dtype), borderType=cv2.BORDER_REFLECT_101) if sigma else eye
+    return (
+        cv2.sepFilter2D(eye, -1, one, _taps(sigma, dtype), borderType=cv2.BORDER_REFLECT_101)
+        if sigma
+        else eye
+    )
 
 
 def _by_taps(image: np.ndarray, sigma: float, result: np.ndarray) -> None:
@@ -97,12 +112,16 @@ def _by_bands(image: np.ndarray, sigma: float, result: np.ndarray) -> None:
 def _bands(sigma: float, side: int, dtype: np.dtype) -> list[tuple[slice, slice, np.ndarray]]:
     """The matrix that filters a mirrored line, in blocks: the pixels written, those read, and their weights."""
     taps = _taps(sigma, dtype)
-    windows = sliding_window_view(np.pad(np.arange(side), len(taps) // 2, mode="reflect"), len(taps))
+    windows = sliding_window_view(
+        np.pad(np.arange(side), len(taps) // 2, mode="reflect"), len(taps)
+    )
     bands = []
     for first in range(0, side, _BAND_ROWS):
         read = windows[first : first + _BAND_ROWS]
         start, stop = read.min(), read.max() + 1
-        weights = np.array([np.bincount(window - start, taps, stop - start) for window in read], dtype)
+        weights = np.array(
+            [np.bincount(window - start, taps, stop - start) for window in read], dtype
+        )
         bands.append((slice(first, first + _BAND_ROWS), slice(start, stop), weights))
     return bands
 
@@ -128,11 +147,15 @@ def gaussian_blur(images: Any, sigma: Any) -> Any:
         images = np.asarray(images)
     batched = is_batch(images.shape)
     batch = images if batched else images[None]
-    if isinstance(batch, np.ndarray) or isinstance(sigma, int | float | str | list | tuple | np.ndarray | np.generic):
+    if isinstance(batch, np.ndarray) or isinstance(
+        sigma, int | float | str | list | tuple | np.ndarray | np.generic
+    ):
         sigma = np.asarray(sigma)
         check_sigmas(sigma)
         if sigma.ndim > 1 or (sigma.ndim == 1 and batch.shape[0] not in (None, len(sigma))):
-            raise InputError(f"Got {sigma.size} sigmas for {batch.shape[0]} images. Give one, or one for each image.")
+            raise InputError(
+                f"Got {sigma.size} sigmas for {batch.shape[0]} images. Give one, or one for each image."
+            )
 
     if isinstance(batch, np.ndarray):
         blurred = blur_each(batch, np.broadcast_to(sigma, len(batch)))

@@ -26,7 +26,9 @@ def find_images(spec: Any, image_key: str | None) -> int:
     inputs = places[0] if isinstance(places, tuple) else places
     keys = list(inputs) if isinstance(inputs, Mapping) else []
     if image_key is not None and image_key not in keys:
-        raise InputError(f"The elements have no key {image_key!r}. Set image_key to one of {keys}, or leave it out.")
+        raise InputError(
+            f"The elements have no key {image_key!r}. Set image_key to one of {keys}, or leave it out."
+        )
     if key := image_key or next((key for key in _USUAL_KEYS if key in keys), None):
         inputs = inputs[key]
 
@@ -43,10 +45,16 @@ def find_images(spec: Any, image_key: str | None) -> int:
 
 def holds_batches(specs: list[tf.TypeSpec], image_index: int) -> bool:
     images = specs[image_index]
-    if not isinstance(images, tf.TensorSpec) or not (images.dtype.is_floating or images.dtype.is_integer):
-        raise InputError(f"The images are {images}, not pixels in a dense tensor. Decode and resize them before apply.")
+    if not isinstance(images, tf.TensorSpec) or not (
+        images.dtype.is_floating or images.dtype.is_integer
+    ):
+        raise InputError(
+            f"The images are {images}, not pixels in a dense tensor. Decode and resize them before apply."
+        )
     if images.shape.rank is None:
-        raise InputError("The images' shape is unknown. Set it before apply, with tf.ensure_shape in your map.")
+        raise InputError(
+            "The images' shape is unknown. Set it before apply, with tf.ensure_shape in your map."
+        )
     has_scalar = any(spec.shape.rank == 0 for spec in specs)  # A batch has no scalar label.
     return is_batch(images.shape) and not (has_scalar and images.shape.rank == 3)
 

@@ -20,8 +20,18 @@ _PIXELS_AT_ONCE = 50_000_000
 _PIXELS_IN_A_STRIP = 4_000_000
 _being_decoded: list[int] = []
 _room = threading.Condition()
-_TURN_NAMES = ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_270", "TRANSVERSE", "ROTATE_90")
-_TURNS = {orientation: Image.Transpose[name] for orientation, name in enumerate(_TURN_NAMES, start=2)}
+_TURN_NAMES = (
+    "FLIP_LEFT_RIGHT",
+    "ROTATE_180",
+    "FLIP_TOP_BOTTOM",
+    "TRANSPOSE",
+    "ROTATE_270",
+    "TRANSVERSE",
+    "ROTATE_90",
+)
+_TURNS = {
+    orientation: Image.Transpose[name] for orientation, name in enumerate(_TURN_NAMES, start=2)
+}
 
 pillow_heif.register_heif_opener()
 # Pillow's own limit would refuse the pictures of a 200-megapixel phone.
@@ -35,7 +45,9 @@ def decode(source: Path | bytes, side: int | None = None) -> np.ndarray:
     A picture whose short side exceeds `side` is shrunk to it. A JPEG is then decoded at down to an eighth of its size.
     """
     try:
-        with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS) as image:
+        with Image.open(
+            io.BytesIO(source) if isinstance(source, bytes) else source, formats=FORMATS
+        ) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             if side is None or min(image.size) <= side:
@@ -45,7 +57,9 @@ def decode(source: Path | bytes, side: int | None = None) -> np.ndarray:
             with _room_for(image):
                 rgb = _as_rgb(_upright(image))
                 width, height = (round(length * side / min(rgb.size)) for length in rgb.size)
-                return np.asarray(rgb.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3))
+                return np.asarray(
+                    rgb.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=3)
+                )
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
@@ -76,17 +90,24 @@ def _as_array(rgb: Image.Image) -> np.ndarray:
         return np.asarray(rgb)
     pixels = np.empty((rgb.height, rgb.width, 3), np.uint8)
     for top in range(0, rgb.height, rows):
-        pixels[top : top + rows] = np.asarray(rgb.crop((0, top, rgb.width, min(top + rows, rgb.height))))
+        pixels[top : top + rows] = np.asarray(
+            rgb.crop((0, top, rgb.width, min(top + rows, rgb.height)))
+        )
     return pixels
 
 
 def _upright(image: Image.Image) -> Image.Image:
     """`ImageOps.exif_transpose` also writes every tag again, and fails on one of the wrong type."""
     image.load()  # Pillow turns a TIFF as it loads, and finds the tags that follow a PNG's pixels.
-    image.info.pop("Raw profile type exif", None)  # ImageMagick's copy of old tags, which viewers ignore.
+    image.info.pop(
+        "Raw profile type exif", None
+    )  # ImageMagick's copy of old tags, which viewers ignore.
     try:
         turn = _TURNS.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except (SyntaxError, struct.error):  # Viewers show a picture whose tags are damaged as it is stored.
+    except (
+        SyntaxError,
+        struct.error,
+    ):  # Viewers show a picture whose tags are damaged as it is stored.
         return image
     return image if turn is None else image.transpose(turn)
 
@@ -100,9 +121,13 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray(shown.astype(np.uint8))
     if image.mode == "CMYK" and (inks := image.info.get("icc_profile")):
         image = (
-            ImageCms.profileToProfile(image, io.BytesIO(inks), ImageCms.createProfile("sRGB"), outputMode="RGB")
+            ImageCms.profileToProfile(
+                image, io.BytesIO(inks), ImageCms.createProfile("sRGB"), outputMode="RGB"
+            )
             or image
         )
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, (BACKGROUND,) * 4), image.convert("RGBA"))
+        image = Image.alpha_composite(
+            Image.new("RGBA", image.size, (BACKGROUND,) * 4), image.convert("RGBA")
+        )
     return image if image.mode == "RGB" else image.convert("RGB")

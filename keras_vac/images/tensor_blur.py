@@ -13,7 +13,9 @@ def blur_tensor(images: Any, sigma: Any) -> Any:
     """Blur (N, H, W, C) or (N, H, W) images by one sigma, or by one each."""
     sigmas = ops.reshape(ops.cast(ops.convert_to_tensor(sigma), "float32"), (-1,))
     levels = ops.broadcast_to(ops.arange(ops.shape(sigmas)[0]), (ops.shape(images)[0],))
-    if isinstance(sigma, np.ndarray):  # A constant radius lets compilers that need static shapes take the blur.
+    if isinstance(
+        sigma, np.ndarray
+    ):  # A constant radius lets compilers that need static shapes take the blur.
         reach = int(np.ceil(RADIUS_IN_SIGMAS * sigma.max()))
     else:
         reach = ops.cast(ops.ceil(RADIUS_IN_SIGMAS * ops.max(sigmas)), "int32")
@@ -28,7 +30,9 @@ def blur_by_level(images: Any, sigmas: Any, levels: Any, reach: Any) -> Any:
     _, height, width, _ = ops.shape(images)
     offsets = ops.arange(-reach, reach + 1, dtype="int32")
     taps = _taps(sigmas, ops.cast(offsets, "float32"))
-    down, across = (ops.take(_mirrored_filter(taps, offsets, side), levels, axis=0) for side in (height, width))
+    down, across = (
+        ops.take(_mirrored_filter(taps, offsets, side), levels, axis=0) for side in (height, width)
+    )
 
     pixels = ops.einsum("bij,bjwc->biwc", down, ops.cast(images, "float32"))
     pixels = ops.einsum("bij,bhjc->bhic", across, pixels)
@@ -47,7 +51,9 @@ def _taps(sigmas: Any, offsets: Any) -> Any:
 def _mirrored_filter(taps: Any, offsets: Any, size: Any) -> Any:
     """For each row of taps, the (size, size) matrix that filters a line of pixels."""
     # A mirrored line repeats with this period. Each inner pixel j stands at j and at -j within it.
-    period = (max if isinstance(size, int) else ops.maximum)(2 * size - 2, 1)  # XLA needs a constant where it can.
+    period = (max if isinstance(size, int) else ops.maximum)(
+        2 * size - 2, 1
+    )  # XLA needs a constant where it can.
     phases = ops.equal(ops.mod(offsets, period)[:, None], ops.arange(period, dtype="int32"))
     folded = ops.matmul(taps, ops.cast(phases, "float32"))
     source = ops.arange(size, dtype="int32")

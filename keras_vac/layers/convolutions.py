@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from keras_vac.layers.patch_embedding import Tensor
+from keras_vac._utils.types import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_vac")
@@ -20,7 +20,9 @@ class Smoothing(keras.layers.Layer):
         self.input_spec = keras.InputSpec(ndim=4)
 
     def build(self, input_shape: tuple[int, ...]) -> None:
-        self.sigma = self.add_weight(shape=(), initializer="ones", trainable=False, autocast=False, name="sigma")
+        self.sigma = self.add_weight(
+            shape=(), initializer="ones", trainable=False, autocast=False, name="sigma"
+        )
 
     def call(self, features: Tensor) -> Tensor:
         taps = ops.softmax(ops.array([-0.5, 0.0, -0.5]) / ops.square(self.sigma))

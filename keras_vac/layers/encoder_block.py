@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_vac._utils.errors import InputError, check_whole
-from keras_vac.layers.patch_embedding import Tensor
+from keras_vac._utils.types import Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_vac")
@@ -46,24 +46,36 @@ class EncoderBlock(keras.layers.Layer):
     def build(self, input_shape: tuple[int, ...]) -> None:
         width = input_shape[-1]
         if None in input_shape[1:]:
-            raise InputError(f"{type(self).__name__} needs inputs of one known size, but got the shape {input_shape}.")
+            raise InputError(
+                f"{type(self).__name__} needs inputs of one known size, but got the shape {input_shape}."
+            )
         if width % self.heads:
-            raise InputError(f"{self.heads} heads do not divide tokens of width {width}. Choose a number that does.")
+            raise InputError(
+                f"{self.heads} heads do not divide tokens of width {width}. Choose a number that does."
+            )
 
         def built(layer_type: type, inputs: int, **arguments: Any) -> keras.Layer:
             layer = layer_type(dtype=self.dtype_policy, **arguments)
             layer.build((None, inputs))
             return layer
 
-        self.attention_norm = built(keras.layers.LayerNormalization, width, epsilon=self.epsilon, name="attention_norm")
+        self.attention_norm = built(
+            keras.layers.LayerNormalization, width, epsilon=self.epsilon, name="attention_norm"
+        )
         self.qkv = built(keras.layers.Dense, width, units=3 * width, name="qkv")
         self.attention_out = built(keras.layers.Dense, width, units=width, name="attention_out")
-        self.mlp_norm = built(keras.layers.LayerNormalization, width, epsilon=self.epsilon, name="mlp_norm")
-        self.mlp_in = built(keras.layers.Dense, width, units=self.mlp_width, activation="gelu", name="mlp_in")
+        self.mlp_norm = built(
+            keras.layers.LayerNormalization, width, epsilon=self.epsilon, name="mlp_norm"
+        )
+        self.mlp_in = built(
+            keras.layers.Dense, width, units=self.mlp_width, activation="gelu", name="mlp_in"
+        )
         self.mlp_out = built(keras.layers.Dense, self.mlp_width, units=width, name="mlp_out")
         self.drop = built(keras.layers.Dropout, width, rate=self.dropout, name="drop")
         if self.layer_scale:
-            self.attention_scale = self.add_weight(shape=(width,), initializer="ones", name="attention_scale")
+            self.attention_scale = self.add_weight(
+                shape=(width,), initializer="ones", name="attention_scale"
+            )
             self.mlp_scale = self.add_weight(shape=(width,), initializer="ones", name="mlp_scale")
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
@@ -71,9 +83,13 @@ class EncoderBlock(keras.layers.Layer):
         shape = tuple(inputs.shape[1:])
         x = ops.reshape(inputs, (-1, shape[-1]))
         mixed = self.mix_tokens(self.attention_norm(x), shape)
-        x = x + self.drop(mixed * self.attention_scale if self.layer_scale else mixed, training=training)
+        x = x + self.drop(
+            mixed * self.attention_scale if self.layer_scale else mixed, training=training
+        )
         hidden = self.mlp_out(self.mlp_in(self.mlp_norm(x)))
-        x = x + self.drop(hidden * self.mlp_scale if self.layer_scale else hidden, training=training)
+        x = x + self.drop(
+            hidden * self.mlp_scale if self.layer_scale else hidden, training=training
+        )
         return ops.reshape(x, (-1, *shape))
 
     def mix_tokens(self, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -88,7 +104,9 @@ class EncoderBlock(keras.layers.Layer):
         query, key, value = ops.unstack(ops.transpose(qkv, (2, 0, 3, 1, 4)))
         scores = ops.matmul(query * head_width**-0.5, ops.swapaxes(key, -1, -2))
         if bias is not None:
-            scores = ops.reshape(ops.reshape(scores, (-1, *bias.shape)) + bias, (-1, self.heads, tokens, tokens))
+            scores = ops.reshape(
+                ops.reshape(scores, (-1, *bias.shape)) + bias, (-1, self.heads, tokens, tokens)
+            )
         mixed = ops.matmul(ops.softmax(scores), value)
         return self.attention_out(ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, width)))
 
@@ -96,5 +114,11 @@ class EncoderBlock(keras.layers.Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        arguments = ("heads", "mlp_width", "dropout", "epsilon", *["layer_scale"] * self.layer_scale)
+        arguments = (
+            "heads",
+            "mlp_width",
+            "dropout",
+            "epsilon",
+            *["layer_scale"] * self.layer_scale,
+        )
         return super().get_config() | {name: getattr(self, name) for name in arguments}

@@ -8,8 +8,8 @@ import numpy as np
 from keras import ops
 
 from keras_vac._utils.errors import InputError
+from keras_vac._utils.types import Tensor
 from keras_vac.images.framing import PIXEL_RANGE, checked_value_range
-from keras_vac.layers.patch_embedding import Tensor
 
 # Deviations from an image's mean colour, as shares of white: the median of CIFAR-10's, and the least that is trusted.
 _CONTRAST, _FLAT = 0.2, 0.01
@@ -33,7 +33,9 @@ class Equalizer(keras.layers.Layer):
     """
 
     def __init__(self, value_range: tuple[float, float] = PIXEL_RANGE, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "dtype": "float32"})  # Half precision would drown the quiet bands.
+        super().__init__(
+            **{**kwargs, "dtype": "float32"}
+        )  # Half precision would drown the quiet bands.
         self.value_range = checked_value_range(value_range)
 
     def build(self, input_shape: tuple[int | None, ...]) -> None:
@@ -47,10 +49,14 @@ class Equalizer(keras.layers.Layer):
         _, height, width, channels = images.shape
         black, white = self.value_range
         # Planes, since a product along the last axis is the fastest.
-        planes = ops.transpose(_times(ops.cast(images, "float32"), _cosines(channels).T), (0, 3, 2, 1))
+        planes = ops.transpose(
+            _times(ops.cast(images, "float32"), _cosines(channels).T), (0, 3, 2, 1)
+        )
         spectrum = _times(ops.swapaxes(_times(planes, _cosines(height).T), 2, 3), _cosines(width).T)
         spectrum = ops.reshape(spectrum, (-1, channels, height * width))
-        frequencies = np.hypot(*np.meshgrid(np.arange(width) / width, np.arange(height) / height)).ravel()
+        frequencies = np.hypot(
+            *np.meshgrid(np.arange(width) / width, np.arange(height) / height)
+        ).ravel()
         spectrum = spectrum * _gains(ops.square(spectrum), frequencies, white - black)
         spectrum = ops.reshape(spectrum, (-1, channels, height, width))
         planes = _times(ops.swapaxes(_times(spectrum, _cosines(width)), 2, 3), _cosines(height))
@@ -67,16 +73,24 @@ def _gains(power: Tensor, frequencies: np.ndarray, span: float) -> Tensor:
     """The factor for each entry of (images, channels, frequencies). Channel 0 is grey, and the others are colour."""
     channels, varying = power.shape[1], frequencies > 0
     is_grey = (np.arange(channels) == 0)[:, None]
-    bands = np.stack([np.interp(frequencies, _BANDS, peak) for peak in np.eye(len(_BANDS))]) * varying
+    bands = (
+        np.stack([np.interp(frequencies, _BANDS, peak) for peak in np.eye(len(_BANDS))]) * varying
+    )
 
     means = _times(power, (varying / (len(frequencies) * channels))[:, None])
     variance = ops.sum(means, axis=1, keepdims=True) + (_FLAT * span) ** 2
-    to_levels = bands / _photograph(frequencies) / np.maximum(bands.sum(axis=1, keepdims=True), 1e-6)
+    to_levels = (
+        bands / _photograph(frequencies) / np.maximum(bands.sum(axis=1, keepdims=True), 1e-6)
+    )
     expected = channels * np.where(is_grey, 1, 0.1 * np.exp(-(_BANDS**2)))
     excess = ops.log(_times(power, to_levels.T) / (variance * np.float32(expected)) + _EMPTY_BAND)
     correction = _CUT * ops.relu(excess) - np.float32(_LIFT * is_grey) * ops.relu(-excess)
     # The lowest band holds the subject's outline, which only the contrast may change.
-    by_band = ops.exp(correction * np.float32(-0.5 * (_BANDS > 0))) * (_CONTRAST * span) * ops.rsqrt(variance)
+    by_band = (
+        ops.exp(correction * np.float32(-0.5 * (_BANDS > 0)))
+        * (_CONTRAST * span)
+        * ops.rsqrt(variance)
+    )
 
     low_pass = np.where(is_grey, 1, np.exp(-np.minimum((frequencies / _FINEST_COLOUR) ** 4, 20)))
     return _times(by_band, bands) * np.float32(low_pass) + np.float32(~varying)
@@ -91,7 +105,10 @@ def _photograph(frequencies: np.ndarray) -> np.ndarray:
 def _cosines(size: int) -> np.ndarray:
     """The orthonormal DCT-II, in which a filter with a mirrored border is one multiplication."""
     steps = np.arange(size)
-    return np.cos(math.pi * steps[:, None] * (steps + 0.5) / size) * np.sqrt(np.where(steps, 2, 1) / size)[:, None]
+    return (
+        np.cos(math.pi * steps[:, None] * (steps + 0.5) / size)
+        * np.sqrt(np.where(steps, 2, 1) / size)[:, None]
+    )
 
 
 def _times(tensor: Tensor, matrix: np.ndarray) -> Tensor:

@@ -6,8 +6,7 @@ import keras
 from keras import ops
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
-
-Tensor = Any  # of whichever backend is running
+from keras_vac._utils.types import Tensor
 
 
 def check_patches_fit(height: int, width: int, patch_size: int) -> None:
@@ -30,7 +29,9 @@ def to_tiles(x: Tensor, size: int) -> Tensor:
 def from_tiles(tiles: Tensor) -> Tensor:
     """The inverse of `to_tiles`."""
     _, rows, columns, size, _, channels = tiles.shape
-    return ops.reshape(ops.transpose(tiles, (0, 1, 3, 2, 4, 5)), (-1, rows * size, columns * size, channels))
+    return ops.reshape(
+        ops.transpose(tiles, (0, 1, 3, 2, 4, 5)), (-1, rows * size, columns * size, channels)
+    )
 
 
 PATCH_NORMS = ("none", "pre", "dual")
@@ -67,7 +68,9 @@ class PatchEmbedding(keras.layers.Layer):
         check_whole("patch_size", patch_size)
         check_name("patch_norm", patch_norm, PATCH_NORMS)
         super().__init__(**kwargs)
-        self.autocast = False  # a faint patch must reach the first norm before half precision rounds it flat
+        self.autocast = (
+            False  # a faint patch must reach the first norm before half precision rounds it flat
+        )
         self.width = int(width)
         self.patch_size = int(patch_size)
         self.patch_norm = patch_norm
@@ -75,7 +78,9 @@ class PatchEmbedding(keras.layers.Layer):
         self.epsilon = epsilon
 
         def norm(name: str) -> keras.Layer:
-            return keras.layers.LayerNormalization(epsilon=epsilon, dtype=self.dtype_policy, name=name)
+            return keras.layers.LayerNormalization(
+                epsilon=epsilon, dtype=self.dtype_policy, name=name
+            )
 
         self.pixel_norm = norm("pixel_norm") if patch_norm == "dual" else None
         self.projection = keras.layers.Dense(
@@ -88,7 +93,9 @@ class PatchEmbedding(keras.layers.Layer):
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         if len(input_shape) != 4 or None in input_shape[1:]:
-            raise InputError(f"PatchEmbedding needs images of one known size, but got the shape {input_shape}.")
+            raise InputError(
+                f"PatchEmbedding needs images of one known size, but got the shape {input_shape}."
+            )
         _, height, width, channels = input_shape
         check_patches_fit(height, width, self.patch_size)
         self.input_spec = keras.InputSpec(shape=(None, height, width, channels))
@@ -96,7 +103,9 @@ class PatchEmbedding(keras.layers.Layer):
         self.patch_length = self.patch_size**2 * channels
         if self.pixel_norm is not None:
             if self.patch_length == 1:
-                raise InputError('patch_norm="dual" would erase patches of one grey pixel. Use a larger patch_size.')
+                raise InputError(
+                    'patch_norm="dual" would erase patches of one grey pixel. Use a larger patch_size.'
+                )
             self.pixel_norm.build((None, self.patch_length))
         self.projection.build((None, self.patch_length))
         if self.token_norm is not None:
@@ -111,7 +120,10 @@ class PatchEmbedding(keras.layers.Layer):
 
     def patches(self, images: Tensor) -> Tensor:
         """One row for each patch of each image, in reading order, with the channels of a pixel side by side."""
-        return ops.reshape(to_tiles(ops.cast(images, self.variable_dtype), self.patch_size), (-1, self.patch_length))
+        return ops.reshape(
+            to_tiles(ops.cast(images, self.variable_dtype), self.patch_size),
+            (-1, self.patch_length),
+        )
 
     def embed(self, patches: Tensor) -> Tensor:
         """The tokens of `patches`, before the position embedding is added."""
@@ -119,14 +131,22 @@ class PatchEmbedding(keras.layers.Layer):
         return x if self.token_norm is None else self.token_norm(x)
 
     def call(self, images: Tensor) -> Tensor:
-        x = ops.reshape(self.embed(self.patches(images)), (-1, self.grid[0] * self.grid[1], self.width))
+        x = ops.reshape(
+            self.embed(self.patches(images)), (-1, self.grid[0] * self.grid[1], self.width)
+        )
         if self.class_token:
-            x = ops.concatenate([ops.zeros_like(x[:, :1]) + ops.cast(self.token, x.dtype), x], axis=1)
+            x = ops.concatenate(
+                [ops.zeros_like(x[:, :1]) + ops.cast(self.token, x.dtype), x], axis=1
+            )
         return x + ops.cast(self.position, x.dtype)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         batch, height, width, _ = input_shape
-        return batch, (height // self.patch_size) * (width // self.patch_size) + int(self.class_token), self.width
+        return (
+            batch,
+            (height // self.patch_size) * (width // self.patch_size) + int(self.class_token),
+            self.width,
+        )
 
     def get_config(self) -> dict[str, Any]:
         arguments = ("width", "patch_size", "patch_norm", "class_token", "epsilon")

@@ -24,7 +24,9 @@ class SwinBlock(EncoderBlock):
         shifted: Whether the windows are moved by half their side, as in every second block.
     """
 
-    def __init__(self, heads: int, mlp_width: int, window_size: int = 7, shifted: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, heads: int, mlp_width: int, window_size: int = 7, shifted: bool = False, **kwargs: Any
+    ) -> None:
         check_whole("window_size", window_size)
         super().__init__(heads, mlp_width, **kwargs)
         self.window_size = int(window_size)
@@ -35,7 +37,9 @@ class SwinBlock(EncoderBlock):
         super().build(input_shape)
         _, height, width, _ = input_shape
         self.window = min(self.window_size, height, width)
-        self.shift = self.window // 2 if self.shifted and min(height, width) > self.window_size else 0
+        self.shift = (
+            self.window // 2 if self.shifted and min(height, width) > self.window_size else 0
+        )
         # Sized by window_size even where the window shrinks, so that one set of weights serves every image size.
         self.offset_bias = self.add_weight(
             shape=((2 * self.window_size - 1) ** 2, self.heads),
@@ -46,7 +50,9 @@ class SwinBlock(EncoderBlock):
     def mix_tokens(self, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
         height, width, channels = shape
         x = _pad_to_multiple(ops.reshape(rows, (-1, *shape)), self.window)
-        bias = ops.transpose(ops.take(self.offset_bias, self._offset_indices(), axis=0), (2, 0, 1))[None]
+        bias = ops.transpose(ops.take(self.offset_bias, self._offset_indices(), axis=0), (2, 0, 1))[
+            None
+        ]
         if self.shift:
             x = ops.roll(x, (-self.shift, -self.shift), axis=(1, 2))
             bias = bias + ops.cast(self._seam_mask(*x.shape[1:3]), bias.dtype)
@@ -86,13 +92,19 @@ class PatchMerging(keras.layers.Layer):
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         channels = input_shape[-1]
-        self.norm = keras.layers.LayerNormalization(epsilon=self.epsilon, dtype=self.dtype_policy, name="norm")
-        self.reduction = keras.layers.Dense(2 * channels, use_bias=False, dtype=self.dtype_policy, name="reduction")
+        self.norm = keras.layers.LayerNormalization(
+            epsilon=self.epsilon, dtype=self.dtype_policy, name="norm"
+        )
+        self.reduction = keras.layers.Dense(
+            2 * channels, use_bias=False, dtype=self.dtype_policy, name="reduction"
+        )
         self.norm.build((None, 4 * channels))
         self.reduction.build((None, 4 * channels))
 
     def call(self, inputs: Tensor) -> Tensor:
-        groups = ops.swapaxes(to_tiles(_pad_to_multiple(inputs, 2), 2), 3, 4)  # published weights go column by column
+        groups = ops.swapaxes(
+            to_tiles(_pad_to_multiple(inputs, 2), 2), 3, 4
+        )  # published weights go column by column
         x = self.reduction(self.norm(ops.reshape(groups, (-1, 4 * inputs.shape[-1]))))
         return ops.reshape(x, (-1, *self.compute_output_shape(inputs.shape)[1:]))
 

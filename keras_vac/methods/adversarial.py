@@ -25,7 +25,10 @@ class AdversarialTraining(keras.Model):
     """
 
     def __init__(
-        self, model: keras.Model, epsilon: float = 25.5, value_range: tuple[float, float] = PIXEL_RANGE
+        self,
+        model: keras.Model,
+        epsilon: float = 25.5,
+        value_range: tuple[float, float] = PIXEL_RANGE,
     ) -> None:
         require_gradients("Adversarial training")
         if not epsilon > 0:
@@ -59,12 +62,16 @@ class AdversarialTraining(keras.Model):
     def perturbed(self, images: Any, labels: Any) -> Any:
         def loss(images: Any) -> Any:
             # In inference mode, so that this pass leaves the batch statistics alone.
-            value = self.compute_loss(images, labels, self.call(images, training=False), training=False)
+            value = self.compute_loss(
+                images, labels, self.call(images, training=False), training=False
+            )
             return self.optimizer.scale_loss(value)
 
         images, (black, white) = ops.cast(images, "float32"), self.value_range
         slope, pixels = gradient(loss, images), tuple(range(1, len(images.shape)))
         # Scaled first, since the square of a confident image's gradient would underflow.
         slope = ops.divide_no_nan(slope, ops.max(ops.abs(slope), pixels, keepdims=True))
-        direction = ops.nan_to_num(ops.divide_no_nan(slope, ops.sqrt(ops.sum(slope**2, pixels, keepdims=True))))
+        direction = ops.nan_to_num(
+            ops.divide_no_nan(slope, ops.sqrt(ops.sum(slope**2, pixels, keepdims=True)))
+        )
         return ops.clip(images + self.epsilon * (white - black) / 255 * direction, black, white)

@@ -31,7 +31,9 @@ def at_resolution(model: keras.Model, size: ImageSize) -> keras.Model:
 
 def _resizing_matrix(source: int, target: int) -> np.ndarray:
     return np.array(
-        Image.fromarray(np.eye(source, dtype=np.float32)).resize((source, target), Image.Resampling.BILINEAR)
+        Image.fromarray(np.eye(source, dtype=np.float32)).resize(
+            (source, target), Image.Resampling.BILINEAR
+        )
     )
 
 

@@ -24,7 +24,9 @@ class Muon(keras.optimizers.Optimizer):
         kernel_decay: Weight decay as in AdamW, for the kernels alone.
     """
 
-    def __init__(self, learning_rate: Any = 0.02, kernel_decay: float = 0.05, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: Any = 0.02, kernel_decay: float = 0.05, **kwargs: Any
+    ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.kernel_decay = kernel_decay
 
@@ -35,7 +37,8 @@ class Muon(keras.optimizers.Optimizer):
         self.place_of = places_among(variables)
         self.means = self.add_optimizer_variables(variables, "mean")
         self.squares = [
-            None if _is_kernel(one) else self.add_variable_from_reference(one, "square") for one in variables
+            None if _is_kernel(one) else self.add_variable_from_reference(one, "square")
+            for one in variables
         ]
 
     def update_step(self, gradient: Any, variable: keras.Variable, learning_rate: Any) -> None:
@@ -43,8 +46,12 @@ class Muon(keras.optimizers.Optimizer):
         mean = _averaged(self.means[index], gradient, _MOMENTUM)
         self.assign(self.means[index], mean)
         if (squares := self.squares[index]) is None:
-            ahead = ops.reshape(_averaged(mean, gradient, _MOMENTUM), (-1, variable.shape[-1]))  # Nesterov's
-            step = ops.reshape(orthogonalised(ahead), variable.shape) * (_STEP_SIZE * math.sqrt(max(ahead.shape)))
+            ahead = ops.reshape(
+                _averaged(mean, gradient, _MOMENTUM), (-1, variable.shape[-1])
+            )  # Nesterov's
+            step = ops.reshape(orthogonalised(ahead), variable.shape) * (
+                _STEP_SIZE * math.sqrt(max(ahead.shape))
+            )
             step += self.kernel_decay * variable
         else:
             square = _averaged(squares, ops.square(gradient), _SQUARES_MOMENTUM)
@@ -61,7 +68,11 @@ class Muon(keras.optimizers.Optimizer):
 def places_among(variables: list[keras.Variable]) -> Callable[[Any], int]:
     """Finds what `update_step` is given: the variable, or on TensorFlow its value or one replica's copy of that."""
     values = [one.value for one in variables] if keras.backend.backend() == "tensorflow" else []
-    places = {id(form): place for place, value in enumerate(values) for form in (value, *getattr(value, "values", ()))}
+    places = {
+        id(form): place
+        for place, value in enumerate(values)
+        for form in (value, *getattr(value, "values", ()))
+    }
     places |= {id(one): place for place, one in enumerate(variables)}
     return lambda variable: places[id(variable)]
 
@@ -74,7 +85,11 @@ def orthogonalised(matrix: Any) -> Any:
     identity, size = np.eye(matrix.shape[1], dtype=np.float32), ops.sum(ops.square(matrix)) + 1e-20
     gram, product = gram / size, identity * ops.rsqrt(size)
     for _ in range(_STEPS):
-        factor = _POLYNOMIAL[0] * identity + _POLYNOMIAL[1] * gram + _POLYNOMIAL[2] * ops.matmul(gram, gram)
+        factor = (
+            _POLYNOMIAL[0] * identity
+            + _POLYNOMIAL[1] * gram
+            + _POLYNOMIAL[2] * ops.matmul(gram, gram)
+        )
         gram, product = ops.matmul(factor, ops.matmul(gram, factor)), ops.matmul(product, factor)
     return ops.matmul(matrix, product)
 

@@ -25,26 +25,43 @@ class SuperLoss(keras.losses.Loss):
     """
 
     def __init__(
-        self, regularisation: float = 1.0, from_logits: bool = True, label_smoothing: float = 0.0, **kwargs: Any
+        self,
+        regularisation: float = 1.0,
+        from_logits: bool = True,
+        label_smoothing: float = 0.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if not regularisation > 0:
             raise InputError(f"regularisation must be above 0, not {regularisation!r}.")
-        self.regularisation, self.from_logits, self.label_smoothing = regularisation, from_logits, label_smoothing
+        self.regularisation, self.from_logits, self.label_smoothing = (
+            regularisation,
+            from_logits,
+            label_smoothing,
+        )
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         classes = y_pred.shape[-1]
         if classes < 2:
-            raise InputError("SuperLoss needs one output for each class. Give the model a head of two units.")
+            raise InputError(
+                "SuperLoss needs one output for each class. Give the model a head of two units."
+            )
         if len(y_true.shape) < 2 or y_true.shape[-1] == 1:
             y_true = ops.one_hot(ops.cast(ops.reshape(y_true, (-1,)), "int32"), classes)
-        loss = keras.losses.categorical_crossentropy(y_true, y_pred, self.from_logits, self.label_smoothing)
+        loss = keras.losses.categorical_crossentropy(
+            y_true, y_pred, self.from_logits, self.label_smoothing
+        )
         excess = loss - math.log(classes)
-        log_weight = -lambert_w(0.5 * ops.maximum(ops.stop_gradient(excess) / self.regularisation, -2 / math.e))
+        log_weight = -lambert_w(
+            0.5 * ops.maximum(ops.stop_gradient(excess) / self.regularisation, -2 / math.e)
+        )
         return excess * ops.exp(log_weight) + self.regularisation * ops.square(log_weight)
 
     def get_config(self) -> dict[str, Any]:
-        own = {name: getattr(self, name) for name in ("regularisation", "from_logits", "label_smoothing")}
+        own = {
+            name: getattr(self, name)
+            for name in ("regularisation", "from_logits", "label_smoothing")
+        }
         return super().get_config() | own
 
 

@@ -20,7 +20,12 @@ CIFAR_PIXELS = {"mean": (0.4914, 0.4822, 0.4465), "std": (0.2470, 0.2435, 0.2616
 IMAGENET_PIXELS = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
 # The same in every channel, without which patch_norm="dual" would not cancel a gain and an offset exactly.
 CENTRED_PIXELS = {"mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
-_FILES = {"preact_resnet": "resnet", "cifar_resnet": "resnet", "hybrid_vit": "vit", "efficientnet": "mobilenet"}
+_FILES = {
+    "preact_resnet": "resnet",
+    "cifar_resnet": "resnet",
+    "hybrid_vit": "vit",
+    "efficientnet": "mobilenet",
+}
 _FILES |= dict.fromkeys(("quick_cnn", "all_conv"), "small_cnns") | {"dinov2": "vit"}
 _FILES |= dict.fromkeys(("mobilenet_v3", "efficientnet_b0"), "phone")
 
@@ -53,7 +58,11 @@ def _vit(width: int, depth: int, heads: int, pixels: Mapping[str, Any] = CENTRED
 
 
 def _swin(width: int, depths: tuple[int, ...]) -> Network:
-    shape = {"width": width, "depths": depths, "heads": tuple(width // 32 * 2**stage for stage in range(4))}
+    shape = {
+        "width": width,
+        "depths": depths,
+        "heads": tuple(width // 32 * 2**stage for stage in range(4)),
+    }
     return Network("swin", IMAGENET_PIXELS, shape, {"patch_size": 4, "window_size": 7})
 
 
@@ -91,10 +100,16 @@ NETWORKS = {
     "wide_resnet50_2": _resnet((3, 4, 6, 3), widen=2),
     "resnext50_32x4d": _resnet((3, 4, 6, 3), widen=2, groups=32),
     "mobilenet_v2": Network("mobilenet", IMAGENET_PIXELS),
-    "mobilenet_v3_small": Network("mobilenet_v3", IMAGENET_PIXELS, {"size": "small", "features": 1024}),
-    "mobilenet_v3_large": Network("mobilenet_v3", IMAGENET_PIXELS, {"size": "large", "features": 1280}),
+    "mobilenet_v3_small": Network(
+        "mobilenet_v3", IMAGENET_PIXELS, {"size": "small", "features": 1024}
+    ),
+    "mobilenet_v3_large": Network(
+        "mobilenet_v3", IMAGENET_PIXELS, {"size": "large", "features": 1280}
+    ),
     "efficientnet_b0": Network("efficientnet_b0", IMAGENET_PIXELS),
-    "convnext_tiny": Network("convnext", IMAGENET_PIXELS, {"depths": (3, 3, 9, 3), "widths": (96, 192, 384, 768)}),
+    "convnext_tiny": Network(
+        "convnext", IMAGENET_PIXELS, {"depths": (3, 3, 9, 3), "widths": (96, 192, 384, 768)}
+    ),
     "efficientnet_v2_l": Network("efficientnet", CENTRED_PIXELS),
 }
 
@@ -104,7 +119,9 @@ def names() -> list[str]:
     return list(NETWORKS)
 
 
-def build(name: str, image_size: ImageSize, num_classes: int, channels: int = 3, **options: Any) -> keras.Model:
+def build(
+    name: str, image_size: ImageSize, num_classes: int, channels: int = 3, **options: Any
+) -> keras.Model:
     """Build an untrained Functional model that takes pixels in 0-255 and returns float32 logits.
 
     Args:
@@ -120,7 +137,12 @@ def build(name: str, image_size: ImageSize, num_classes: int, channels: int = 3,
 
 
 def assemble(
-    name: str, network: Network, image_size: ImageSize, num_classes: int, channels: int, **options: Any
+    name: str,
+    network: Network,
+    image_size: ImageSize,
+    num_classes: int,
+    channels: int,
+    **options: Any,
 ) -> keras.Model:
     """Put a network between the input normalisation and the linear head that all of them share."""
     shape = (*height_and_width(image_size), channels)
@@ -149,7 +171,9 @@ def assemble(
 
 
 def no_position_embedding(name: str) -> InputError:
-    return InputError(f"patch_norm goes before a position embedding, and {name} has none. Leave it out, or use a ViT.")
+    return InputError(
+        f"patch_norm goes before a position embedding, and {name} has none. Leave it out, or use a ViT."
+    )
 
 
 def height_and_width(image_size: ImageSize) -> tuple[int, int]:
@@ -171,6 +195,9 @@ def is_pretrained(model: str) -> bool:
 def is_transformer(model: str) -> bool:
     """A guess from the name, or from a local checkpoint's own, for a plan that is made before anything is fetched."""
     if (config := Path(model, "config.json")).is_file():
-        return any(family in config.read_bytes().lower() for family in (b'"vit', b'"deit', b'"swin', b'"dino'))
+        return any(
+            family in config.read_bytes().lower()
+            for family in (b'"vit', b'"deit', b'"swin', b'"dino')
+        )
     name = Path(model if Path(model).is_dir() else model.partition("@")[0]).name.lower()
     return bool(re.search(r"(?<![a-z])(vit|deit|swin|dino)(v\d)?(?![a-z])", name))

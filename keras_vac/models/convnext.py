@@ -27,12 +27,18 @@ def convnext(x: KerasTensor, depths: Sequence[int], widths: Sequence[int]) -> Ke
 
 
 def _block(inputs: KerasTensor, width: int, name: str) -> KerasTensor:
-    x = layers.DepthwiseConv2D(7, padding="same", depthwise_initializer=_small(), name=f"{name}_conv")(inputs)
-    x = layers.Dense(4 * width, "gelu", kernel_initializer=_small(), name=f"{name}_expand")(_norm(x, f"{name}_norm"))
+    x = layers.DepthwiseConv2D(
+        7, padding="same", depthwise_initializer=_small(), name=f"{name}_conv"
+    )(inputs)
+    x = layers.Dense(4 * width, "gelu", kernel_initializer=_small(), name=f"{name}_expand")(
+        _norm(x, f"{name}_norm")
+    )
     x = layers.Dense(width, kernel_initializer=_small(), name=f"{name}_project")(x)
     # A 1×1 depthwise convolution is one factor for each channel, and needs no layer of our own.
     scale = keras.initializers.Constant(1e-6)
-    x = layers.DepthwiseConv2D(1, use_bias=False, depthwise_initializer=scale, name=f"{name}_layer_scale")(x)
+    x = layers.DepthwiseConv2D(
+        1, use_bias=False, depthwise_initializer=scale, name=f"{name}_layer_scale"
+    )(x)
     return layers.Add(name=f"{name}_add")([inputs, x])
 
 

@@ -10,10 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from keras_vac._utils.errors import InputError
+from keras_vac._utils.types import Tensor
 from keras_vac.layers import EncoderBlock, PatchEmbedding
-from keras_vac.layers.patch_embedding import Tensor
 
-_ATTENTION = (EncoderBlock, keras.layers.MultiHeadAttention, keras.layers.GroupQueryAttention, keras.layers.Attention)
+_ATTENTION = (
+    EncoderBlock,
+    keras.layers.MultiHeadAttention,
+    keras.layers.GroupQueryAttention,
+    keras.layers.Attention,
+)
 _CONVOLUTION = (keras.layers.Conv2D, keras.layers.DepthwiseConv2D, keras.layers.SeparableConv2D)
 
 
@@ -61,13 +66,16 @@ def patch_embedding(model: keras.Model, needed_by: str) -> PatchEmbedding:
             "Use a ViT; CNNs and Swin have no position embedding."
         )
     if len(found) > 1:
-        raise InputError(f"{needed_by} needs one position embedding, and {model.name} has {len(found)}. Pass one ViT.")
+        raise InputError(
+            f"{needed_by} needs one position embedding, and {model.name} has {len(found)}. Pass one ViT."
+        )
     return found[0]
 
 
 @contextmanager
 def watching(
-    layers: Sequence[keras.Layer], watch: Callable[[keras.Layer, Tensor, Callable[[], Tensor]], Tensor]
+    layers: Sequence[keras.Layer],
+    watch: Callable[[keras.Layer, Tensor, Callable[[], Tensor]], Tensor],
 ) -> Iterator[None]:
     """In eager passes, call `watch(layer, inputs, proceed)` in each layer's place. `proceed()` gives its output.
 
@@ -91,7 +99,10 @@ class _Reached(BaseException):
 
 
 def run_until(
-    model: keras.Model, stops: Sequence[keras.Layer], images: np.ndarray, after: keras.Layer | None = None
+    model: keras.Model,
+    stops: Sequence[keras.Layer],
+    images: np.ndarray,
+    after: keras.Layer | None = None,
 ) -> tuple[keras.Layer | None, Tensor]:
     """The first of `stops` that a forward pass reaches once `after` has run, and its input; else (None, None)."""
     armed = after is None
@@ -114,12 +125,20 @@ def run_until(
 def image_batch(model: keras.Model, images: ArrayLike) -> np.ndarray:
     """`images` as a batch that `model` takes. One image gains a batch axis, and grey ones a channel axis."""
     if not model.built:
-        raise InputError(f"{model.name} has no weights yet. Build it, or call it on a batch, first.")
-    batch = keras.ops.convert_to_numpy(images) if keras.ops.is_tensor(images) else np.asarray(images)
+        raise InputError(
+            f"{model.name} has no weights yet. Build it, or call it on a batch, first."
+        )
+    batch = (
+        keras.ops.convert_to_numpy(images) if keras.ops.is_tensor(images) else np.asarray(images)
+    )
     if batch.dtype.kind not in "uif":
-        raise InputError(f"images must be an array of pixels, not a {type(images).__name__} of {batch.dtype}.")
+        raise InputError(
+            f"images must be an array of pixels, not a {type(images).__name__} of {batch.dtype}."
+        )
     given = batch.shape
-    wanted = tuple(getattr(model, "input_shape", (None,) * 4)[1:])  # a subclassed model declares no shape
+    wanted = tuple(
+        getattr(model, "input_shape", (None,) * 4)[1:]
+    )  # a subclassed model declares no shape
     if wanted[-1] == 1 and batch.ndim in (2, 3) and batch.shape[-2:] == wanted[:2]:
         batch = batch[..., None]
     if batch.ndim == len(wanted):
@@ -128,7 +147,9 @@ def image_batch(model: keras.Model, images: ArrayLike) -> np.ndarray:
         side in (None, found) for side, found in zip(wanted, batch.shape[1:], strict=True)
     )
     if not fits or not len(batch):
-        raise InputError(f"{model.name} takes one or more images of shape {wanted}, but got an array of shape {given}.")
+        raise InputError(
+            f"{model.name} takes one or more images of shape {wanted}, but got an array of shape {given}."
+        )
     return batch
 
 
@@ -137,7 +158,11 @@ def to_numpy(tensor: Tensor) -> np.ndarray:
 
 
 def rewired(
-    model: keras.Model, method: str, *, after: Callable[[Any, Any], Any] | None = None, images: Any = None
+    model: keras.Model,
+    method: str,
+    *,
+    after: Callable[[Any, Any], Any] | None = None,
+    images: Any = None,
 ) -> keras.Model:
     """A model that shares `model`'s layers. `after(layer, output)` may change each output; `images` is a new input."""
     if not isinstance(model, keras.Model) or family(model) != "cnn":
@@ -146,7 +171,9 @@ def rewired(
             f"{method} is defined for convolutional networks, and {name} is none. Use a CNN, or leave it out."
         )
     if not getattr(model, "inputs", None):
-        raise InputError(f"{method} needs a Functional model, or a Sequential one that starts with keras.Input.")
+        raise InputError(
+            f"{method} needs a Functional model, or a Sequential one that starts with keras.Input."
+        )
 
     def call(layer: Any, *arguments: Any, **options: Any) -> Any:
         if isinstance(layer, keras.Model) and family(layer) == "cnn":
@@ -155,4 +182,6 @@ def rewired(
         return after(layer, output) if after else output
 
     graph = keras.Model(model.inputs[0], model.outputs[0], name=model.name)
-    return keras.models.clone_model(graph, images, clone_function=lambda layer: layer, call_function=call)
+    return keras.models.clone_model(
+        graph, images, clone_function=lambda layer: layer, call_function=call
+    )

@@ -7,7 +7,15 @@ from keras_vac.models.parts import batch_norm, conv
 
 _SMALL = 64
 # Expansion, channels, blocks, and the first block's stride.
-_STAGES = ((1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1), (6, 160, 3, 2), (6, 320, 1, 1))
+_STAGES = (
+    (1, 16, 1, 1),
+    (6, 24, 2, 2),
+    (6, 32, 3, 2),
+    (6, 64, 4, 2),
+    (6, 96, 3, 1),
+    (6, 160, 3, 2),
+    (6, 320, 1, 1),
+)
 
 
 def mobilenet(x: KerasTensor) -> KerasTensor:
@@ -16,12 +24,16 @@ def mobilenet(x: KerasTensor) -> KerasTensor:
     for stage, (expansion, filters, blocks, stride) in enumerate(_STAGES, start=1):
         for block in range(blocks):
             strides = block == 0 and not (small and stage == 2)
-            x = _inverted_residual(x, expansion, filters, stride if strides else 1, f"stage{stage}_block{block}")
+            x = _inverted_residual(
+                x, expansion, filters, stride if strides else 1, f"stage{stage}_block{block}"
+            )
     x = _relu6(_conv_norm(x, 1280, 1, "final"), "final")
     return layers.Dropout(0.2, name="dropout")(layers.GlobalAveragePooling2D(name="pool")(x))
 
 
-def _inverted_residual(inputs: KerasTensor, expansion: int, filters: int, stride: int, name: str) -> KerasTensor:
+def _inverted_residual(
+    inputs: KerasTensor, expansion: int, filters: int, stride: int, name: str
+) -> KerasTensor:
     x = inputs
     if expansion > 1:
         x = _relu6(_conv_norm(x, expansion * x.shape[-1], 1, f"{name}_expand"), f"{name}_expand")
@@ -33,12 +45,18 @@ def _inverted_residual(inputs: KerasTensor, expansion: int, filters: int, stride
     )(x)
     x = _relu6(batch_norm(x, f"{name}_depthwise_norm"), f"{name}_depthwise")
     x = _conv_norm(x, filters, 1, f"{name}_project")
-    return layers.Add(name=f"{name}_add")([inputs, x]) if stride == 1 and inputs.shape[-1] == filters else x
+    return (
+        layers.Add(name=f"{name}_add")([inputs, x])
+        if stride == 1 and inputs.shape[-1] == filters
+        else x
+    )
 
 
 def _conv_norm(x: KerasTensor, filters: int, size: int, name: str, stride: int = 1) -> KerasTensor:
     he_normal = keras.initializers.VarianceScaling(2, "fan_out", "untruncated_normal")
-    return batch_norm(conv(x, filters, size, f"{name}_conv", stride, initializer=he_normal), f"{name}_norm")
+    return batch_norm(
+        conv(x, filters, size, f"{name}_conv", stride, initializer=he_normal), f"{name}_norm"
+    )
 
 
 def _relu6(x: KerasTensor, name: str) -> KerasTensor:
@@ -48,4 +66,6 @@ def _relu6(x: KerasTensor, name: str) -> KerasTensor:
 def efficientnet(x: KerasTensor) -> KerasTensor:
     """EfficientNetV2-L (Tan and Le, 2021), which `keras.applications` has as it was published."""
     bare = {"include_top": False, "include_preprocessing": False, "weights": None, "pooling": "avg"}
-    return keras.applications.EfficientNetV2L(input_tensor=x, input_shape=x.shape[1:], **bare).output
+    return keras.applications.EfficientNetV2L(
+        input_tensor=x, input_shape=x.shape[1:], **bare
+    ).output

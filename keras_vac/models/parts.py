@@ -9,12 +9,18 @@ from keras import KerasTensor, layers
 from keras_vac._utils.errors import InputError
 
 
-def normalise(images: KerasTensor, mean: float | Sequence[float], std: float | Sequence[float]) -> KerasTensor:
+def normalise(
+    images: KerasTensor, mean: float | Sequence[float], std: float | Sequence[float]
+) -> KerasTensor:
     """(images / 255 - mean) / std, in float32 under any policy: half precision cannot hold a blurred pixel."""
     if keras.config.image_data_format() != "channels_last":
-        raise InputError('These networks put channels last. Call keras.config.set_image_data_format("channels_last").')
+        raise InputError(
+            'These networks put channels last. Call keras.config.set_image_data_format("channels_last").'
+        )
     try:
-        means, stds = (np.broadcast_to(np.asarray(values, float), images.shape[-1]) for values in (mean, std))
+        means, stds = (
+            np.broadcast_to(np.asarray(values, float), images.shape[-1]) for values in (mean, std)
+        )
     except (TypeError, ValueError):
         raise InputError(
             f"mean and std must each be one number or {images.shape[-1]} numbers, not {mean!r} and {std!r}."
@@ -22,11 +28,15 @@ def normalise(images: KerasTensor, mean: float | Sequence[float], std: float | S
     if not (np.isfinite([means, stds]).all() and (stds > 0).all()):
         raise InputError(f"mean must be finite and std positive, not {mean!r} and {std!r}.")
     scale, offset = 1 / (255 * stds), -means / stds
-    return layers.Rescaling(scale.tolist(), offset.tolist(), dtype="float32", name="normalise")(images)
+    return layers.Rescaling(scale.tolist(), offset.tolist(), dtype="float32", name="normalise")(
+        images
+    )
 
 
 def head(features: KerasTensor, num_classes: int) -> KerasTensor:
-    return layers.Dense(num_classes, kernel_initializer=fan_in_uniform(), dtype="float32", name="head")(features)
+    return layers.Dense(
+        num_classes, kernel_initializer=fan_in_uniform(), dtype="float32", name="head"
+    )(features)
 
 
 def fan_in_uniform() -> keras.Initializer:

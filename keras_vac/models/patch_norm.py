@@ -14,7 +14,9 @@ from keras_vac.models.inspection import image_batch, patch_embedding, run_until,
 _PATCHES_TO_FIT = 16_384  # ample for two numbers a channel, and it bounds the memory
 
 
-def insert_patch_norm(model: keras.Model, patch_norm: str = "pre", images: ArrayLike | None = None) -> keras.Model:
+def insert_patch_norm(
+    model: keras.Model, patch_norm: str = "pre", images: ArrayLike | None = None
+) -> keras.Model:
     """An uncompiled copy of a trained ViT with the norms of `patch_norm` added to its `PatchEmbedding`.
 
     Each new norm's scale and offset are fitted so that the blocks see nearly the tokens they were trained on.
@@ -35,7 +37,9 @@ def insert_patch_norm(model: keras.Model, patch_norm: str = "pre", images: Array
         )
     samples = None if images is None else image_batch(model, images)
     copy, new = _copy_with_norms(model, old, patch_norm)
-    patches = _sample_patches(model, old, _textures(*model.input_shape[1:]) if samples is None else samples)
+    patches = _sample_patches(
+        model, old, _textures(*model.input_shape[1:]) if samples is None else samples
+    )
 
     if new.pixel_norm is not None:
         _fit(new.pixel_norm, patches, patches)
@@ -49,7 +53,9 @@ def insert_patch_norm(model: keras.Model, patch_norm: str = "pre", images: Array
     return copy
 
 
-def _copy_with_norms(model: keras.Model, old: PatchEmbedding, patch_norm: str) -> tuple[keras.Model, PatchEmbedding]:
+def _copy_with_norms(
+    model: keras.Model, old: PatchEmbedding, patch_norm: str
+) -> tuple[keras.Model, PatchEmbedding]:
     copies: dict[keras.Operation, keras.Operation] = {}
 
     def clone(layer: keras.Operation) -> keras.Operation:
@@ -75,13 +81,24 @@ def _copy_with_norms(model: keras.Model, old: PatchEmbedding, patch_norm: str) -
     return copy, new
 
 
-def _sample_patches(model: keras.Model, embedding: PatchEmbedding, images: np.ndarray) -> np.ndarray:
+def _sample_patches(
+    model: keras.Model, embedding: PatchEmbedding, images: np.ndarray
+) -> np.ndarray:
     needed = -(-_PATCHES_TO_FIT // (embedding.grid[0] * embedding.grid[1]))
-    images = images[np.random.default_rng(0).permutation(len(images))[:needed]]  # they may be sorted by class
+    images = images[
+        np.random.default_rng(0).permutation(len(images))[:needed]
+    ]  # they may be sorted by class
     if not np.isfinite(images).all() or np.ptp(images, axis=(1, 2)).max() == 0:
-        raise InputError("images must be finite and not all flat. Pass some training images, or leave them out.")
-    inputs = (run_until(model, [embedding], images[start : start + 16])[1] for start in range(0, len(images), 16))
-    return np.concatenate([keras.ops.convert_to_numpy(embedding.patches(batch)) for batch in inputs])
+        raise InputError(
+            "images must be finite and not all flat. Pass some training images, or leave them out."
+        )
+    inputs = (
+        run_until(model, [embedding], images[start : start + 16])[1]
+        for start in range(0, len(images), 16)
+    )
+    return np.concatenate(
+        [keras.ops.convert_to_numpy(embedding.patches(batch)) for batch in inputs]
+    )
 
 
 def _fit(norm: keras.layers.LayerNormalization, inputs: np.ndarray, targets: np.ndarray) -> None:
@@ -90,7 +107,9 @@ def _fit(norm: keras.layers.LayerNormalization, inputs: np.ndarray, targets: np.
     A patch counts by its variance. Most patches are nearly flat, and would pull the scale down for the few
     that show the object.
     """
-    unit = (inputs - inputs.mean(axis=1, keepdims=True)) / np.sqrt(inputs.var(axis=1, keepdims=True) + norm.epsilon)
+    unit = (inputs - inputs.mean(axis=1, keepdims=True)) / np.sqrt(
+        inputs.var(axis=1, keepdims=True) + norm.epsilon
+    )
     mean = partial(np.average, axis=0, weights=targets.var(axis=1) + 1e-12)
     centred = unit - mean(unit)
     scale = mean(centred * targets) / (mean(centred**2) + 1e-8)
@@ -101,7 +120,9 @@ def _fit(norm: keras.layers.LayerNormalization, inputs: np.ndarray, targets: np.
 def _textures(height: int, width: int, channels: int, count: int = 32) -> np.ndarray:
     """Noise like photographs: mostly grey, weaker at higher frequencies, and of very uneven contrast."""
     random = np.random.default_rng(0)
-    noise = random.normal(size=(count, 1, height, width)) + 0.3 * random.normal(size=(count, channels, height, width))
+    noise = random.normal(size=(count, 1, height, width)) + 0.3 * random.normal(
+        size=(count, channels, height, width)
+    )
     frequency = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.rfftfreq(width))
     frequency[0, 0] = 1 / max(height, width)
     textures = np.fft.irfft2(np.fft.rfft2(noise) / frequency**1.3, s=(height, width))

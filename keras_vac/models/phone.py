@@ -42,10 +42,14 @@ _EFFICIENTNET_B0: Sequence[Stage] = [
 
 
 def mobilenet_v3(x: KerasTensor, size: str, features: int) -> KerasTensor:
-    x = _stages(_conv_norm(x, 16, "stem", "hard_silu", 3, 2), _MOBILENET_V3[size], "relu", "hard_sigmoid")
+    x = _stages(
+        _conv_norm(x, 16, "stem", "hard_silu", 3, 2), _MOBILENET_V3[size], "relu", "hard_sigmoid"
+    )
     x = _conv_norm(x, 6 * x.shape[-1], "final", "hard_silu")
     x = layers.GlobalAveragePooling2D(keepdims=True, name="pool")(x)
-    return layers.Flatten(name="flatten")(layers.Conv2D(features, 1, activation="hard_silu", name="features")(x))
+    return layers.Flatten(name="flatten")(
+        layers.Conv2D(features, 1, activation="hard_silu", name="features")(x)
+    )
 
 
 def efficientnet_b0(x: KerasTensor) -> KerasTensor:
@@ -53,7 +57,9 @@ def efficientnet_b0(x: KerasTensor) -> KerasTensor:
     return layers.GlobalAveragePooling2D(name="pool")(_conv_norm(x, 1280, "final", "silu"))
 
 
-def _stages(x: KerasTensor, stages: Sequence[Stage], squeeze_activation: str, gate: str) -> KerasTensor:
+def _stages(
+    x: KerasTensor, stages: Sequence[Stage], squeeze_activation: str, gate: str
+) -> KerasTensor:
     for stage, (first_stride, activation, blocks) in enumerate(stages, start=1):
         for block, (size, inner, filters, squeezed) in enumerate(blocks):
             inputs, name, stride = x, f"stage{stage}_block{block}", 1 if block else first_stride
@@ -62,7 +68,9 @@ def _stages(x: KerasTensor, stages: Sequence[Stage], squeeze_activation: str, ga
             x = _depthwise(x, size, stride, f"{name}_depthwise", activation)
             if squeezed:
                 means = layers.GlobalAveragePooling2D(keepdims=True, name=f"{name}_pool")(x)
-                means = layers.Conv2D(squeezed, 1, activation=squeeze_activation, name=f"{name}_squeeze")(means)
+                means = layers.Conv2D(
+                    squeezed, 1, activation=squeeze_activation, name=f"{name}_squeeze"
+                )(means)
                 gains = layers.Conv2D(inner, 1, activation=gate, name=f"{name}_excite")(means)
                 x = layers.Multiply(name=f"{name}_gate")([x, gains])
             x = _conv_norm(x, filters, f"{name}_project")
@@ -74,7 +82,14 @@ def _stages(x: KerasTensor, stages: Sequence[Stage], squeeze_activation: str, ga
 def _conv_norm(
     x: KerasTensor, filters: int, name: str, activation: str = "", size: int = 1, stride: int = 1
 ) -> KerasTensor:
-    x = conv(x, filters, size, f"{name}_conv", stride, initializer=keras.initializers.VarianceScaling(**_HE_NORMAL))
+    x = conv(
+        x,
+        filters,
+        size,
+        f"{name}_conv",
+        stride,
+        initializer=keras.initializers.VarianceScaling(**_HE_NORMAL),
+    )
     x = batch_norm(x, f"{name}_norm")
     return layers.Activation(activation, name=f"{name}_{activation}")(x) if activation else x
 
@@ -82,5 +97,7 @@ def _conv_norm(
 def _depthwise(x: KerasTensor, size: int, stride: int, name: str, activation: str) -> KerasTensor:
     if stride > 1:
         x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
-    x = layers.DepthwiseConv2D(size, stride, "valid" if stride > 1 else "same", use_bias=False, name=f"{name}_conv")(x)
+    x = layers.DepthwiseConv2D(
+        size, stride, "valid" if stride > 1 else "same", use_bias=False, name=f"{name}_conv"
+    )(x)
     return layers.Activation(activation, name=f"{name}_{activation}")(batch_norm(x, f"{name}_norm"))

@@ -22,20 +22,28 @@ def resnet(
 ) -> KerasTensor:
     """A bottleneck of a stage of width w is `widen` × w wide inside, and 4w wide outside."""
     x = layers.ReLU(name="stem_relu")(_conv_norm(x, stem_width, 7, "stem_{}", stride=2))
-    x = layers.ZeroPadding2D(1, name="stem_pool_pad")(x)  # after a ReLU, a zero never wins the maximum wrongly
+    x = layers.ZeroPadding2D(1, name="stem_pool_pad")(
+        x
+    )  # after a ReLU, a zero never wins the maximum wrongly
     x = layers.MaxPooling2D(3, strides=2, name="stem_pool")(x)
     for stage, (depth, width) in enumerate(zip(depths, widths, strict=True), start=1):
         for block in range(depth):
             stride = 2 if stage > 1 and block == 0 else 1
             if bottleneck:
-                convs = [(widen * width, 1, 1, 1), (widen * width, 3, stride, groups), (4 * width, 1, 1, 1)]
+                convs = [
+                    (widen * width, 1, 1, 1),
+                    (widen * width, 3, stride, groups),
+                    (4 * width, 1, 1, 1),
+                ]
             else:
                 convs = [(width, 3, stride, 1), (width, 3, 1, 1)]
             x = _block(x, convs, stride, f"stage{stage}_block{block}")
     return layers.GlobalAveragePooling2D(name="pool")(x)
 
 
-def _block(x: KerasTensor, convs: Sequence[tuple[int, int, int, int]], stride: int, name: str) -> KerasTensor:
+def _block(
+    x: KerasTensor, convs: Sequence[tuple[int, int, int, int]], stride: int, name: str
+) -> KerasTensor:
     shortcut = x
     for index, (filters, size, conv_stride, groups) in enumerate(convs, start=1):
         x = _conv_norm(x, filters, size, f"{name}_{{}}{index}", conv_stride, groups)
@@ -46,10 +54,14 @@ def _block(x: KerasTensor, convs: Sequence[tuple[int, int, int, int]], stride: i
     return layers.ReLU(name=f"{name}_relu")(layers.Add(name=f"{name}_add")([shortcut, x]))
 
 
-def _conv_norm(x: KerasTensor, filters: int, size: int, name: str, stride: int, groups: int = 1) -> KerasTensor:
+def _conv_norm(
+    x: KerasTensor, filters: int, size: int, name: str, stride: int, groups: int = 1
+) -> KerasTensor:
     """`name` has a `{}` where "conv" or "norm" goes."""
     he_normal = keras.initializers.VarianceScaling(2, "fan_out", "untruncated_normal")
-    return batch_norm(conv(x, filters, size, name.format("conv"), stride, groups, he_normal), name.format("norm"))
+    return batch_norm(
+        conv(x, filters, size, name.format("conv"), stride, groups, he_normal), name.format("norm")
+    )
 
 
 def preact_resnet(x: KerasTensor, depths: Sequence[int]) -> KerasTensor:
@@ -78,8 +90,12 @@ def cifar_resnet(x: KerasTensor, blocks_in_a_stage: int) -> KerasTensor:
             shortcut = x
             if added:
                 shortcut = layers.MaxPooling2D(1, strides=2, name=f"{name}_shortcut_subsample")(x)
-                shortcut = keras.ops.pad(shortcut, ((0, 0), (0, 0), (0, 0), (added // 2, added // 2)))
-            x = batch_norm_relu(_cifar_conv(x, filters, f"{name}_conv1", stride=2 if added else 1), f"{name}_norm1")
+                shortcut = keras.ops.pad(
+                    shortcut, ((0, 0), (0, 0), (0, 0), (added // 2, added // 2))
+                )
+            x = batch_norm_relu(
+                _cifar_conv(x, filters, f"{name}_conv1", stride=2 if added else 1), f"{name}_norm1"
+            )
             x = batch_norm(_cifar_conv(x, filters, f"{name}_conv2"), f"{name}_norm2")
             x = layers.ReLU(name=f"{name}_relu")(layers.Add(name=f"{name}_add")([shortcut, x]))
     return layers.GlobalAveragePooling2D(name="pool")(x)

@@ -20,7 +20,9 @@ def swin(
     epsilon: float = 1e-5,
 ) -> KerasTensor:
     check_patches_fit(x.shape[1], x.shape[2], patch_size)
-    x = layers.Conv2D(width, patch_size, strides=patch_size, kernel_initializer=fan_in_uniform(), name="stem_conv")(x)
+    x = layers.Conv2D(
+        width, patch_size, strides=patch_size, kernel_initializer=fan_in_uniform(), name="stem_conv"
+    )(x)
     x = layers.LayerNormalization(epsilon=1e-5, name="stem_norm")(x)
     for stage, (depth, stage_heads) in enumerate(zip(depths, heads, strict=True), start=1):
         if stage > 1:
@@ -34,4 +36,6 @@ def swin(
                 epsilon=epsilon,
                 name=f"stage{stage}_block{block}",
             )(x)
-    return layers.GlobalAveragePooling2D(name="pool")(layers.LayerNormalization(epsilon=epsilon, name="final_norm")(x))
+    return layers.GlobalAveragePooling2D(name="pool")(
+        layers.LayerNormalization(epsilon=epsilon, name="final_norm")(x)
+    )

@@ -30,12 +30,20 @@ def vit(
 
 
 def dinov2(
-    x: KerasTensor, width: int, depth: int, heads: int, mlp_width: int, epsilon: float, **embedding: Any
+    x: KerasTensor,
+    width: int,
+    depth: int,
+    heads: int,
+    mlp_width: int,
+    epsilon: float,
+    **embedding: Any,
 ) -> KerasTensor:
     """DINOv2 (Oquab et al., 2024): the class token's final state, beside the mean of the patches'."""
     x = PatchEmbedding(width, name="embedding", **embedding)(x)
     for block in range(depth):
-        x = EncoderBlock(heads, mlp_width, epsilon=epsilon, layer_scale=True, name=f"block{block}")(x)
+        x = EncoderBlock(heads, mlp_width, epsilon=epsilon, layer_scale=True, name=f"block{block}")(
+            x
+        )
     x = layers.LayerNormalization(epsilon=epsilon, name="final_norm")(x)
     parts = {"class_token": (0, x.shape[1] - 1), "patch_tokens": (1, 0)}
     means = [
@@ -52,12 +60,18 @@ def hybrid_vit(x: KerasTensor, resnet_depths: Sequence[int], **transformer: Any)
     x = layers.MaxPooling2D(3, strides=2, padding="same", name="stem_pool")(x)
     for stage, depth in enumerate(resnet_depths, start=1):
         for block in range(depth):
-            x = _bottleneck(x, 32 * 2**stage, 2 if stage > 1 and block == 0 else 1, f"stage{stage}_block{block}")
+            x = _bottleneck(
+                x, 32 * 2**stage, 2 if stage > 1 and block == 0 else 1, f"stage{stage}_block{block}"
+            )
     return vit(x, patch_size=1, **transformer)
 
 
 def _bottleneck(x: KerasTensor, width: int, stride: int, name: str) -> KerasTensor:
-    shortcut = x if x.shape[-1] == 4 * width else _conv_norm(x, 4 * width, 1, f"{name}_shortcut_{{}}", stride)
+    shortcut = (
+        x
+        if x.shape[-1] == 4 * width
+        else _conv_norm(x, 4 * width, 1, f"{name}_shortcut_{{}}", stride)
+    )
     x = layers.ReLU(name=f"{name}_relu1")(_conv_norm(x, width, 1, f"{name}_{{}}1"))
     x = layers.ReLU(name=f"{name}_relu2")(_conv_norm(x, width, 3, f"{name}_{{}}2", stride))
     x = _conv_norm(x, 4 * width, 1, f"{name}_{{}}3")
@@ -66,5 +80,7 @@ def _bottleneck(x: KerasTensor, width: int, stride: int, name: str) -> KerasTens
 
 def _conv_norm(x: KerasTensor, filters: int, size: int, name: str, stride: int = 1) -> KerasTensor:
     """`name` has a `{}` where "conv" or "norm" goes."""
-    x = StandardisedConv2D(filters, size, strides=stride, padding="same", use_bias=False, name=name.format("conv"))(x)
+    x = StandardisedConv2D(
+        filters, size, strides=stride, padding="same", use_bias=False, name=name.format("conv")
+    )(x)
     return layers.GroupNormalization(32, epsilon=1e-5, name=name.format("norm"))(x)

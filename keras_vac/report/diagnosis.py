@@ -29,7 +29,9 @@ def headline(diagnosis: Diagnosis) -> str:
 def _spreads(diagnosis: Diagnosis) -> Iterator[tuple[str, str, str]]:
     yield "Median (10th to 90th percentile)", "Training", "Field"
     for measure, field in diagnosis.field.items():
-        sides = (np.percentile(values, (50, 10, 90)) for values in (diagnosis.training[measure], field))
+        sides = (
+            np.percentile(values, (50, 10, 90)) for values in (diagnosis.training[measure], field)
+        )
         training, own = ("{:.3g} ({:.3g} to {:.3g})".format(*side) for side in sides)
         yield heading(measure), training, own
 
@@ -38,7 +40,9 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     lines = ["{:<34}{:<26}{}".format(*row) for row in _spreads(diagnosis)]
     lines += ["", headline(diagnosis)]
     for fault, share, worst in diagnosis.findings():
-        lines.append(f"{heading(fault.name)}: at least {share:.0%} of the {len(diagnosis.pictures):,}. The worst:")
+        lines.append(
+            f"{heading(fault.name)}: at least {share:.0%} of the {len(diagnosis.pictures):,}. The worst:"
+        )
         lines += [f"  {printable(diagnosis.files[number].as_posix())}" for number in worst[:_NAMED]]
     return "\n".join(lines)
 
@@ -55,8 +59,14 @@ def diagnosis_page(diagnosis: Diagnosis, advice: str) -> str:
         diagnosis=diagnosis,
         marks=marks(_SIDES),
         spreads=list(_spreads(diagnosis)),
-        findings=[(one, [shown(number) for number in one.worst[:_PICTURED]]) for one in diagnosis.findings()],
-        plots=[Plot(name, heading(name), partial(_histograms, diagnosis, name), _SIDES) for name in diagnosis.field],
+        findings=[
+            (one, [shown(number) for number in one.worst[:_PICTURED]])
+            for one in diagnosis.findings()
+        ],
+        plots=[
+            Plot(name, heading(name), partial(_histograms, diagnosis, name), _SIDES)
+            for name in diagnosis.field
+        ],
         svg=lambda plot: base64.b64encode(page_svg(plot)).decode("ascii"),
     )
 
@@ -66,7 +76,10 @@ def is_diagnosis_page(content: bytes) -> bool:
 
 
 def _histograms(diagnosis: Diagnosis, measure: str, figure: "Figure") -> None:
-    sides, axes = (diagnosis.training[measure], diagnosis.field[measure]), figure.add_subplot(ylabel="Pictures, %")
+    sides, axes = (
+        (diagnosis.training[measure], diagnosis.field[measure]),
+        figure.add_subplot(ylabel="Pictures, %"),
+    )
     ends = np.percentile(np.concatenate([np.percentile(side, (2, 98)) for side in sides]), (0, 100))
     for values, mark in zip(sides, marks(_SIDES).values(), strict=True):
         counts, edges = np.histogram(values.clip(*ends), 20, (ends[0], ends[1]))

@@ -27,20 +27,35 @@ _MAPS_ABREAST = 4
 def plots(models: Models) -> Iterator[Plot]:
     bars = _bars(models)
     width = min(max(6.4, 1 + len(bars) * (0.3 + 0.36 * len(models))), 12)
-    yield Plot("headline", "Error, with 95% intervals", partial(_headline, bars, models), models, (width, 3.2))
+    yield Plot(
+        "headline",
+        "Error, with 95% intervals",
+        partial(_headline, bars, models),
+        models,
+        (width, 3.2),
+    )
     if corruptions := blocks_of(models, "corruptions"):
         rows = math.ceil(len(corruptions) / _MAPS_ABREAST)
         size = 1.8 + 2.3 * min(len(corruptions), _MAPS_ABREAST), 0.4 + 4.2 * rows
-        yield Plot("corruptions", "Error, %, by corruption", partial(_heat_maps, corruptions), size=size)
+        yield Plot(
+            "corruptions", "Error, %, by corruption", partial(_heat_maps, corruptions), size=size
+        )
 
 
 def _bars(models: Models) -> _Bars:
     """Clean error, mCE and its groups. The sweeps stand in when no model has an mCE."""
-    bars: _Bars = {"Clean": {name: (c["error"], c["interval"]) for name, c in blocks_of(models, "clean").items()}}
+    bars: _Bars = {
+        "Clean": {
+            name: (c["error"], c["interval"]) for name, c in blocks_of(models, "clean").items()
+        }
+    }
     corruptions = blocks_of(models, "corruptions")
     for name, block in corruptions.items():
         bars.setdefault("mCE", {})[name] = block["mce"], block["interval"]
-        bars.setdefault("Non-blur mCE", {})[name] = block["non_blur_mce"], block["non_blur_interval"]
+        bars.setdefault("Non-blur mCE", {})[name] = (
+            block["non_blur_mce"],
+            block["non_blur_interval"],
+        )
         for group, error in block["groups"].items():
             bars.setdefault(heading(group), {})[name] = error, None
     for suite in () if corruptions else SWEEPS:
@@ -62,7 +77,9 @@ def _headline(bars: _Bars, models: Models, figure: Figure) -> None:
             if interval:
                 axes.plot([x, x], interval, color=INK, linewidth=1)
             top = x, interval[1] if interval else error
-            label = axes.annotate(f"{error:.1f}", top, (0, 3), textcoords="offset points", ha="center", va="bottom")
+            label = axes.annotate(
+                f"{error:.1f}", top, (0, 3), textcoords="offset points", ha="center", va="bottom"
+            )
             label.set(fontsize=8.5, rotation=90 if crowded else 0)
     axes.set_xticks(range(len(bars)), [drawable(title, width=11) for title in bars], color=INK)
     axes.margins(x=0.02, y=0.16)
@@ -70,19 +87,37 @@ def _headline(bars: _Bars, models: Models, figure: Figure) -> None:
 
 
 def _heat_maps(corruptions: Models, figure: Figure) -> None:
-    rows = list(dict.fromkeys(corruption for block in corruptions.values() for corruption in block["errors"]))
+    rows = list(
+        dict.fromkeys(
+            corruption for block in corruptions.values() for corruption in block["errors"]
+        )
+    )
     abreast = min(len(corruptions), _MAPS_ABREAST)
     colours = LinearSegmentedColormap.from_list("error", ERROR_RAMP)
     for index, (name, block) in enumerate(corruptions.items()):
-        axes = figure.add_subplot(math.ceil(len(corruptions) / abreast), abreast, index + 1, xlabel="Severity")
-        errors = np.array([block["errors"].get(row, [np.nan] * len(SEVERITIES)) for row in rows], float)
+        axes = figure.add_subplot(
+            math.ceil(len(corruptions) / abreast), abreast, index + 1, xlabel="Severity"
+        )
+        errors = np.array(
+            [block["errors"].get(row, [np.nan] * len(SEVERITIES)) for row in rows], float
+        )
         axes.pcolormesh(errors, cmap=colours, vmin=0, vmax=100, edgecolors="white", linewidth=1)
         for (row, column), error in np.ndenumerate(errors):
             if not np.isnan(error):
                 ink = ink_on(shade(ERROR_RAMP, error / 100))
-                axes.text(column + 0.5, row + 0.5, f"{error:.0f}", ha="center", va="center", color=ink, in_layout=False)
+                axes.text(
+                    column + 0.5,
+                    row + 0.5,
+                    f"{error:.0f}",
+                    ha="center",
+                    va="center",
+                    color=ink,
+                    in_layout=False,
+                )
         labelled = rows if index % abreast == 0 else []
-        axes.set_yticks(np.arange(len(labelled)) + 0.5, [drawable(heading(row), width=24) for row in labelled])
+        axes.set_yticks(
+            np.arange(len(labelled)) + 0.5, [drawable(heading(row), width=24) for row in labelled]
+        )
         axes.set_xticks(np.array(SEVERITIES) - 0.5, [str(severity) for severity in SEVERITIES])
         axes.set_title(drawable(name, width=26), fontsize=10)
         axes.invert_yaxis()
@@ -104,12 +139,20 @@ class Explanation:
     answers: list[str]
 
 
-def save_explanations(explanations: Mapping[str, Explanation], condition: str, target: Path) -> None:
+def save_explanations(
+    explanations: Mapping[str, Explanation], condition: str, target: Path
+) -> None:
     first = next(iter(explanations.values()))
-    texts = [*explanations, *(name for one in explanations.values() for name in (*one.truths, *one.answers))]
+    texts = [
+        *explanations,
+        *(name for one in explanations.values() for name in (*one.truths, *one.answers)),
+    ]
     rows, columns = len(first.images), 1 + len(explanations)
     with house_style({"font.family": fonts_for("".join(texts))}):
-        figure = Figure(figsize=(_TILE_INCHES * columns, (_TILE_INCHES + 0.2) * rows + 0.3), layout="constrained")
+        figure = Figure(
+            figsize=(_TILE_INCHES * columns, (_TILE_INCHES + 0.2) * rows + 0.3),
+            layout="constrained",
+        )
         grid = figure.subplots(rows, columns, squeeze=False)
         for axes, title in zip(grid[0], [condition, *explanations], strict=True):
             axes.set_title(drawable(title, _LINE), weight="bold", fontsize=9.5)
@@ -118,9 +161,20 @@ def save_explanations(explanations: Mapping[str, Explanation], condition: str, t
             for axes, one in zip(others, explanations.values(), strict=True):
                 right = one.answers[row] == one.truths[row]
                 caption = f"{'right' if right else 'wrong'}: {one.answers[row]}"
-                _tile(axes, one.images[row].mean(axis=-1, keepdims=True), caption, INK if right else _WRONG)
+                _tile(
+                    axes,
+                    one.images[row].mean(axis=-1, keepdims=True),
+                    caption,
+                    INK if right else _WRONG,
+                )
                 extent = axes.images[0].get_extent()
-                style = {"cmap": "inferno", "vmin": 0, "vmax": 1, "alpha": 0.55, "interpolation": "bilinear"}
+                style = {
+                    "cmap": "inferno",
+                    "vmin": 0,
+                    "vmax": 1,
+                    "alpha": 0.55,
+                    "interpolation": "bilinear",
+                }
                 axes.imshow(one.maps[row], extent=extent, interpolation_stage="data", **style)
         with replacing(target) as draft:
             draft.write_bytes(encoded(figure, target.suffix[1:].lower(), dpi=110))

@@ -14,7 +14,14 @@ def markdown(models: Models, gate: Sequence[str], comparisons: Sequence[Comparis
     judged = verdict(models)
     parts = ["## keras-vac", *(f"**{_inert(sentence)}**" for sentence in gate)]
     if comparisons:
-        head = "Model", "Against the baseline", "Before, %", "Now, %", "Rise, points", "Rise beyond noise"
+        head = (
+            "Model",
+            "Against the baseline",
+            "Before, %",
+            "Now, %",
+            "Rise, points",
+            "Rise beyond noise",
+        )
         rows = (
             (
                 c.model,

@@ -7,7 +7,14 @@ from pathlib import Path
 import jinja2
 
 from keras_vac._utils.errors import check_name
-from keras_vac._utils.files import PathLike, check_replaceable, json_text, replacing_all, write_json, write_texts
+from keras_vac._utils.files import (
+    PathLike,
+    check_replaceable,
+    json_text,
+    replacing_all,
+    write_json,
+    write_texts,
+)
 from keras_vac.report import palette, wording
 from keras_vac.report.sections import SECTIONS, all_panels, all_tables, summary_tables
 from keras_vac.report.text import MISTAKE_COLUMNS, mistakes_csv, results_csv
@@ -43,16 +50,25 @@ def html_report(results: Results) -> str:
 def html_table(results: Results) -> str:
     """The verdict, the tables and how it was measured, in the colours of whatever page holds them."""
     models = results["models"]
-    judged, lines = verdict(models), (line for section in SECTIONS for line in section.lines(models))
+    judged, lines = (
+        verdict(models),
+        (line for section in SECTIONS for line in section.lines(models)),
+    )
     notice = [results["notice"]] if "notice" in results else []
     notes = [*notice, *wording.hints(models), *lines, *wording.notes(models)]
-    return template("fragment.html").render(verdict=judged, tables=all_tables(models, judged), notes=notes)
+    return template("fragment.html").render(
+        verdict=judged, tables=all_tables(models, judged), notes=notes
+    )
 
 
 @cache
 def template(name: str) -> jinja2.Template:
     def shown(value: object) -> object:
-        return wording.printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+        return (
+            wording.printable(value)
+            if isinstance(value, str) and not hasattr(value, "__html__")
+            else value
+        )
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("keras_vac.report"),
@@ -62,7 +78,13 @@ def template(name: str) -> jinja2.Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    helpers = wording.counted, wording.figure, wording.heading, wording.listed, wording.serving_summary
+    helpers = (
+        wording.counted,
+        wording.figure,
+        wording.heading,
+        wording.listed,
+        wording.serving_summary,
+    )
     environment.filters |= {helper.__name__: helper for helper in helpers}
     return environment.get_template(name)
 
@@ -73,9 +95,16 @@ _PLOT_FORMATS = ("png", "svg", "pdf")
 
 def check_report_folder(folder: Path) -> None:
     """Refuse a folder in which `write_report` would replace somebody else's file."""
-    check_replaceable(folder / "results.json", lambda content: b'"per_image"' in content and b'"format"' in content)
-    check_replaceable(folder / "results.csv", lambda content: b"model,suite,measure," in content[:40])
-    check_replaceable(folder / "mistakes.csv", lambda content: ",".join(MISTAKE_COLUMNS).encode() in content[:60])
+    check_replaceable(
+        folder / "results.json",
+        lambda content: b'"per_image"' in content and b'"format"' in content,
+    )
+    check_replaceable(
+        folder / "results.csv", lambda content: b"model,suite,measure," in content[:40]
+    )
+    check_replaceable(
+        folder / "mistakes.csv", lambda content: ",".join(MISTAKE_COLUMNS).encode() in content[:60]
+    )
     check_replaceable(folder / "report.html", is_report)
 
 
@@ -88,9 +117,13 @@ def write_report(results: Results, folder: PathLike) -> None:
     folder = Path(folder)
     check_report_folder(folder)
     paths = [folder / name for name in ("results.json", "results.csv", "report.html")]
-    if not any(map(Path.exists, paths)):  # The figures are safe even if drawing fails, and can rebuild the rest.
+    if not any(
+        map(Path.exists, paths)
+    ):  # The figures are safe even if drawing fails, and can rebuild the rest.
         write_json(paths[0], results)
-    texts = dict(zip(paths, [json_text(results), results_csv(results), html_report(results)], strict=True))
+    texts = dict(
+        zip(paths, [json_text(results), results_csv(results), html_report(results)], strict=True)
+    )
     mistakes = mistakes_csv(results)
     write_texts(texts | ({folder / "mistakes.csv": mistakes} if mistakes else {}))
     if not mistakes:
@@ -103,7 +136,10 @@ def save_plots(results: Results, folder: PathLike, format: str = "png") -> list[
     from keras_vac.report import canvas, figures  # Matplotlib takes a second to import.
 
     models = results["models"]
-    drawn = [*figures.plots(models), *(plot for panel in all_panels(models, verdict(models)) for plot in panel.plots)]
+    drawn = [
+        *figures.plots(models),
+        *(plot for panel in all_panels(models, verdict(models)) for plot in panel.plots),
+    ]
     paths = [Path(folder, f"{plot.name}.{format}") for plot in drawn]
     for path in paths:
         check_replaceable(path, canvas.is_our_figure)

@@ -34,7 +34,9 @@ class Table:
 
     def __post_init__(self) -> None:
         self.columns = {title: cells for title, cells in self.columns.items() if cells}
-        self.models = [name for name in self.models if any(name in cells for cells in self.columns.values())]
+        self.models = [
+            name for name in self.models if any(name in cells for cells in self.columns.values())
+        ]
 
     def __bool__(self) -> bool:
         return bool(self.models)
@@ -105,7 +107,10 @@ def error_column(
     lowest = min(errors[name][0] for name in rivals) if len(rivals) > 1 else None
     return {
         name: Cell(
-            figure(error), bracketed(interval), overlap_mark(models[name], suite), name in rivals and error == lowest
+            figure(error),
+            bracketed(interval),
+            overlap_mark(models[name], suite),
+            name in rivals and error == lowest,
         )
         for name, (error, interval) in errors.items()
     }

@@ -25,7 +25,9 @@ def text_table(results: Results) -> str:
     """The tables, the verdict and how it was measured, in 100 columns, with nothing cut off."""
     models = results["models"]
     judged = verdict(models)
-    sections: list[list[RenderableType]] = [list(_laid_out(table)) for table in all_tables(models, judged)]
+    sections: list[list[RenderableType]] = [
+        list(_laid_out(table)) for table in all_tables(models, judged)
+    ]
     lines = [line for section in SECTIONS for line in section.lines(models)]
     sections += [
         [_plain(sentence) for sentence in sentences]
@@ -35,7 +37,12 @@ def text_table(results: Results) -> str:
     sections.insert(0, [_plain(results["notice"])] if "notice" in results else [])
     page = io.StringIO()
     console = Console(
-        file=page, width=WIDTH, color_system=None, force_terminal=False, force_jupyter=False, legacy_windows=False
+        file=page,
+        width=WIDTH,
+        color_system=None,
+        force_terminal=False,
+        force_jupyter=False,
+        legacy_windows=False,
     )
     for section in filter(None, sections):
         for part in section:
@@ -50,8 +57,13 @@ def _plain(text: str) -> Text:
 
 
 def _laid_out(table: Table) -> Iterator[RenderableType]:
-    name_width = min(max(cell_len(printable(name)) for name in ["Model", *table.models]), _WIDEST_NAME)
-    columns = [[title, *_aligned([cells.get(name) for name in table.models])] for title, cells in table.columns.items()]
+    name_width = min(
+        max(cell_len(printable(name)) for name in ["Model", *table.models]), _WIDEST_NAME
+    )
+    columns = [
+        [title, *_aligned([cells.get(name) for name in table.models])]
+        for title, cells in table.columns.items()
+    ]
     widths = [max(map(cell_len, column)) for column in columns]
     yield _plain(table.title)
     for band in _bands(widths, WIDTH - name_width):
@@ -73,7 +85,10 @@ def _aligned(cells: list[Cell | None]) -> list[str]:
     """A column's cells at one width, with figures under figures and intervals under intervals."""
     parts = [(cell.figure, cell.interval, cell.remark) if cell else ("-", "", "") for cell in cells]
     widths = [max(map(len, part)) for part in zip(*parts, strict=True)]
-    return [" ".join(text.rjust(width) for text, width in zip(row, widths, strict=True) if width) for row in parts]
+    return [
+        " ".join(text.rjust(width) for text, width in zip(row, widths, strict=True) if width)
+        for row in parts
+    ]
 
 
 def _bands(widths: list[int], room: int) -> list[range]:
@@ -108,10 +123,19 @@ MISTAKE_COLUMNS = ("model", "file", "index", "label", "prediction", "confidence"
 def mistakes_csv(results: Results) -> str | None:
     """Every mistake on a clean image, with its confidence as a probability. Older results have no such list."""
     lists = {
-        name: model["clean"]["mistakes"] for name, model in results["models"].items() if "mistakes" in model["clean"]
+        name: model["clean"]["mistakes"]
+        for name, model in results["models"].items()
+        if "mistakes" in model["clean"]
     }
     rows = [
-        (name, one["file"], one["index"], one["label"], one["prediction"], round(one["confidence"] / 100, 4))
+        (
+            name,
+            one["file"],
+            one["index"],
+            one["label"],
+            one["prediction"],
+            round(one["confidence"] / 100, 4),
+        )
         for name, mistakes in lists.items()
         for one in mistakes
     ]

@@ -13,7 +13,12 @@ from keras_vac.results.schema import Models, blocks_of
 from keras_vac.results.statistics import unpack_numbers
 
 _UNEVEN = 2  # The largest class over the smallest.
-_KINDS = {"saved_model": "SavedModel", "keras": "Keras model", "litert": "LiteRT file", "onnx": "ONNX file"}
+_KINDS = {
+    "saved_model": "SavedModel",
+    "keras": "Keras model",
+    "litert": "LiteRT file",
+    "onnx": "ONNX file",
+}
 
 MAY_BE_SEEN = (
     "The clean errors cannot be compared, since the original model may have trained on these images. For figures that "
@@ -25,7 +30,9 @@ def printable(text: str) -> str:
     """Spell out control characters, which would steer a terminal, and a file name's undecodable bytes."""
     if text.isprintable():
         return text
-    return "".join(spelt_out(c) if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") else c for c in text)
+    return "".join(
+        spelt_out(c) if unicodedata.category(c) in ("Cc", "Cs", "Zl", "Zp") else c for c in text
+    )
 
 
 def spelt_out(character: str) -> str:
@@ -58,7 +65,12 @@ def heading(key: str) -> str:
 
 def settings(models: Models) -> dict[str, dict[str, list[str]]]:
     """How the models were measured: for each topic, each description and the models that it is true of."""
-    describers = {"Images": _images, "Input": _input, "Ran as": _ran_as, "Corruptions": _corruptions}
+    describers = {
+        "Images": _images,
+        "Input": _input,
+        "Ran as": _ran_as,
+        "Corruptions": _corruptions,
+    }
     describers["Overlap"] = _overlap
     topics: dict[str, dict[str, list[str]]] = {}
     for topic, describe in describers.items():
@@ -78,14 +90,20 @@ def notes(models: Models) -> list[str]:
 
 
 def hints(models: Models) -> list[str]:
-    return [f"Hint for {name}: {hint}" for name, model in models.items() for hint in model.get("hints", [])]
+    return [
+        f"Hint for {name}: {hint}"
+        for name, model in models.items()
+        for hint in model.get("hints", [])
+    ]
 
 
 def overlap_mark(model: Mapping[str, Any], suite: str) -> str:
     """A dagger, if the model was trained on damage that resembles this suite, or any corruption in it."""
     name = suite.removeprefix("conditions.").removesuffix(", mean")
     scored = BENCHMARK if suite == "corruptions" else NAMED_GROUPS.get(name, ())
-    return "†" * any(one in model.get("trained_on", {}).get("overlap", ()) for one in (name, *scored))
+    return "†" * any(
+        one in model.get("trained_on", {}).get("overlap", ()) for one in (name, *scored)
+    )
 
 
 def _overlap(model: Mapping[str, Any]) -> str | None:
@@ -100,7 +118,11 @@ def _overlap(model: Mapping[str, Any]) -> str | None:
 
 def serving_summary(name: str, serving: Mapping[str, Any]) -> str:
     files, disagreements = counted(serving["files"], "file"), len(serving["disagreements"])
-    outcome = f"disagrees with evaluation on {disagreements:,} of" if disagreements else "agrees with evaluation on"
+    outcome = (
+        f"disagrees with evaluation on {disagreements:,} of"
+        if disagreements
+        else "agrees with evaluation on"
+    )
     return f"Serving {name} {outcome} {files}."
 
 
@@ -130,7 +152,9 @@ def _input(model: Mapping[str, Any]) -> str:
 def _fitting(given: Mapping[str, Any]) -> str:
     if given["resize"] != "crop":
         return "squashed to fit"
-    return "centre crop" + ("" if given["crop_fraction"] == 1 else f" of {100 * given['crop_fraction']:.3g}%")
+    return "centre crop" + (
+        "" if given["crop_fraction"] == 1 else f" of {100 * given['crop_fraction']:.3g}%"
+    )
 
 
 def framed_apart(pair: Models) -> list[str]:
@@ -156,7 +180,9 @@ def _corruptions(model: Mapping[str, Any]) -> str | None:
     strengths = f" at the {table} strengths" if table else ""
     fresh = " (a fresh draw, not the published files)" if source == "generated" else ""
     cells = model["corruptions"]["cells"]
-    return f"{source}{strengths}{fresh}" + f"; each image in {cells} of the 75 cells" * is_budgeted(model)
+    return f"{source}{strengths}{fresh}" + f"; each image in {cells} of the 75 cells" * is_budgeted(
+        model
+    )
 
 
 def is_budgeted(model: Mapping[str, Any]) -> bool:
@@ -191,7 +217,9 @@ def verdict(models: Models) -> Verdict:
     if not (balanced := sorted(balanced_errors(models).items(), key=lambda item: item[1][0])):
         return judged
     (name, (error, _)), lowest = balanced[0], ", the lowest" * (len(balanced) > 1)
-    each = "; ".join(f"{name} {figure(error)}% (95% interval {span(ends)})" for name, (error, ends) in balanced)
+    each = "; ".join(
+        f"{name} {figure(error)}% (95% interval {span(ends)})" for name, (error, ends) in balanced
+    )
     why = f"The classes are uneven, and the balanced error weighs them alike: {each}."
     headline = f"The balanced error of {name} is {figure(error)}%{lowest}."
     return replace(judged, headline=headline, details=[why, judged.headline, *judged.details])
@@ -199,8 +227,15 @@ def verdict(models: Models) -> Verdict:
 
 def _judged(models: Models) -> Verdict:
     """Judge on the first that two models share of mCE, a field folder, a condition, a sweep and clean error."""
-    blocks = [(key, own) for key in ("field", "conditions") for own in blocks_of(models, key).values()]
-    own = [f"{key}.{n}" for key, one in blocks for n in one if "per_image" in one[n] and "group" not in one[n]]
+    blocks = [
+        (key, own) for key in ("field", "conditions") for own in blocks_of(models, key).values()
+    ]
+    own = [
+        f"{key}.{n}"
+        for key, one in blocks
+        for n in one
+        if "per_image" in one[n] and "group" not in one[n]
+    ]
     for suite in (suites := ["corruptions", *own, *SWEEPS, "clean"]):
         if len(ranked := ranking(models, suite)) > 1:
             return _comparison(models, suite, ranked)
@@ -209,15 +244,23 @@ def _judged(models: Models) -> Verdict:
     if len(everyone) == 1:
         return _one_model(models, suite, everyone[0])
     headline = "These models were scored on different images, so they are not ranked."
-    details = [f"{score.model}: {measure_name(suite)} {_with_interval(score)}." for score in everyone]
-    return Verdict(headline, [*details, "Evaluate them together for a paired comparison."], suite, everyone)
+    details = [
+        f"{score.model}: {measure_name(suite)} {_with_interval(score)}." for score in everyone
+    ]
+    return Verdict(
+        headline, [*details, "Evaluate them together for a paired comparison."], suite, everyone
+    )
 
 
 def _one_model(models: Models, suite: str, score: Score) -> Verdict:
     headline = f"The {measure_name(suite)} of {score.model} is {figure(score.error)}%."
-    details = [f"Its 95% interval is {span(score.interval)}, over {counted(score.per_image.size, 'image')}."]
+    details = [
+        f"Its 95% interval is {span(score.interval)}, over {counted(score.per_image.size, 'image')}."
+    ]
     if suite != "clean":
-        details.append(f"Its clean error is {_with_interval(scores(models, 'clean')[score.model])}.")
+        details.append(
+            f"Its clean error is {_with_interval(scores(models, 'clean')[score.model])}."
+        )
     if suite == "corruptions":
         errors = models[score.model]["corruptions"]["errors"]
         means = {corruption: sum(row) / len(row) for corruption, row in errors.items()}
@@ -228,7 +271,9 @@ def _one_model(models: Models, suite: str, score: Score) -> Verdict:
 
 def _comparison(models: Models, suite: str, ranked: list[Score]) -> Verdict:
     if suite == "clean" and _may_be_seen(models):
-        return Verdict("These models are not ranked: one may have trained on these images.", [], suite, ranked)
+        return Verdict(
+            "These models are not ranked: one may have trained on these images.", [], suite, ranked
+        )
     best, rival = ranked[:2]
     measure, lead = measure_name(suite), gap(rival, best)
     if lead.within_noise:
@@ -261,7 +306,9 @@ def _price(best: Score, rival: Score) -> list[str]:
         return [f"Their clean errors are within noise of each other ({evidence})."]
     if cost.points > 0:
         return [f"{best.model} costs {figure(cost.points)} points of clean error ({evidence})."]
-    return [f"{best.model} is also {figure(-cost.points)} points better on clean images ({evidence})."]
+    return [
+        f"{best.model} is also {figure(-cost.points)} points better on clean images ({evidence})."
+    ]
 
 
 def _left_out(models: Models, suite: str, ranked: list[Score]) -> list[str]:
@@ -275,7 +322,9 @@ def _left_out(models: Models, suite: str, ranked: list[Score]) -> list[str]:
             reasons.setdefault("scored at different strengths or in other cells", []).append(name)
     sentences = [f"Not ranked: {listed(names)} ({reason})." for reason, names in reasons.items()]
     if suite != "corruptions" and len(blocks_of(models, "corruptions")) > 1:
-        sentences.append("The mCE figures are not compared, because they come from different corrupted images.")
+        sentences.append(
+            "The mCE figures are not compared, because they come from different corrupted images."
+        )
     return sentences
 
 

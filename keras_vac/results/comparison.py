@@ -25,7 +25,9 @@ def merged(files: dict[Path, Results]) -> Results:
         renamed = {}
         for name in results["models"]:
             if uses[name] > 1:
-                namesakes = [other for other in files if other != path and name in files[other]["models"]]
+                namesakes = [
+                    other for other in files if other != path and name in files[other]["models"]
+                ]
                 renamed[name] = _unused(f"{name} ({_shortest_label(path, namesakes)})", taken)
                 taken.add(renamed[name])
         for corruptions in blocks_of(results["models"], "corruptions").values():
@@ -67,13 +69,19 @@ def read_results(paths: PathLike | Iterable[PathLike]) -> Results:
 
 def _read_checked(source: Path) -> Results:
     if not source.exists():
-        raise InputError(f"{source} does not exist. Give a results.json, or a folder that holds one.")
+        raise InputError(
+            f"{source} does not exist. Give a results.json, or a folder that holds one."
+        )
     try:
         results = read_json(source, FORMAT)
     except RecursionError as error:
-        raise InputError(f"{source} is nested too deeply. Give a file that keras-vac evaluate wrote.") from error
+        raise InputError(
+            f"{source} is nested too deeply. Give a file that keras-vac evaluate wrote."
+        ) from error
     if fault := first_fault(results):
-        raise InputError(f"Cannot use {source}: {repr(fault)[1:-1]}. Give a file that keras-vac evaluate wrote.")
+        raise InputError(
+            f"Cannot use {source}: {repr(fault)[1:-1]}. Give a file that keras-vac evaluate wrote."
+        )
     return results
 
 
@@ -115,7 +123,9 @@ def measure_name(suite: str) -> str:
 def scores(models: Models, suite: str) -> dict[str, Score]:
     """The score of each model that ran `suite`."""
     found = {}
-    for name, block in (item for item in blocks_of(models, suite).items() if "per_image" in item[1]):
+    for name, block in (
+        item for item in blocks_of(models, suite).items() if "per_image" in item[1]
+    ):
         error = next(block[key] for key in ("mce", "mean_error", "error") if key in block)
         conditions = (
             repr([block.get(key) for key in ("source", "table", "cells", "levels", "budget_seed")]),
@@ -146,4 +156,6 @@ def ranking(models: Models, suite: str) -> list[Score]:
 
 def gap(first: Score, second: Score) -> Gap:
     """`first` minus `second`, which must be comparable."""
-    return Gap(first.error - second.error, paired_interval(first.per_image, second.per_image, first.groups))
+    return Gap(
+        first.error - second.error, paired_interval(first.per_image, second.per_image, first.groups)
+    )

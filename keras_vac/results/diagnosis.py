@@ -72,26 +72,43 @@ class Diagnosis:
         found: dict[str, Finding] = {}
         for fault in FAULTS:
             sign = 1 if fault.factor > 1 else -1
-            field, limits = sign * self.field[fault.measure], sign * fault.factor * self.training[fault.measure]
-            excess, chance = stats.ks_2samp(limits, field, alternative="greater", method="asymp")[:2]
+            field, limits = (
+                sign * self.field[fault.measure],
+                sign * fault.factor * self.training[fault.measure],
+            )
+            excess, chance = stats.ks_2samp(limits, field, alternative="greater", method="asymp")[
+                :2
+            ]
             is_best = fault.name not in found or excess > found[fault.name].share
             if excess >= _LEAST_EXCESS and chance < _FALSE_ALARMS and is_best:
-                found[fault.name] = Finding(fault, float(excess), np.argsort(-field, kind="stable").tolist())
+                found[fault.name] = Finding(
+                    fault, float(excess), np.argsort(-field, kind="stable").tolist()
+                )
         for cause, effect in _SIDE_EFFECTS:
-            if cause in found and effect in found and found[effect].share < found[cause].share + _LEAST_EXCESS:
+            if (
+                cause in found
+                and effect in found
+                and found[effect].share < found[cause].share + _LEAST_EXCESS
+            ):
                 del found[effect]
         return list(found.values())
 
     def against(self) -> list[str]:
-        return list(dict.fromkeys(name for finding in self.findings() for name in finding.fault.against))
+        return list(
+            dict.fromkeys(name for finding in self.findings() for name in finding.fault.against)
+        )
 
 
 def diagnose(field: Split, training: Split, side: int | None = None) -> Diagnosis:
     for name, split in {"field": field, "training": training}.items():
         if len(split) < LEAST_PICTURES:
-            raise InputError(f"{len(split)} {name} pictures are too few to compare. Give {LEAST_PICTURES} or more.")
+            raise InputError(
+                f"{len(split)} {name} pictures are too few to compare. Give {LEAST_PICTURES} or more."
+            )
     side = max(side or min(*training.typical_shape()[0], _USUAL_SIDE), LEAST_SIDE)
-    return Diagnosis(field, _measured(field, side, "field"), _measured(training, side, "training"), side)
+    return Diagnosis(
+        field, _measured(field, side, "field"), _measured(training, side, "training"), side
+    )
 
 
 def _measured(split: Split, side: int, name: str) -> dict[str, np.ndarray]:

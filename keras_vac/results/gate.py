@@ -69,11 +69,16 @@ def shared_rows(old: Mapping[str, Any], new: Mapping[str, Any]) -> tuple[Rows, R
 
 def compared(stored: Models, models: Models) -> list[Comparison]:
     """Every figure that a model shares with its baseline, and each class that has got worse."""
-    found = [(name, one) for name, new in models.items() for one in _figures(baseline_for(name, stored), new)]
+    found = [
+        (name, one)
+        for name, new in models.items()
+        for one in _figures(baseline_for(name, stored), new)
+    ]
     # Bonferroni's bound, one-sided: an equal model fails no more often than that, however many figures there are.
     z = NormalDist().inv_cdf(1 - _FALSE_ALARMS / len(found))
     comparisons = [
-        Comparison(name, one.measure, one.before, one.after, one.rise - z * one.standard_error) for name, one in found
+        Comparison(name, one.measure, one.before, one.after, one.rise - z * one.standard_error)
+        for name, one in found
     ]
     for name, new in models.items():
         comparisons += _worse_classes(name, baseline_for(name, stored), new)
@@ -87,15 +92,23 @@ def suites_of(model: Model) -> list[str]:
         for name, one in model.get(key, {}).items()
         if "per_image" in one
     ]
-    return [suite for suite in ("clean", "corruptions", *SWEEPS, *ATTACKS) if suite in model] + inner
+    return [
+        suite for suite in ("clean", "corruptions", *SWEEPS, *ATTACKS) if suite in model
+    ] + inner
 
 
-def paired_scores(old: Model, new: Model, suite: str) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+def paired_scores(
+    old: Model, new: Model, suite: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
     """Each side's value for the images that they share, and those images' groups."""
     before, after = scores({"before": old, "after": new}, suite).values()
     old_rows: Rows = slice(None)
     new_rows: Rows = slice(None)
-    is_on_main_images = not suite.startswith("field.") and _has_all_images(before, old) and _has_all_images(after, new)
+    is_on_main_images = (
+        not suite.startswith("field.")
+        and _has_all_images(before, old)
+        and _has_all_images(after, new)
+    )
     if before.conditions == after.conditions and is_on_main_images:
         old_rows, new_rows = shared_rows(old["images"], new["images"])
     elif not before.comparable_with(after):
@@ -123,27 +136,47 @@ def _figures(old: Model, new: Model) -> Iterator[_Figure]:
         before, after, groups = paired_scores(old, new, suite)
         low, high = paired_interval(after, before, groups)
         rise = (low + high) / 2
-        yield _Figure(measure_name(suite), 100 * before.mean(), 100 * after.mean(), rise, (high - low) / 2 / Z)
+        yield _Figure(
+            measure_name(suite), 100 * before.mean(), 100 * after.mean(), rise, (high - low) / 2 / Z
+        )
     yield from _answered_figures(old, new)
 
 
-def _unpaired(measure: str, before: float, wide: list[float], after: float, wider: list[float]) -> _Figure:
-    return _Figure(measure, before, after, after - before, math.hypot(wide[1] - wide[0], wider[1] - wider[0]) / 2 / Z)
+def _unpaired(
+    measure: str, before: float, wide: list[float], after: float, wider: list[float]
+) -> _Figure:
+    return _Figure(
+        measure,
+        before,
+        after,
+        after - before,
+        math.hypot(wide[1] - wide[0], wider[1] - wider[0]) / 2 / Z,
+    )
 
 
 def _attack_figures(suite: str, old: Model, new: Model) -> Iterator[_Figure]:
     """Each model is attacked on the images that it gets right, so these cannot be paired."""
-    rows = (zip(one["epsilons"], one["success_rates"], one["intervals"], strict=True) for one in (old, new))
+    rows = (
+        zip(one["epsilons"], one["success_rates"], one["intervals"], strict=True)
+        for one in (old, new)
+    )
     for (epsilon, before, wide), (same, after, wider) in zip(*rows, strict=False):
         if epsilon == same and before is not None and after is not None:
-            yield _unpaired(f"{suite.upper()} success at ε = {epsilon:g}", before, wide, after, wider)
+            yield _unpaired(
+                f"{suite.upper()} success at ε = {epsilon:g}", before, wide, after, wider
+            )
 
 
 def answered_by(model: Model) -> dict[str, tuple[Mapping[str, Any], int]]:
     """For a model that can abstain: what it answers under each condition, and of how many images."""
-    found = {name: (one, model["images"]["count"]) for name, one in model.get("risk", {}).get("answered", {}).items()}
+    found = {
+        name: (one, model["images"]["count"])
+        for name, one in model.get("risk", {}).get("answered", {}).items()
+    }
     fields = model.get("field", {}).items()
-    return found | {name: (one["answered"], one["images"]) for name, one in fields if "answered" in one}
+    return found | {
+        name: (one["answered"], one["images"]) for name, one in fields if "answered" in one
+    }
 
 
 def _answered_figures(old: Model, new: Model) -> Iterator[_Figure]:
@@ -179,4 +212,6 @@ def _worse_classes(name: str, old: Model, new: Model) -> Iterator[Comparison]:
         least_rise = 100 * (2 * least_share - 1) * (losses + gains) / len(votes)
         if least_rise > 0:
             measure = f"clean error on {new['clean']['classes'][label]['name']}"
-            yield Comparison(name, measure, 100 * before[own].mean(), 100 * after[own].mean(), least_rise)
+            yield Comparison(
+                name, measure, 100 * before[own].mean(), 100 * after[own].mean(), least_rise
+            )

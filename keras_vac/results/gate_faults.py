@@ -52,7 +52,9 @@ def _changes_of_interface(old: Model, new: Model) -> Iterator[str]:
     """Scoring suits itself to each model, and the program that loads the file does not."""
     before, after = ([one["name"] for one in model["clean"]["classes"]] for model in (old, new))
     shared = set(before) & set(after)
-    is_reordered = [name for name in before if name in shared] != [name for name in after if name in shared]
+    is_reordered = [name for name in before if name in shared] != [
+        name for name in after if name in shared
+    ]
     if is_reordered and new["kind"] != "saved_model":  # That returns the class's name.
         yield f"has its outputs in another order than the baseline: {', '.join(after)[:200]}"
     if old["kind"] == new["kind"] and any(

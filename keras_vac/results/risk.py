@@ -33,13 +33,19 @@ def fit_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
     def loss(log_temperature: float) -> float:
         logs = special.log_softmax(logits.astype(float) / math.exp(log_temperature), axis=1)
         own = logs[np.arange(len(targets)), targets]
-        likeliest_other = np.where(np.arange(logs.shape[1]) == targets[:, None], -np.inf, logs).max(axis=1)
+        likeliest_other = np.where(np.arange(logs.shape[1]) == targets[:, None], -np.inf, logs).max(
+            axis=1
+        )
         return -float(np.mean((1 - softening) * own + softening * likeliest_other))
 
-    return math.exp(optimize.minimize_scalar(loss, bounds=np.log(_TEMPERATURES), method="bounded").x)
+    return math.exp(
+        optimize.minimize_scalar(loss, bounds=np.log(_TEMPERATURES), method="bounded").x
+    )
 
 
-def fit_threshold(pilot: np.ndarray, confidences: np.ndarray, wrong: np.ndarray, risk: float) -> float:
+def fit_threshold(
+    pilot: np.ndarray, confidences: np.ndarray, wrong: np.ndarray, risk: float
+) -> float:
     """The lowest threshold that is shown to keep the share of wrong answers under `risk`.
 
     This is Learn then Test (Angelopoulos et al., 2021). The candidates come from the `pilot` confidences, which are of
@@ -47,14 +53,24 @@ def fit_threshold(pilot: np.ndarray, confidences: np.ndarray, wrong: np.ndarray,
     doubt to the next (Wiens, 2003). So all that pass hold together, with a chance of 1 - `DOUBT`.
     """
     # One that answers too few could not pass, and would waste its share.
-    worthwhile = COVERAGES[:-1][COVERAGES[:-1] * len(wrong) >= 1.5 * flawless_answers(risk, DOUBT / 2)]
+    worthwhile = COVERAGES[:-1][
+        COVERAGES[:-1] * len(wrong) >= 1.5 * flawless_answers(risk, DOUBT / 2)
+    ]
     candidates = [*np.quantile(pilot, 1 - worthwhile).tolist(), 0.0]
-    shares = [DOUBT / 2, *[DOUBT / 2 / len(worthwhile)] * len(worthwhile)] if len(worthwhile) else [DOUBT]
+    shares = (
+        [DOUBT / 2, *[DOUBT / 2 / len(worthwhile)] * len(worthwhile)]
+        if len(worthwhile)
+        else [DOUBT]
+    )
     passed, doubt, best = [], 0.0, (1.0, 0, 0)
     for threshold, share in zip(candidates, shares, strict=True):
         answered = confidences >= threshold
         count, mistakes, doubt = int(answered.sum()), int(wrong[answered].sum()), doubt + share
-        bound = special.betaincinv(mistakes + 1, count - mistakes, 1 - doubt) if mistakes < count else 1.0
+        bound = (
+            special.betaincinv(mistakes + 1, count - mistakes, 1 - doubt)
+            if mistakes < count
+            else 1.0
+        )
         best = min(best, (bound, mistakes, count))
         if bound <= risk:
             passed.append(threshold)
@@ -72,4 +88,6 @@ def fit_threshold(pilot: np.ndarray, confidences: np.ndarray, wrong: np.ndarray,
 def risks_by_coverage(confidences: np.ndarray, wrong: np.ndarray) -> list[float]:
     """The error, in percent, on the most confident share of the answers, for each of `COVERAGES`."""
     counts = np.ceil(COVERAGES * len(wrong) - 1e-9).astype(int)
-    return (100 * np.cumsum(wrong[np.argsort(-confidences, kind="stable")])[counts - 1] / counts).tolist()
+    return (
+        100 * np.cumsum(wrong[np.argsort(-confidences, kind="stable")])[counts - 1] / counts
+    ).tolist()

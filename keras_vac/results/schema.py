@@ -8,6 +8,7 @@ from typing import Annotated, Any, NotRequired
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from keras_vac._utils.types import TrainedOn
 from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.results.statistics import unpack_counts, unpack_numbers
@@ -27,10 +28,17 @@ Sigma = Annotated[str, Field(pattern=r"^\d+\.?\d*(e-?\d+)?$")]
 ClassError = TypedDict("ClassError", {"name": str, "images": Count, "error": Percent | None})
 Bin = TypedDict("Bin", {"confidence": Percent, "accuracy": Percent, "images": Count})
 Calibration = TypedDict("Calibration", {"ece": Percent, "bins": list[Bin]})
-Ecpe = TypedDict("Ecpe", {"factors": Numbers, "values": list[Number], "intervals": list[Interval], "images": Count})
-Disagreement = TypedDict("Disagreement", {"file": str, "evaluated": str, "served": str | None, "cause": str})
+Ecpe = TypedDict(
+    "Ecpe",
+    {"factors": Numbers, "values": list[Number], "intervals": list[Interval], "images": Count},
+)
+Disagreement = TypedDict(
+    "Disagreement", {"file": str, "evaluated": str, "served": str | None, "cause": str}
+)
 Serving = TypedDict("Serving", {"files": Count, "disagreements": list[Disagreement]})
-Training = TypedDict("Training", {"curriculum": str, "epochs": Count, "mix": list[dict[Sigma, Number]]})
+Training = TypedDict(
+    "Training", {"curriculum": str, "epochs": Count, "mix": list[dict[Sigma, Number]]}
+)
 
 
 def _are_numbers(packed: str) -> str:
@@ -52,7 +60,6 @@ class Images(TypedDict):
     ids: NotRequired[Packed]
 
 
-TrainedOn = TypedDict("TrainedOn", {"damage": list[str], "overlap": list[str]})
 Answered = TypedDict("Answered", {"share": Percent, "error": Percent | None, "interval": Interval})
 _FIVE = Field(min_length=len(SEVERITIES), max_length=len(SEVERITIES))
 
@@ -175,14 +182,18 @@ class Input(TypedDict):
 
 def _consistent(block: dict[str, Any]) -> dict[str, Any]:
     series = [
-        block[key] for key in ("factors", "levels", "epsilons", "errors", "values", "success_rates") if key in block
+        block[key]
+        for key in ("factors", "levels", "epsilons", "errors", "values", "success_rates")
+        if key in block
     ]
     for values in series:
         if len(values) != len(block["intervals"]) or (
             isinstance(values, dict) and values.keys() != block["intervals"].keys()
         ):
             raise ValueError("it needs one value and one interval for each condition")
-    if "per_image" in block and not 0 <= max(unpack_counts(block["per_image"]), default=-1) <= block.get("cells", 1):
+    if "per_image" in block and not 0 <= max(
+        unpack_counts(block["per_image"]), default=-1
+    ) <= block.get("cells", 1):
         raise ValueError("per_image is damaged")
     return block
 
@@ -206,9 +217,17 @@ def _validator() -> TypeAdapter[Any]:
         "training": Training,
         "trained_on": TrainedOn,
     }
-    required = {"kind": str, "outputs": str, "input": Input, "images": Images, "clean": _block(Clean)}
+    required = {
+        "kind": str,
+        "outputs": str,
+        "input": Input,
+        "images": Images,
+        "clean": _block(Clean),
+    }
     required |= dict.fromkeys(("source", "device", "family"), str | None)
-    model = TypedDict("model", required | {key: NotRequired[kind] for key, kind in optional.items()})  # type: ignore[misc]
+    model = TypedDict(
+        "model", required | {key: NotRequired[kind] for key, kind in optional.items()}
+    )  # type: ignore[misc]
 
     class Whole(TypedDict):
         versions: dict[str, str]
@@ -232,4 +251,8 @@ def blocks_of(models: Models, suite: str) -> dict[str, Any]:
     """The block of each model that has one, by the model's name. "conditions.fog" names one inside another."""
     key, _, inner = suite.partition(".")
     blocks = {name: model[key] for name, model in models.items() if key in model}
-    return {name: block[inner] for name, block in blocks.items() if inner in block} if inner else blocks
+    return (
+        {name: block[inner] for name, block in blocks.items() if inner in block}
+        if inner
+        else blocks
+    )

@@ -69,9 +69,15 @@ def balanced_interval(mistakes: np.ndarray, sizes: np.ndarray) -> list[float]:
     """
     padding = 2 / sizes / (1 / sizes).sum()
     errors = (mistakes + padding) / (sizes + 2 * padding)
-    reach = Z * math.sqrt((errors * (1 - errors) / (sizes + 2 * padding - 1).clip(1)).sum()) / len(sizes)
+    reach = (
+        Z
+        * math.sqrt((errors * (1 - errors) / (sizes + 2 * padding - 1).clip(1)).sum())
+        / len(sizes)
+    )
     plain = np.mean(mistakes / sizes)
-    return (100 * np.clip([min(errors.mean() - reach, plain), max(errors.mean() + reach, plain)], 0, 1)).tolist()
+    return (
+        100 * np.clip([min(errors.mean() - reach, plain), max(errors.mean() + reach, plain)], 0, 1)
+    ).tolist()
 
 
 def paired_interval(first: ArrayLike, second: ArrayLike, groups: Groups = None) -> list[float]:
@@ -109,7 +115,8 @@ def _padded_interval(values: np.ndarray, padding: list[int], groups: Groups) -> 
     """The normal interval for a mean, after adding `padding` with the total weight of two images."""
     padded = np.append(values, padding)
     weights = np.append(
-        np.full(values.size, 1 / design_effect(values, groups)), np.full(len(padding), 2 / len(padding))
+        np.full(values.size, 1 / design_effect(values, groups)),
+        np.full(len(padding), 2 / len(padding)),
     )
     mean = np.average(padded, weights=weights)
     reach = Z * math.sqrt(np.average((padded - mean) ** 2, weights=weights) / weights.sum())

@@ -7,7 +7,16 @@ import tensorflow as tf
 
 from keras_vac.images.decode import BACKGROUND
 from keras_vac.images.framing import Framing
-from keras_vac.serving.metadata import checked, jpeg_segments, number, orientation, part, png_chunks, walk, webp_chunks
+from keras_vac.serving.metadata import (
+    checked,
+    jpeg_segments,
+    number,
+    orientation,
+    part,
+    png_chunks,
+    walk,
+    webp_chunks,
+)
 from keras_vac.serving.resizing import framed
 
 MAX_SERVED_PIXELS = 70_000_000
@@ -28,15 +37,29 @@ def batch_decoder(framing: Framing) -> Any:
     # Two files at a time, which bounds the memory.
     decode = partial(tf.map_fn, pixels, fn_output_signature=spec, parallel_iterations=2)
     return tf.function(
-        lambda files: decode(files), input_signature=[tf.TensorSpec((None,), tf.string)], autograph=False
+        lambda files: decode(files),
+        input_signature=[tf.TensorSpec((None,), tf.string)],
+        autograph=False,
     )
 
 
 def _decoded(file: tf.Tensor) -> Decoded:
-    readers = {(0, b"\xff\xd8\xff"): _jpeg, (1, b"PNG"): _png, (8, b"WEBP"): _webp, (0, b"GIF"): _gif, (0, b"BM"): _bmp}
+    readers = {
+        (0, b"\xff\xd8\xff"): _jpeg,
+        (1, b"PNG"): _png,
+        (8, b"WEBP"): _webp,
+        (0, b"GIF"): _gif,
+        (0, b"BM"): _bmp,
+    }
     matches = tf.stack([part(file, start, len(magic)) == magic for start, magic in readers])
-    file = checked(file, tf.reduce_any(matches), "The file is no JPEG, PNG, WebP, GIF or BMP. Send it as one of those.")
-    branches = [lambda read=read: tuple(map(tf.convert_to_tensor, read(file))) for read in readers.values()]
+    file = checked(
+        file,
+        tf.reduce_any(matches),
+        "The file is no JPEG, PNG, WebP, GIF or BMP. Send it as one of those.",
+    )
+    branches = [
+        lambda read=read: tuple(map(tf.convert_to_tensor, read(file))) for read in readers.values()
+    ]
     image, exif, xmp = tf.switch_case(tf.argmax(matches, output_type=tf.int32), branches)
     return tf.ensure_shape(image, (None, None, None)), exif, xmp
 
@@ -49,9 +72,15 @@ def _of_bounded_size(file: tf.Tensor, height: tf.Tensor, width: tf.Tensor) -> tf
 
 def _jpeg(file: tf.Tensor) -> Decoded:
     segments, shape = jpeg_segments(file), tf.image.extract_jpeg_shape(file, tf.int64)
-    has_plain_inks = (segments.content(b"\xff\xe2", b"ICC_PROFILE\0") == b"") & (segments.content(b"\xff\xee") != b"")
-    refusal = "The JPEG is CMYK, with a colour profile or without Adobe's marker. Convert it to RGB."
-    file = checked(_of_bounded_size(file, shape[0], shape[1]), (shape[2] < 4) | has_plain_inks, refusal)
+    has_plain_inks = (segments.content(b"\xff\xe2", b"ICC_PROFILE\0") == b"") & (
+        segments.content(b"\xff\xee") != b""
+    )
+    refusal = (
+        "The JPEG is CMYK, with a colour profile or without Adobe's marker. Convert it to RGB."
+    )
+    file = checked(
+        _of_bounded_size(file, shape[0], shape[1]), (shape[2] < 4) | has_plain_inks, refusal
+    )
     # TensorFlow's default is a faster transform, whose pixels are not Pillow's.
     image = tf.io.decode_jpeg(file, channels=3, dct_method="INTEGER_ACCURATE")
     xmp = segments.content(b"\xff\xe1", b"http://ns.adobe.com/xap/1.0/\0")
@@ -65,20 +94,25 @@ def _png(file: tf.Tensor) -> Decoded:
     refusal = "The PNG has a transparent colour at 2, 4 or 16 bits. Save it with 8 bits, or with an alpha channel."
     file = checked(file, ~has_key | (depth == 8) | (depth == 1), refusal)
     # Only with a key: asked for four channels, TensorFlow makes other PNGs of under 8 bits nearly transparent.
-    image = tf.cond(has_key, lambda: tf.io.decode_png(file, channels=4), lambda: tf.io.decode_png(file))
+    image = tf.cond(
+        has_key, lambda: tf.io.decode_png(file, channels=4), lambda: tf.io.decode_png(file)
+    )
     return image, chunks.content(b"eXIf"), chunks.content(b"iTXt", b"XML:com.adobe.xmp\0\0")
 
 
 def _webp(file: tf.Tensor) -> Decoded:
     kind, lossless = part(file, 12, 4), number(file, 21, 4)
     sides = tf.where(
-        kind == b"VP8L", 1 + tf.stack([lossless, lossless // 2**14]) % 2**14, number(file, [26, 28], 2) % 2**14
+        kind == b"VP8L",
+        1 + tf.stack([lossless, lossless // 2**14]) % 2**14,
+        number(file, [26, 28], 2) % 2**14,
     )
     sides = tf.where(kind == b"VP8X", 1 + number(file, [24, 27], 3), sides)
     file = _of_bounded_size(file, sides[1], sides[0])
     chunks, flags = webp_chunks(file), tf.where(kind == b"VP8X", number(file, 20, 1), 0)
     exif, xmp = (
-        tf.where(flags // bit % 2 > 0, chunks.content(name), b"") for bit, name in ((8, b"EXIF"), (4, b"XMP "))
+        tf.where(flags // bit % 2 > 0, chunks.content(name), b"")
+        for bit, name in ((8, b"EXIF"), (4, b"XMP "))
     )
     return tf.io.decode_image(file, expand_animations=False), exif, xmp
 
@@ -95,36 +129,54 @@ def _gif(file: tf.Tensor) -> Decoded:
 
     def past_extension(start: tf.Tensor, transparent: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         names_one = (number(file, start + 1, 1) == 0xF9) & (number(file, start + 3, 1) % 2 > 0)
-        return walk(file, start + 2, block_length)[-1] + 1, tf.where(names_one, number(file, start + 6, 1), transparent)
+        return walk(file, start + 2, block_length)[-1] + 1, tf.where(
+            names_one, number(file, start + 6, 1), transparent
+        )
 
     file = _of_bounded_size(file, number(file, 8, 2), number(file, 6, 2))
     shared = palette_length(number(file, 10, 1))
     state = 13 + shared, tf.constant(256, tf.int64)
-    frame, transparent = tf.while_loop(lambda start, _: part(file, start, 1) == b"!", past_extension, state)
+    frame, transparent = tf.while_loop(
+        lambda start, _: part(file, start, 1) == b"!", past_extension, state
+    )
     fills = part(file, frame, 9) == tf.strings.join([b",\0\0\0\0", part(file, 6, 4)])
     frame = checked(frame, fills, "The GIF's first frame does not fill it. Send it as PNG.")
     own = palette_length(number(file, frame + 9, 1))
     end = walk(file, frame + 11 + own, block_length)[-1] + 1
     alone = tf.strings.join([part(file, 0, 13 + shared), part(file, frame, end - frame), b";"])
     colour = tf.where(own > 0, 23 + shared, 13) + 3 * transparent
-    painted = tf.strings.join([part(alone, 0, colour), bytes([BACKGROUND] * 3), part(alone, colour + 3, end)])
+    painted = tf.strings.join(
+        [part(alone, 0, colour), bytes([BACKGROUND] * 3), part(alone, colour + 3, end)]
+    )
     alone = tf.where(3 * transparent < tf.where(own > 0, own, shared), painted, alone)
     return tf.io.decode_gif(alone)[0], b"", b""
 
 
 def _bmp(file: tf.Tensor) -> Decoded:
-    header, width, height, compression, colours = tf.unstack(number(file, [14, 18, 22, 30, 46], 4), 5)
+    header, width, height, compression, colours = tf.unstack(
+        number(file, [14, 18, 22, 30, 46], 4), 5
+    )
     depth = number(file, 28, 2)
     is_raw = (compression == 0) & ((depth == 8) | (depth == 24) | (depth == 32))
-    is_bgr = (compression == 3) & (depth == 32) & (part(file, 54, 12) == b"\0\0\xff\0\0\xff\0\0\xff\0\0\0")
+    is_bgr = (
+        (compression == 3)
+        & (depth == 32)
+        & (part(file, 54, 12) == b"\0\0\xff\0\0\xff\0\0\xff\0\0\0")
+    )
     refusal = "The BMP is compressed, or has an unusual depth or order of colours. Send it as PNG."
     file = checked(file, (header >= 40) & (is_raw | is_bgr), refusal)
     image = tf.io.decode_bmp(_of_bounded_size(file, tf.minimum(height, 2**32 - height), width))
 
     def through_palette() -> tf.Tensor:
         entries = part(file, 14 + header, 4 * tf.where(colours > 0, colours, 256))
-        palette = tf.reverse(tf.reshape(tf.io.decode_raw(entries, tf.uint8, fixed_length=1024), (256, 4))[:, :3], [1])
+        palette = tf.reverse(
+            tf.reshape(tf.io.decode_raw(entries, tf.uint8, fixed_length=1024), (256, 4))[:, :3], [1]
+        )
         return tf.gather(palette, tf.cast(image[..., 0], tf.int32))
 
     has_alpha = is_bgr & (header >= 56) & (number(file, 66, 4) > 0)
-    return tf.cond(depth == 8, through_palette, lambda: image[..., : tf.where(has_alpha, 4, 3)]), b"", b""
+    return (
+        tf.cond(depth == 8, through_palette, lambda: image[..., : tf.where(has_alpha, 4, 3)]),
+        b"",
+        b"",
+    )

@@ -12,8 +12,15 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import check_replaceable, replacing_all
 from keras_vac._utils.progress import progress
 from keras_vac.augment import Damage
-from keras_vac.data.seen import Seen
-from keras_vac.data.sources import SPLITS, in_memory, pooled, read_source, with_test_split, without_bad_files
+from keras_vac.data.manifest import Manifest
+from keras_vac.data.sources import (
+    SPLITS,
+    in_memory,
+    pooled,
+    read_source,
+    with_test_split,
+    without_bad_files,
+)
 from keras_vac.data.split import Split
 from keras_vac.formats.base import ModelFormat, softmax
 from keras_vac.formats.edge import EdgeModel, require_extra
@@ -21,10 +28,13 @@ from keras_vac.formats.folders import describes_itself, seen_beside
 from keras_vac.formats.litert_model import LiteRtModel
 from keras_vac.formats.onnx_model import OnnxModel
 from keras_vac.formats.opening import OpenModel
-from keras_vac.serving.abstention import Bound, Rule
+from keras_vac.serving.abstention import RiskTarget, Rule
 from keras_vac.serving.traced import Traced
 
-_EXTRAS = {".tflite": ("litert", "ai_edge_litert"), ".onnx": ("onnx", "onnxruntime", "onnx", "tf2onnx")}
+_EXTRAS = {
+    ".tflite": ("litert", "ai_edge_litert"),
+    ".onnx": ("onnx", "onnxruntime", "onnx", "tf2onnx"),
+}
 _IMAGES, _CALIBRATION_DAMAGE = 400, 0.5
 # The share of the probability that int8 may move between classes, on average, before more layers are left in float.
 _DRIFT = 0.02
@@ -34,26 +44,44 @@ _FLOAT_DRIFT, _POOR_AGREEMENT = 0.02, 0.9
 def check_edge_target(target: Path, overwrite: bool) -> None:
     require_extra(*_EXTRAS[target.suffix.lower()])
     check_replaceable(target, describes_itself)
-    check_replaceable(seen_beside(target), Seen.is_list)
+    check_replaceable(seen_beside(target), Manifest.is_list)
     if target.exists() and target.stat().st_size and not overwrite:
-        raise InputError(f"{target} already holds an export. Give another name, or replace it with --overwrite.")
+        raise InputError(
+            f"{target} already holds an export. Give another name, or replace it with --overwrite."
+        )
 
 
-def write_edge(opened: OpenModel, target: Path, quantize: str | None, used: Split | None, bound: Bound | None) -> None:
+def write_edge(
+    opened: OpenModel,
+    target: Path,
+    quantize: str | None,
+    used: Split | None,
+    bound: RiskTarget | None,
+) -> None:
     """`used` are training images, which calibrate int8 and check any file."""
-    seen = Seen.union([opened.seen, bound.seen]) if bound else opened.seen
+    seen = Manifest.union([opened.seen, bound.seen]) if bound else opened.seen
     traced = Traced(opened, opened.trained_on)
     if used is None and bound:
-        trial = np.array([traced.framing(bound.images.picture(n)) for n in range(min(len(bound.images), 100))], "f4")
+        trial = np.array(
+            [traced.framing(bound.images.picture(n)) for n in range(min(len(bound.images), 100))],
+            "f4",
+        )
         calibration, what = trial, "validation images"
     elif used is None:
-        calibration, trial, what = traced.probes, traced.probes, "patterns (--data gives real pictures)"
+        calibration, trial, what = (
+            traced.probes,
+            traced.probes,
+            "patterns (--data gives real pictures)",
+        )
     else:
         framed = np.stack([traced.framing(used.picture(index)) for index in range(len(used))])
         framed = np.random.default_rng(0).permutation(framed)
-        calibration, trial = _damaged(framed[::2], _CALIBRATION_DAMAGE), _damaged(framed[len(framed) > 1 :: 2], 0.5)
+        calibration, trial = (
+            _damaged(framed[::2], _CALIBRATION_DAMAGE),
+            _damaged(framed[len(framed) > 1 :: 2], 0.5),
+        )
         what = "training images, half of them damaged"
-        seen = Seen.union([seen, Seen.of(used)]) if quantize == "int8" else seen
+        seen = Manifest.union([seen, Manifest.of(used)]) if quantize == "int8" else seen
     traced.description["has_seen_list"] = bool(seen)
     expected = traced(trial)
 
@@ -64,7 +92,9 @@ def write_edge(opened: OpenModel, target: Path, quantize: str | None, used: Spli
         if not np.isfinite([*model(traced.probes), *logits]).all() or (
             not quantize and _drift(logits, expected) > _FLOAT_DRIFT
         ):
-            raise InputError(f"Converted to {target.suffix}, the model gives other answers. Export a SavedModel.")
+            raise InputError(
+                f"Converted to {target.suffix}, the model gives other answers. Export a SavedModel."
+            )
         if bound:
             model = _with_rule(traced, draft, bound.fit(traced, model))
         agreement = np.mean(logits.argmax(axis=1) == expected.argmax(axis=1))
@@ -113,10 +143,12 @@ def _with_rule(traced: Traced, draft: Path, rule: Rule) -> EdgeModel:
     return LiteRtModel(draft)
 
 
-def training_images(opened: OpenModel, data: Any, columns: Sequence[str], needed: bool) -> Split | None:
+def training_images(
+    opened: OpenModel, data: Any, columns: Sequence[str], needed: bool
+) -> Split | None:
     """Never test images: those that the model is known to have learnt from, or else the data's training part."""
     if data is None and needed and opened.run:
-        recorded = opened.run.config()["settings"]["data"]
+        recorded = opened.run.config().settings.data
         data = recorded if recorded == "sample" or Path(recorded).exists() else None
     if data is None:
         if needed:
@@ -131,7 +163,9 @@ def training_images(opened: OpenModel, data: Any, columns: Sequence[str], needed
         if (is_known := opened.seen.among(sample.digests(), "validation")).any():
             images = sample.take(np.flatnonzero(is_known))
     if images is None:
-        raise InputError(f"{data} has no training images, and test images are never used here. Add a train folder.")
+        raise InputError(
+            f"{data} has no training images, and test images are never used here. Add a train folder."
+        )
     return without_bad_files({"train": images.limited(_IMAGES, 0)}, skip_bad_files=True)["train"]
 
 
@@ -153,7 +187,11 @@ def _best_int8(int8: Any, draft: Path, trial: np.ndarray, expected: np.ndarray) 
                 break
     least = min(drift for drift, _ in tried.values())
     count = next(count for count, (drift, _) in tried.items() if drift <= max(_DRIFT, 1.1 * least))
-    print(f"In int8, but for the first {count} of {int8.layers} layers." if count else "Every layer is in int8.")
+    print(
+        f"In int8, but for the first {count} of {int8.layers} layers."
+        if count
+        else "Every layer is in int8."
+    )
     return tried[count][1]
 
 

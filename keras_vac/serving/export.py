@@ -9,12 +9,12 @@ import keras
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac._utils.files import PathLike, check_writable
-from keras_vac.data.seen import Seen
+from keras_vac.data.manifest import Manifest
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.feeding import fed_by_any_labels, fed_by_labels
 from keras_vac.formats.folders import DESCRIPTION, EDGE_SUFFIXES, newest_version
 from keras_vac.formats.opening import OpenModel, open_model
-from keras_vac.serving.abstention import Bound
+from keras_vac.serving.abstention import RiskTarget
 from keras_vac.serving.edge import check_edge_target, training_images, write_edge
 from keras_vac.serving.saved_model import write_saved_model
 from keras_vac.serving.traced import Traced
@@ -59,7 +59,9 @@ def export(
     if quantize is not None:
         check_name("quantisation", quantize, ("int8", "float16"))
         if target.suffix.lower() != ".tflite":
-            raise InputError("--quantize is for LiteRT. End the output's name in .tflite, or leave it out.")
+            raise InputError(
+                "--quantize is for LiteRT. End the output's name in .tflite, or leave it out."
+            )
     if max_risk is not None and not (isinstance(max_risk, int | float) and 0 < max_risk <= 100):
         raise InputError(f"--max_risk is a percentage above 0 and at most 100, not {max_risk!r}.")
     if is_file := target.suffix.lower() in EDGE_SUFFIXES:
@@ -69,15 +71,21 @@ def export(
     else:
         _check_folder(target := target / str(version), overwrite)
     if keras.backend.backend() != "tensorflow":
-        raise InputError("Export needs Keras on TensorFlow. Save a .keras file, and export with KERAS_BACKEND unset.")
+        raise InputError(
+            "Export needs Keras on TensorFlow. Save a .keras file, and export with KERAS_BACKEND unset."
+        )
 
     opened = open_model(model, prefer_keras=True)
     if class_names is not None:
         opened = replace(opened, classifier=replace(opened.classifier, class_names=class_names))
-    columns = columns or (opened.run.config()["settings"].get("columns", ()) if opened.run else ())
+    columns = columns or (opened.run.config().settings.columns if opened.run else ())
     if max_risk is None:
         _check_none_abstains(opened, target)
-    bound = None if max_risk in (None, 100) else Bound(opened, data, columns, float(max_risk or 0), held_out)
+    bound = (
+        None
+        if max_risk in (None, 100)
+        else RiskTarget(opened, data, columns, float(max_risk or 0), held_out)
+    )
     used = None
     if quantize == "int8" or not bound:
         used = training_images(opened, data, columns, needed=quantize == "int8")
@@ -85,12 +93,15 @@ def export(
     if is_file:
         write_edge(opened, target, quantize, used, bound)
     else:
-        traced, seen = Traced(opened, opened.trained_on), Seen.union([opened.seen, bound.seen if bound else Seen()])
+        traced, seen = (
+            Traced(opened, opened.trained_on),
+            Manifest.union([opened.seen, bound.seen if bound else Manifest()]),
+        )
         write_saved_model(traced, target, seen, bound.fit(traced, traced) if bound else None)
     return target
 
 
-def export_with(classifier: Classifier, target: Path, seen: Seen, trained_on: Any) -> Path:
+def export_with(classifier: Classifier, target: Path, seen: Manifest, trained_on: Any) -> Path:
     """For a model that has just been trained on `seen`."""
     write_saved_model(Traced(open_model(classifier), trained_on), target, seen)
     return target
@@ -101,8 +112,12 @@ def _check_none_abstains(opened: OpenModel, target: Path) -> None:
     if target.suffix.lower() in EDGE_SUFFIXES:
         descriptions = [target]
     else:
-        descriptions = [folder / DESCRIPTION for folder in (target, newest_version(target.parent)) if folder]
-    abstaining = [file for file in descriptions if file.is_file() and b'"abstention": {' in file.read_bytes()]
+        descriptions = [
+            folder / DESCRIPTION for folder in (target, newest_version(target.parent)) if folder
+        ]
+    abstaining = [
+        file for file in descriptions if file.is_file() and b'"abstention": {' in file.read_bytes()
+    ]
     if abstaining or opened.model.can_abstain:
         earlier = "The export that this one follows" if abstaining else "Its source"
         raise InputError(
@@ -113,6 +128,10 @@ def _check_none_abstains(opened: OpenModel, target: Path) -> None:
 def _check_folder(target: Path, overwrite: bool) -> None:
     check_writable(target)
     if target.exists() and not (target / DESCRIPTION).exists():
-        raise InputError(f"{target} exists, and keras-vac did not write it. Give another folder or --version.")
+        raise InputError(
+            f"{target} exists, and keras-vac did not write it. Give another folder or --version."
+        )
     if target.exists() and not overwrite:
-        raise InputError(f"{target} already holds an export. Give a higher --version, or replace it with --overwrite.")
+        raise InputError(
+            f"{target} already holds an export. Give a higher --version, or replace it with --overwrite."
+        )

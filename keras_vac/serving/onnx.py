@@ -22,16 +22,24 @@ def to_onnx(traced: Traced, rule: Rule | None = None) -> bytes:
     function = bare = traced.module.logits
     if rule:
         function = tf.function(lambda images: rule(images, bare(images)["logits"]), autograph=False)
-    logging.getLogger("tf2onnx").setLevel(logging.CRITICAL)  # What it cannot convert is named below.
+    logging.getLogger("tf2onnx").setLevel(
+        logging.CRITICAL
+    )  # What it cannot convert is named below.
     try:
         with silenced():
             model, _ = tf2onnx.convert.from_function(
                 function, [traced.spec], opset=_OPSET, custom_op_handlers={"Erfc": (_erfc, [])}
             )
     except (ValueError, RuntimeError, AssertionError) as error:
-        raise InputError(f"The model cannot be converted to ONNX: {first_line(error)}. Export a SavedModel.") from error
-    if unknown := sorted({node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}):
-        raise InputError(f"ONNX has no operation for the model's {unknown[0]}. Replace it, or export a SavedModel.")
+        raise InputError(
+            f"The model cannot be converted to ONNX: {first_line(error)}. Export a SavedModel."
+        ) from error
+    if unknown := sorted(
+        {node.op_type for node in model.graph.node if not onnx.defs.has(node.op_type)}
+    ):
+        raise InputError(
+            f"ONNX has no operation for the model's {unknown[0]}. Replace it, or export a SavedModel."
+        )
     _store_captured(model, function.get_concrete_function(traced.spec))
     for tensor in (*model.graph.input, *model.graph.output):
         tensor.type.tensor_type.shape.dim[0].dim_param = "batch"
@@ -43,9 +51,13 @@ def to_onnx(traced: Traced, rule: Rule | None = None) -> bytes:
 
 def _store_captured(model: onnx.ModelProto, function: Any) -> None:
     """The converter makes an input of each tensor that a layer holds outside its weights, as `Normalization` does."""
-    captured = {inner.name: value for value, inner in function.graph.captures if value.dtype != tf.resource}
+    captured = {
+        inner.name: value for value, inner in function.graph.captures if value.dtype != tf.resource
+    }
     for entry in [entry for entry in model.graph.input if entry.name in captured]:
-        model.graph.initializer.append(onnx.numpy_helper.from_array(captured[entry.name].numpy(), entry.name))
+        model.graph.initializer.append(
+            onnx.numpy_helper.from_array(captured[entry.name].numpy(), entry.name)
+        )
         model.graph.input.remove(entry)
 
 

@@ -27,9 +27,14 @@ def check_operations(graph: Any) -> None:
     if operations & _PYTHON_OPS:
         raise InputError(f"The model calls Python, which a server cannot run. {TRACEABLE}")
     compiled = (
-        node for function in graph.library.function if _NEEDS_XLA in function.attr for node in function.node_def
+        node
+        for function in graph.library.function
+        if _NEEDS_XLA in function.attr
+        for node in function.node_def
     )
-    channels_first = any("data_format" in node.attr and node.attr["data_format"].s[:2] == b"NC" for node in compiled)
+    channels_first = any(
+        "data_format" in node.attr and node.attr["data_format"].s[:2] == b"NC" for node in compiled
+    )
     if channels_first or any(operation.startswith("Xla") for operation in operations):
         raise InputError(
             "The model runs only under XLA, which TensorFlow Serving leaves out. Give its .keras file, "
@@ -48,7 +53,9 @@ def drop_xla(folder: Path) -> None:
         if _NEEDS_XLA in holder.attr:
             del holder.attr[_NEEDS_XLA]
     file.write_bytes(saved.SerializeToString())
-    (folder / "fingerprint.pb").unlink(missing_ok=True)  # It is optional, and described the former graph.
+    (folder / "fingerprint.pb").unlink(
+        missing_ok=True
+    )  # It is optional, and described the former graph.
 
 
 _HALF = ("float16", "bfloat16")
@@ -60,7 +67,9 @@ def in_float32(model: keras.Model) -> Iterator[keras.Model]:
     if any(weight.dtype in _HALF for weight in model.weights):
         model = _with_float32_weights(model)
     # Under mixed precision the weights are float32 already. Switching policies serves layers that have no config too.
-    policies = [(layer, layer.dtype_policy) for layer in all_layers(model) if layer.compute_dtype in _HALF]
+    policies = [
+        (layer, layer.dtype_policy) for layer in all_layers(model) if layer.compute_dtype in _HALF
+    ]
     try:
         for layer, _ in policies:
             _set_policy(layer, "float32")
@@ -72,8 +81,12 @@ def in_float32(model: keras.Model) -> Iterator[keras.Model]:
 
 def _set_policy(layer: keras.Layer, policy: keras.DTypePolicy | str) -> None:
     layer.dtype_policy = policy
-    if isinstance(layer, keras.layers.Normalization) and layer.built:  # It keeps constants in the type it was built in.
-        layer.finalize_state() if layer.weights else layer.build_from_config(layer.get_build_config())
+    if (
+        isinstance(layer, keras.layers.Normalization) and layer.built
+    ):  # It keeps constants in the type it was built in.
+        layer.finalize_state() if layer.weights else layer.build_from_config(
+            layer.get_build_config()
+        )
 
 
 def _with_float32_weights(model: keras.Model) -> keras.Model:

@@ -12,7 +12,7 @@ from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import replacing, write_json, write_text
-from keras_vac.data.seen import Seen
+from keras_vac.data.manifest import Manifest
 from keras_vac.formats.base import as_logits
 from keras_vac.formats.folders import DESCRIPTION, NO_ANSWER, SEEN, WARM_UP, carry_over
 from keras_vac.serving.abstention import Rule
@@ -21,16 +21,23 @@ from keras_vac.serving.portable import drop_xla, nodes_of
 from keras_vac.serving.traced import Traced
 
 
-def write_saved_model(traced: Traced, target: Path, seen: Seen, rule: Rule | None = None) -> None:
+def write_saved_model(
+    traced: Traced, target: Path, seen: Manifest, rule: Rule | None = None
+) -> None:
     module = _servable(traced, rule)
     with replacing(target) as draft:
         try:
-            signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
+            signatures = {
+                "serving_default": module.serve_files,
+                "serve_images": module.serve_images,
+            }
             tf.saved_model.save(module, str(draft), signatures)
             warm_up = _write_warm_up(traced, draft / WARM_UP)
         except tf.errors.OpError as error:
             reason = error.message.partition(" [Op")[0].rpartition("; ")[2].splitlines()[0]
-            raise InputError(f"Cannot write {target}: {reason}. Make room, and run the command again.") from error
+            raise InputError(
+                f"Cannot write {target}: {reason}. Make room, and run the command again."
+            ) from error
         drop_xla(draft)
         write_json(draft / DESCRIPTION, traced.description | {"warm_up": warm_up})
         if seen:
@@ -45,7 +52,9 @@ def _servable(traced: Traced, rule: Rule | None) -> tf.Module:
     def serve_images(images: tf.Tensor) -> dict[str, tf.Tensor]:
         count = tf.shape(images)[0]
         # Given one image and kernels that are variables, oneDNN on AVX2 runs reference code, 100 times slower.
-        batch = tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], 0) if doubles else images
+        batch = (
+            tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], 0) if doubles else images
+        )
         scores = tf.debugging.check_numerics(traced.scores(batch)[:count], NO_ANSWER)
         logits = as_logits(scores, traced.kind, keras.ops)
         outputs = rule(images, logits) if rule else {"logits": logits}

@@ -28,16 +28,22 @@ class Traced:
 
     def __init__(self, opened: OpenModel, trained_on: Any) -> None:
         self.framing = framing = opened.framing()
-        self.spec = tf.TensorSpec((None, *framing.size, framing.channels), tf.float32, name="images")
+        self.spec = tf.TensorSpec(
+            (None, *framing.size, framing.channels), tf.float32, name="images"
+        )
         scores, left_out = _scores_of(opened, self.spec)
         self.scores, self.probes = scores, _probes(framing)
         probe = scores(tf.constant(self.probes)).numpy()
         # A flat picture may divide a sound model by zero.
         check_finite(probe[:_TEXTURED_PROBES], opened.source)
         network = opened.model.keras_model
-        for weight in (one.numpy() for one in scores.variables or (network.weights if network else ())):
+        for weight in (
+            one.numpy() for one in scores.variables or (network.weights if network else ())
+        ):
             if np.issubdtype(weight.dtype, np.floating):
-                check_finite(np.minimum(np.abs(weight), 1), opened.source)  # A mask may hold infinities.
+                check_finite(
+                    np.minimum(np.abs(weight), 1), opened.source
+                )  # A mask may hold infinities.
         check_repeats(probe, scores(tf.constant(self.probes)).numpy(), opened.source)
         is_finite = np.isfinite(probe).reshape(len(probe), -1).all(axis=1)
         self.probes = self.probes[is_finite]
@@ -55,7 +61,9 @@ class Traced:
         self.description |= {"scores_each_class": True} if self.scores_each_class else {}
 
         self.module = tf.Module()
-        self.module.weights = list(scores.variables)  # Only what inference reads: no optimizer, metrics or seeds.
+        self.module.weights = list(
+            scores.variables
+        )  # Only what inference reads: no optimizer, metrics or seeds.
         self.module.logits = tf.function(
             lambda images: {"logits": as_logits(scores(images), self.kind, keras.ops)},
             input_signature=[self.spec],
@@ -88,14 +96,19 @@ def _folds(network: keras.Model) -> bool:
     return convolves and network.count_params() <= _MOST_CONSTANTS
 
 
-def _frozen(trace: Callable[[tf.Tensor], tf.Tensor], network: keras.Model) -> Callable[[tf.Tensor], tf.Tensor]:
+def _frozen(
+    trace: Callable[[tf.Tensor], tf.Tensor], network: keras.Model
+) -> Callable[[tf.Tensor], tf.Tensor]:
     """With constants for weights. TensorFlow then folds each batch norm into its convolution as it loads them, and
     oneDNN lays each kernel out once.
     """
     values = network.get_weights()
 
     def frozen(images: tf.Tensor) -> tf.Tensor:
-        constants = [(weight, tf.constant(value)) for weight, value in zip(network.weights, values, strict=True)]
+        constants = [
+            (weight, tf.constant(value))
+            for weight, value in zip(network.weights, values, strict=True)
+        ]
         with keras.StatelessScope(constants):
             return trace(images)
 
@@ -106,7 +119,9 @@ def _traced(function: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> 
     try:
         traced = tf.function(function, autograph=False).get_concrete_function(spec)
     except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
-        raise InputError(f"The model cannot be traced into a graph: {first_line(error)}. {TRACEABLE}") from error
+        raise InputError(
+            f"The model cannot be traced into a graph: {first_line(error)}. {TRACEABLE}"
+        ) from error
     graph = traced.graph.as_graph_def()
     check_operations(graph)
     if any(attribute.type in _HALF for node in nodes_of(graph) for attribute in node.attr.values()):

@@ -1,144 +1,222 @@
-"""The batches of a run. Each is a function of the seed and its number alone, so a run can resume at any epoch."""
+"""The batches of a run. The seed and its number decide each, so a run can resume at any epoch."""
 
 import math
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
 
 from keras_vac._utils.errors import InputError
-from keras_vac.augment import AutoAugment, ColorJitter, CutMix, Damage, DetailSwap, MixUp, RandAugment
+from keras_vac._utils.types import Images
+from keras_vac.augment import (
+    AutoAugment,
+    ColorJitter,
+    CutMix,
+    Damage,
+    DetailSwap,
+    MixUp,
+    RandAugment,
+)
 from keras_vac.augment.base import Augmentation
 from keras_vac.augment.crops import resized_crop, shifted
-from keras_vac.curriculum.draws import SigmaDraws
 from keras_vac.data.split import Split
 from keras_vac.data.store import StoredPictures
 from keras_vac.images.framing import Framing
-from keras_vac.training.settings import Settings
+from keras_vac.records.settings import Settings
+from keras_vac.training.damaging import SteeredDamage
 
-_SHUFFLE, _CROP, _AUGMENT = range(3)
-_ON_PIXELS = {"randaugment": RandAugment(), "autoaugment": AutoAugment(), "detail_swap": DetailSwap()}
+# Each purpose has a stream of random numbers of its own.
+_SHUFFLE = 0
+_CROP = 1
+_AUGMENT = 2
+_ON_PIXELS = {
+    "randaugment": RandAugment(),
+    "autoaugment": AutoAugment(),
+    "detail_swap": DetailSwap(),
+}
 _MIXING = {"cutmix": CutMix(), "mixup": MixUp()}
-Batch = tuple[np.ndarray, np.ndarray]
+# Images, and a row of targets for each.
+Batch = tuple[Images, np.ndarray]
 
 
+@dataclass(frozen=True, eq=False)
 class Batches:
-    """One worker's share of every batch, with one-hot labels. Together the workers see each image once a pass.
+    """One worker's share of every batch. Together the workers see each image once a pass.
 
-    If `targets` is set, its rows take the training labels' place.
-    The order of the stages is fixed, whatever the flags': `cropped`, the blur, `changed`, KerasCV's layers, `mixed`.
+    The stages have a fixed order, whatever the flags': `cropped`, the blur, `changed`, KerasCV's
+    layers, and `mixed`.
+
+    Attributes:
+        model_framing: The model's input, if the settings do not decide it.
+        targets: A row for each training image, in place of its one-hot label.
     """
 
-    def __init__(
-        self,
-        split: Split,
-        class_count: int,
-        settings: Settings,
-        worker: int = 0,
-        workers: int = 1,
-        replicas: int = 1,
-        damage: Damage | None = None,
-        framing: Framing | None = None,
-        targets: np.ndarray | None = None,
-    ) -> None:
-        if min(settings.batch_size, len(split)) < replicas:
-            raise InputError(f"{replicas} devices need at least one image each. Raise --batch_size, or give more data.")
-        self.settings, self.class_count = settings, class_count
-        self._split, self._worker, self._workers = split, worker, workers
-        self._starts = list(range(0, len(split), settings.batch_size))
-        if len(self._starts) > 1 and len(split) % settings.batch_size in range(1, 2 * replicas):
-            self._starts.pop()  # Too few for batch normalisation on every device, so they join the batch before.
-        self._starts.append(len(split))
-        self._steps_in_a_pass = len(self._starts) - 1
-        self.steps_per_epoch = math.ceil(settings.steps / settings.epochs) if settings.steps else self._steps_in_a_pass
-        self._order = lru_cache(maxsize=2)(self._shuffle)
-        self.changes: list[Augmentation] = [ColorJitter(settings.color_jitter)] if settings.color_jitter else []
-        self.changes += [change for name, change in _ON_PIXELS.items() if name in settings.augment]
-        self.framing = framing or settings.framing
-        self.targets = targets
-        self._damage = damage
-        self._replicas = replicas
-        self.steering: SigmaDraws | None = None
-        if damage and settings.steer == "damage" and (schedule := settings.schedule):
-            self.steering = SigmaDraws(schedule, settings.seed, worker, settings.sigma_per_batch)
-        self.changes += [damage] if damage and not self.steering else []
-        self.mixings: list[Augmentation] = [mixing for name, mixing in _MIXING.items() if name in settings.augment]
+    split: Split
+    class_count: int
+    settings: Settings
+    worker: int = 0
+    workers: int = 1
+    replicas: int = 1
+    damage: Damage | None = None
+    model_framing: Framing | None = None
+    targets: np.ndarray | None = None
 
-    def with_targets(self, targets: np.ndarray) -> "Batches":
-        place = self._worker, self._workers, self._replicas
-        return Batches(self._split, self.class_count, self.settings, *place, self._damage, self.framing, targets)
+    def __post_init__(self) -> None:
+        if min(self.settings.batch_size, len(self.split)) < self.replicas:
+            raise InputError(
+                f"{self.replicas} devices need at least one image each. "
+                "Raise --batch_size, or give more data."
+            )
+
+    @cached_property
+    def framing(self) -> Framing:
+        return self.model_framing or self.settings.framing
+
+    @property
+    def target_width(self) -> int:
+        if self.targets is None:
+            return self.class_count
+        return self.targets.shape[1]
+
+    @cached_property
+    def steps_per_epoch(self) -> int:
+        if self.settings.steps:
+            return math.ceil(self.settings.steps / self.settings.epochs)
+        return len(self._slices)
+
+    @cached_property
+    def steered_damage(self) -> SteeredDamage | None:
+        return SteeredDamage.of(self.settings, self.damage, self.worker, self.steps_per_epoch)
+
+    @cached_property
+    def changes(self) -> list[Augmentation]:
+        """The augmentations that change each image on its own."""
+        changes: list[Augmentation] = []
+        if self.settings.color_jitter:
+            changes.append(ColorJitter(self.settings.color_jitter))
+        changes += [one for name, one in _ON_PIXELS.items() if name in self.settings.augment]
+        if self.damage and not self.steered_damage:
+            changes.append(self.damage)
+        return changes
+
+    @cached_property
+    def mixings(self) -> list[Augmentation]:
+        """The augmentations that mix images, and their targets."""
+        return [one for name, one in _MIXING.items() if name in self.settings.augment]
 
     def indices(self, step: int) -> np.ndarray:
-        passes, place = divmod(int(step), self._steps_in_a_pass)
-        return self._order(passes)[self._starts[place] : self._starts[place + 1]][self._worker :: self._workers]
+        passes, position = divmod(int(step), len(self._slices))
+        whole_batch = self._order_of_pass(passes)[self._slices[position]]
+        return whole_batch[self.worker :: self.workers]
 
     def cropped(self, step: int) -> Batch:
-        settings, framing = self.settings, self.framing
-        indices, random = self.indices(step), self._random(_CROP, step)
-        if settings.crop == "resized":
-            side = self._split.pictures.side if isinstance(self._split.pictures, StoredPictures) else None
-            images = np.stack(
-                [
-                    resized_crop(picture, framing, settings.min_crop_area, random, min(picture.shape[:2]) == side)
-                    for picture in map(self._split.picture, indices.tolist())
-                ]
-            )
+        indices = self.indices(step)
+        random = self._random(_CROP, step)
+        if self.settings.crop == "resized":
+            images = self._resized_crops(indices, random)
         else:
-            images = shifted(self._framed(self._split, indices)[0], settings.crop, random)
-        if settings.flip:
-            flipped = random.random(len(images)) < 0.5
-            for number in np.flatnonzero(flipped).tolist():  # NumPy would mirror them three bytes at a time.
-                cv2.flip(images[number], 1, images[number])
-        if self.steering:
-            epoch, place = divmod(int(step), self.steps_per_epoch)
-            sigmas = self.steering.sigmas(epoch, place, self.steps_per_epoch, len(images))
-            images = self.steering.damaged(self._damage, images, sigmas, epoch, place)
-        return images, self.one_hot(self._split.labels[indices]) if self.targets is None else self.targets[indices]
+            images = shifted(self._framed(self.split, indices), self.settings.crop, random)
+        if self.settings.flip:
+            _mirror_half_in_place(images, random)
+        if self.steered_damage:
+            images = self.steered_damage(images, int(step))
+        return images, self._targets_of(indices)
 
-    def changed(self, step: int, images: np.ndarray, labels: np.ndarray) -> Batch:
-        return _augmented(self.changes, images, labels, self._random(_AUGMENT, step))
+    def changed(self, step: int, images: Images, targets: np.ndarray) -> Batch:
+        return _augmented(self.changes, images, targets, self._random(_AUGMENT, step))
 
-    def mixed(self, step: int, images: np.ndarray, labels: np.ndarray) -> Batch:
-        return _augmented(self.mixings, images, labels, self._random(_AUGMENT, step).spawn(1)[0])
+    def mixed(self, step: int, images: Images, targets: np.ndarray) -> Batch:
+        (random,) = self._random(_AUGMENT, step).spawn(1)
+        return _augmented(self.mixings, images, targets, random)
 
     def framed(self, step: int) -> Batch:
         """The batch with no crop or flip, for a device that makes its own."""
-        return self._framed(self._split, self.indices(step))
+        indices = self.indices(step)
+        return self._framed(self.split, indices), self._targets_of(indices)
 
     def count_for(self, validation: Split) -> int:
-        return max(-(-(len(validation) - 1) // self.settings.batch_size), 1)  # A lone image joins the batch before.
+        """The number of its batches. A lone last image joins the batch before."""
+        return max(math.ceil((len(validation) - 1) / self.settings.batch_size), 1)
 
     def of_validation(self, validation: Split, number: int) -> Batch:
-        size = self.settings.batch_size
-        end = len(validation) if number + 1 == self.count_for(validation) else (number + 1) * size
-        images, labels = self._framed(validation, np.arange(number * size, end))
-        if self._damage:  # Every other image, and alike in each epoch, so that the best epoch is good on both kinds.
-            levels, random = np.arange(len(images)) % 2, np.random.default_rng([self.settings.split_seed, int(number)])
-            images = self._damage.steered(images, levels, random)
-        return images, labels
+        first = number * self.settings.batch_size
+        end = first + self.settings.batch_size
+        if number + 1 == self.count_for(validation):
+            end = len(validation)
+        indices = np.arange(first, end)
+        images = self._framed(validation, indices)
+        if self.damage:
+            # Every other image, alike in each epoch, so that the best epoch is good on both kinds.
+            strengths = np.arange(len(images)) % 2
+            random = np.random.default_rng([self.settings.split_seed, int(number)])
+            images = self.damage.steered(images, strengths, random)
+        return images, one_hot(validation.labels[indices], self.class_count)
 
-    def _framed(self, split: Split, indices: np.ndarray) -> Batch:
-        framing, pictures = self.framing, split.pictures
-        if isinstance(pictures, np.ndarray) and pictures.shape[1:] == (*framing.size, framing.channels):
-            images = pictures[split.rows[indices]]  # A loop over the images would take longer than a GPU's step.
-        else:
-            images = np.stack([framing(split.picture(index)) for index in indices.tolist()])
-        return images, self.one_hot(split.labels[indices])
+    @cached_property
+    def _slices(self) -> list[slice]:
+        """Where each batch lies in a pass."""
+        count = len(self.split)
+        starts = list(range(0, count, self.settings.batch_size))
+        left_over = count % self.settings.batch_size
+        if len(starts) > 1 and 0 < left_over < 2 * self.replicas:
+            starts.pop()  # Too few for batch normalisation, so they join the batch before.
+        ends = [*starts[1:], count]
+        return [slice(start, end) for start, end in zip(starts, ends, strict=True)]
 
-    def one_hot(self, labels: np.ndarray) -> np.ndarray:
-        return (labels[:, None] == np.arange(self.class_count)).astype(np.float32)
+    @cached_property
+    def _order_of_pass(self) -> Callable[[int], np.ndarray]:
+        """Reading ahead spans two passes."""
+        return lru_cache(maxsize=2)(self._shuffle)
 
-    def _shuffle(self, epoch: int) -> np.ndarray:
-        random = np.random.default_rng([self.settings.seed, _SHUFFLE, epoch])
-        return self._split.evened(random) if self.settings.balance else random.permutation(len(self._split))
+    def _shuffle(self, pass_number: int) -> np.ndarray:
+        random = np.random.default_rng([self.settings.seed, _SHUFFLE, pass_number])
+        if self.settings.balance:
+            return self.split.evened(random)
+        return random.permutation(len(self.split))
+
+    def _resized_crops(self, indices: np.ndarray, random: np.random.Generator) -> Images:
+        stored_side = None
+        if isinstance(self.split.pictures, StoredPictures):
+            stored_side = self.split.pictures.side
+        crops = []
+        for index in indices.tolist():
+            picture = self.split.picture(index)
+            is_reduced = min(picture.shape[:2]) == stored_side
+            least_area = self.settings.min_crop_area
+            crops.append(resized_crop(picture, self.framing, least_area, random, is_reduced))
+        return np.stack(crops)
+
+    def _framed(self, split: Split, indices: np.ndarray) -> Images:
+        pictures = split.pictures
+        shape = (*self.framing.size, self.framing.channels)
+        if isinstance(pictures, np.ndarray) and pictures.shape[1:] == shape:
+            return pictures[split.rows[indices]]  # A loop would take longer than a GPU's step.
+        return np.stack([self.framing(split.picture(index)) for index in indices.tolist()])
+
+    def _targets_of(self, indices: np.ndarray) -> np.ndarray:
+        if self.targets is None:
+            return one_hot(self.split.labels[indices], self.class_count)
+        return self.targets[indices]
 
     def _random(self, purpose: int, step: int) -> np.random.Generator:
-        return np.random.default_rng([self.settings.seed, purpose, int(step), self._worker])
+        return np.random.default_rng([self.settings.seed, purpose, int(step), self.worker])
+
+
+def one_hot(labels: np.ndarray, class_count: int) -> np.ndarray:
+    return (labels[:, None] == np.arange(class_count)).astype(np.float32)
+
+
+def _mirror_half_in_place(images: Images, random: np.random.Generator) -> None:
+    is_mirrored = random.random(len(images)) < 0.5
+    for number in np.flatnonzero(is_mirrored).tolist():
+        cv2.flip(images[number], 1, images[number])  # NumPy would move three bytes at a time.
 
 
 def _augmented(
-    stages: list[Augmentation], images: np.ndarray, labels: np.ndarray, random: np.random.Generator
+    stages: Sequence[Augmentation], images: Images, targets: np.ndarray, random: np.random.Generator
 ) -> Batch:
     for augmentation in stages:
-        images, labels = augmentation(images, labels, random)
-    return images.astype(np.float32, copy=False), labels
+        images, targets = augmentation(images, targets, random)
+    return images.astype(np.float32, copy=False), targets

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from keras_vac._utils.errors import NotImproved
+from keras_vac._utils.types import JsonObject
 from keras_vac.augment import Damage
-from keras_vac.training.checkpoint import Checkpoint, best_epoch
-from keras_vac.training.judging import Judge, Judged
+from keras_vac.training.checkpoint import Checkpoint, Weights
+from keras_vac.training.judging import Judge, Verdict
 from keras_vac.training.plan import Plan
 from keras_vac.training.user_model import UserModel
 
-Weights = list[np.ndarray]
+# The shares of new weights in the blends, in the order in which they are tried.
 _BLENDS = (0.8, 0.6, 0.4, 0.2, 0.1)
 
 
@@ -23,76 +24,102 @@ class Candidate:
     is_blend: bool = False
 
 
-def choose(plan: Plan, checkpoint: Checkpoint, start_weights: Weights) -> dict[str, object]:
-    """Give the plan's model the weights to keep. Returns the record of the choice, if there was a start to beat."""
-    trained = _trained_candidates(plan, checkpoint)
-    if plan.request.must_improve:
-        return _choose_against_the_start(plan, trained, start_weights)
-    if checkpoint.kept_weights:
-        print(f"Keeping {trained[-1].name}", flush=True)
-        plan.model.set_weights(trained[-1].weights)
-    return {}
+@dataclass(frozen=True)
+class _Winner:
+    weights: Weights
+    verdict: Verdict
 
 
-def _trained_candidates(plan: Plan, checkpoint: Checkpoint) -> list[Candidate]:
-    last = Candidate("the last epoch", plan.model.get_weights())
+def choose_trained(plan: Plan, checkpoint: Checkpoint) -> None:
+    """Give the plan's model the weights that its `keep` names."""
+    kept = _kept_candidate(plan, checkpoint)
+    if kept:
+        print(f"Keeping {kept.name}", flush=True)
+        plan.model.set_weights(kept.weights)
+
+
+def choose_against_the_start(plan: Plan, checkpoint: Checkpoint, start: Weights) -> JsonObject:
+    """Give the plan's model the best weights that beat the start, and return the choice's record."""
+    assert isinstance(plan.source, UserModel)
+    trained = [Candidate("the last epoch", plan.model.get_weights())]
+    kept = _kept_candidate(plan, checkpoint)
+    if kept:
+        trained.append(kept)
+
+    plan.model.set_weights(start)
+    damage = plan.damage or Damage()
+    judge = Judge(plan.source.predictor, plan.data, damage, plan.settings.split_seed)
+    winner, verdicts = _compete(plan, judge, _with_blends(trained, start))
+    if winner is None:
+        raise NotImproved(_why_none_won(judge.start, verdicts))
+
+    plan.model.set_weights(winner.weights)
+    assert winner.verdict.damaged and judge.start.damaged
+    print(
+        f"Keeping {winner.verdict.name}. On damaged validation images it takes the error from "
+        f"{judge.start.damaged.error:.1f}% to {winner.verdict.damaged.error:.1f}%.",
+        flush=True,
+    )
+    records = [verdict.record() for verdict in (judge.start, *verdicts)]
+    return {"kept": winner.verdict.name, "candidates": records}
+
+
+def _kept_candidate(plan: Plan, checkpoint: Checkpoint) -> Candidate | None:
     if not checkpoint.kept_weights:
-        return [last]
+        return None
     if plan.settings.keep == "average":
-        return [last, Candidate("the average of the late epochs", checkpoint.kept_weights)]
-    name = f"epoch {best_epoch(checkpoint.history)}, the best on the validation images"
-    return [last, Candidate(name, checkpoint.kept_weights)]
+        return Candidate("the average of the late epochs", checkpoint.kept_weights)
+    name = f"epoch {checkpoint.best_epoch}, the best on the validation images"
+    return Candidate(name, checkpoint.kept_weights)
 
 
 def _with_blends(trained: list[Candidate], start: Weights) -> Iterator[Candidate]:
-    """Towards the start (Wortsman et al., 2022), whose clean answers come back sooner than the gain goes."""
+    """Towards the start, clean answers come back sooner than the gain goes (Wortsman et al., 2022)."""
     yield from trained
     for share in _BLENDS:
-        weights = [
-            (old + share * (new - old)).astype(old.dtype) if old.dtype.kind == "f" else old
-            for old, new in zip(start, trained[-1].weights, strict=True)
-        ]
-        yield Candidate(f"a blend of {share:.0%} new weights with the start", weights, is_blend=True)
+        pairs = zip(start, trained[-1].weights, strict=True)
+        weights = [_blended(old, new, share) for old, new in pairs]
+        name = f"a blend of {share:.0%} new weights with the start"
+        yield Candidate(name, weights, is_blend=True)
 
 
-def _choose_against_the_start(plan: Plan, trained: list[Candidate], start_weights: Weights) -> dict[str, object]:
-    assert isinstance(plan.source, UserModel)
-    plan.model.set_weights(start_weights)
-    judge = Judge(plan.source.predictor, plan.data, plan.damage or Damage(), plan.settings.split_seed)
-    best, best_weights = judge.start, start_weights
-    judged = [judge.start]
-    for candidate in _with_blends(trained, start_weights):
-        # On pictures that the start knows by heart, a blend nearer to it only seems the better under damage.
-        if candidate.is_blend and plan.data.validation_is_seen and best is not judge.start:
+def _blended(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
+    if old.dtype.kind != "f":
+        return old
+    return (old + share * (new - old)).astype(old.dtype)
+
+
+def _compete(
+    plan: Plan, judge: Judge, candidates: Iterator[Candidate]
+) -> tuple[_Winner | None, list[Verdict]]:
+    """The best candidate, if any beats the start, and the verdicts on those that were tried."""
+    winner = None
+    verdicts = []
+    for candidate in candidates:
+        # On pictures that the start knows by heart, a blend nearer to it only seems the better.
+        if winner and candidate.is_blend and plan.data.validation_is_seen:
             break
         plan.model.set_weights(candidate.weights)
         verdict = judge(candidate.name)
-        judged.append(verdict)
-        if verdict.beats_the_start(judge.start) and (best is judge.start or verdict.beats(best)):
-            best, best_weights = verdict, candidate.weights
-        elif candidate.is_blend and best is not judge.start:
+        verdicts.append(verdict)
+        is_an_improvement = verdict.beats_the_start(judge.start)
+        if is_an_improvement and (winner is None or verdict.beats(winner.verdict)):
+            winner = _Winner(candidate.weights, verdict)
+        elif winner and candidate.is_blend:
             break  # Those nearer to the start gain less still.
-    if best is judge.start:
-        raise NotImproved(_why_none_won(judged))
-
-    plan.model.set_weights(best_weights)
-    assert best.damaged and judge.start.damaged
-    print(
-        f"Keeping {best.name}. On damaged validation images it takes the error from "
-        f"{judge.start.damaged.error:.1f}% to {best.damaged.error:.1f}%.",
-        flush=True,
-    )
-    return {"kept": best.name, "candidates": [one.record() for one in judged]}
+    return winner, verdicts
 
 
-def _why_none_won(judged: list[Judged]) -> str:
-    start, first, *_ = judged
+def _why_none_won(start: Verdict, verdicts: list[Verdict]) -> str:
     assert start.damaged
-    errors = [one.damaged.error for one in judged[1:] if one.damaged]
-    harm = f"The trained weights {first.fault}. " if first.fault else ""
+    harm = ""
+    if verdicts[0].fault:
+        harm = f"The trained weights {verdicts[0].fault}. "
+    errors = [verdict.damaged.error for verdict in verdicts if verdict.damaged]
     if not errors:
         return f"{harm}No blend with the start mends that. Check the labels, or give more pictures."
     return (
-        f"{harm}Nothing that is as good on clean images beats the start on damaged ones: {min(errors):.1f}% wrong at "
-        f"best, against its {start.damaged.error:.1f}%. Give more pictures or more --steps, and no --learning_rate."
+        f"{harm}Nothing that is as good on clean images beats the start on damaged ones: "
+        f"{min(errors):.1f}% wrong at best, against its {start.damaged.error:.1f}%. "
+        "Give more pictures or more --steps, and no --learning_rate."
     )

@@ -1,17 +1,15 @@
 """How the model that a run fits is compiled."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import keras
 
-from keras_vac.layers.patch_embedding import Tensor
+from keras_vac._utils.types import Tensor
 from keras_vac.methods import AdversarialTraining
+from keras_vac.records.settings import Settings
 from keras_vac.training.hardware import Execution
-from keras_vac.training.methods import METHODS
-from keras_vac.training.objectives.base import JointLoss, Objective
 from keras_vac.training.optimizers import SharedLossScale, make_optimizer
-from keras_vac.training.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -21,19 +19,10 @@ class Compiler:
     steps_per_epoch: int
     execution: Execution
     prepare: Callable[[keras.Model], keras.Model]
-    objectives: Sequence[Objective] = ()
-    scores_each_class: bool = False
+    loss: keras.Loss
 
     def __call__(self, model: keras.Model, settings: Settings) -> keras.Model:
         class_count = model.output_shape[-1]
-        loss = METHODS[settings.method].loss(model, settings)
-        if self.scores_each_class:
-            loss = keras.losses.BinaryCrossentropy(from_logits=True)
-        elif loss is None:
-            loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
-        if self.objectives:
-            loss = JointLoss(loss, class_count, self.objectives)
-
         model = self.prepare(model)
         if "adversarial" in settings.augment:
             model = AdversarialTraining(model)
@@ -42,17 +31,20 @@ class Compiler:
             optimizer = SharedLossScale(optimizer)
         model.compile(
             optimizer,
-            loss,
+            self.loss,
             metrics=[_accuracy(class_count)],
             jit_compile=self.execution.xla,
             steps_per_execution=self.execution.steps_per_execution,
         )
-        optimizer.build(model.trainable_variables)  # A checkpoint restores its variables before the first step.
+        # A checkpoint restores its variables before the first step.
+        optimizer.build(model.trainable_variables)
         return model
 
 
 def _accuracy(class_count: int) -> keras.Metric:
     def matches(targets: Tensor, outputs: Tensor) -> Tensor:
-        return keras.metrics.categorical_accuracy(targets[:, :class_count], outputs[:, :class_count])
+        labels = targets[:, :class_count]
+        logits = outputs[:, :class_count]
+        return keras.metrics.categorical_accuracy(labels, logits)
 
     return keras.metrics.MeanMetricWrapper(matches, name="accuracy")

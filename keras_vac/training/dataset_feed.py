@@ -3,106 +3,135 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from keras_vac._utils.errors import InputError
 from keras_vac.augment.keras_cv_layers import PREFIX, keras_cv_layer
 from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.data.split import Split
-from keras_vac.training.array_feed import HostBlur
 from keras_vac.training.batches import Batch, Batches
+from keras_vac.training.blur_log import BlurLog, Curriculum
 
-Tensors = tuple[tf.Tensor, tf.Tensor]
-Stage = Callable[[tf.Tensor, Tensors], Tensors]
+TensorBatch = tuple[tf.Tensor, tf.Tensor]
+# From a step's number and its batch to a changed batch.
+Stage = Callable[[tf.Tensor, TensorBatch], TensorBatch]
 
 
 class DatasetFeed:
     def __init__(self, batches: Batches) -> None:
-        self._batches, settings = batches, batches.settings
+        self._batches = batches
         self._faults: list[BaseException] = []
-        self.curriculum: BlurCurriculum | HostBlur | None = HostBlur(batches.steering) if batches.steering else None
-        if not batches.steering and (schedule := settings.schedule):
-            self.curriculum = BlurCurriculum(schedule=schedule, per_batch=settings.sigma_per_batch, seed=settings.seed)
-        layers = [keras_cv_layer(name, settings.seed) for name in settings.augment if name.startswith(PREFIX)]
-        self._stages = [
-            *([self._numpy_stage(batches.changed)] if batches.changes else []),
-            *map(_layer_stage, layers),
-            *([self._numpy_stage(batches.mixed)] if batches.mixings else []),
-        ]
+        self._stages = self._stages_after_the_blur()
+        self.curriculum = self._curriculum()
+
+    def _stages_after_the_blur(self) -> list[Stage]:
+        batches = self._batches
+        stages = []
+        if batches.changes:
+            stages.append(self._numpy_stage(batches.changed))
+        for name in batches.settings.augment:
+            if name.startswith(PREFIX):
+                stages.append(_layer_stage(keras_cv_layer(name, batches.settings.seed)))
+        if batches.mixings:
+            stages.append(self._numpy_stage(batches.mixed))
+        return stages
+
+    def _curriculum(self) -> Curriculum | None:
+        settings = self._batches.settings
+        if settings.schedule is None:
+            return None
+        if self._batches.steered_damage:
+            return BlurLog(self._batches.steered_damage.draws)
+        return BlurCurriculum(
+            schedule=settings.schedule, per_batch=settings.sigma_per_batch, seed=settings.seed
+        )
 
     def prepared(self, model: keras.Model) -> keras.Model:
         return model
 
     @contextmanager
     def reporting_faults(self) -> Iterator[None]:
-        """tf.data buries an error of ours, such as a file that has gone, in a traceback of its own."""
+        """tf.data buries an error of ours, such as a file that has gone, in a traceback."""
         try:
             yield
-        except tf.errors.OpError as error:
-            raise (self._faults[0] if self._faults else error) from None
+        except tf.errors.OpError:
+            if self._faults:
+                raise self._faults[0] from None
+            raise
 
-    def _noting_faults(self, work: Callable[..., Batch], *arguments: Any) -> Batch:
+    def training(self, first_epoch: int) -> tf.data.Dataset:
+        batches = self._batches
+        steps = tf.data.Dataset.counter(first_epoch * batches.steps_per_epoch)
+        dataset = self._loaded(steps, batches.cropped, batches.target_width)
+        if isinstance(self.curriculum, BlurCurriculum):
+            dataset = self.curriculum.apply(dataset)
+        for stage in self._stages:
+            numbered = tf.data.Dataset.zip(steps, dataset)
+            dataset = numbered.map(stage, tf.data.AUTOTUNE, deterministic=True)
+        return _for_model(dataset)
+
+    def validation(self, split: Split) -> tf.data.Dataset:
+        batches = self._batches
+        numbers = tf.data.Dataset.range(batches.count_for(split))
+        load = partial(batches.of_validation, split)
+        return _for_model(self._loaded(numbers, load, batches.class_count))
+
+    def _loaded(
+        self, numbers: tf.data.Dataset, load: Callable[[int], Batch], target_width: int
+    ) -> tf.data.Dataset:
+        @tf.autograph.experimental.do_not_convert
+        def load_op(number: tf.Tensor) -> TensorBatch:
+            return self._in_numpy(load, [number], tf.uint8, target_width)
+
+        return numbers.map(load_op, tf.data.AUTOTUNE, deterministic=True)
+
+    def _numpy_stage(self, augment: Callable[..., Batch]) -> Stage:
+        @tf.autograph.experimental.do_not_convert
+        def stage(step: tf.Tensor, batch: TensorBatch) -> TensorBatch:
+            return self._in_numpy(augment, [step, *batch], tf.float32, self._batches.target_width)
+
+        return stage
+
+    def _in_numpy(
+        self,
+        work: Callable[..., Batch],
+        inputs: list[tf.Tensor],
+        image_type: tf.DType,
+        target_width: int,
+    ) -> TensorBatch:
+        noting = partial(self._noting_faults, work)
+        types = [image_type, tf.float32]
+        images, targets = tf.numpy_function(noting, inputs, types, stateful=False)
+        images = tf.ensure_shape(images, (None, *self._batches.settings.image_size, 3))
+        targets = tf.ensure_shape(targets, (None, target_width))
+        return images, targets
+
+    def _noting_faults(self, work: Callable[..., Batch], *arguments: np.ndarray) -> Batch:
         try:
             return work(*arguments)
         except (InputError, MemoryError) as error:
             self._faults.append(error)
             raise
 
-    def training(self, first_epoch: int) -> tf.data.Dataset:
-        """Epoch after epoch, without end."""
-        steps = tf.data.Dataset.counter(first_epoch * self._batches.steps_per_epoch)
-        dataset = self._loaded(steps, self._batches.cropped)
-        if isinstance(self.curriculum, BlurCurriculum):
-            dataset = self.curriculum.apply(dataset)
-        for stage in self._stages:
-            dataset = tf.data.Dataset.zip(steps, dataset).map(stage, tf.data.AUTOTUNE, deterministic=True)
-        return _for_model(dataset)
 
-    def validation(self, split: Split) -> tf.data.Dataset:
-        numbers = tf.data.Dataset.range(self._batches.count_for(split))
-        return _for_model(self._loaded(numbers, partial(self._batches.of_validation, split), self._batches.class_count))
-
-    def _loaded(
-        self, numbers: tf.data.Dataset, load: Callable[[int], Batch], width: int | None = None
-    ) -> tf.data.Dataset:
-        @tf.autograph.experimental.do_not_convert
-        def load_op(number: tf.Tensor) -> Tensors:
-            images, labels = tf.numpy_function(
-                partial(self._noting_faults, load), [number], [tf.uint8, tf.float32], stateful=False
-            )
-            return self._shaped(images, labels, width)
-
-        return numbers.map(load_op, tf.data.AUTOTUNE, deterministic=True)
-
-    def _numpy_stage(self, augment: Callable[..., Batch]) -> Stage:
-        @tf.autograph.experimental.do_not_convert
-        def stage(step: tf.Tensor, batch: Tensors) -> Tensors:
-            return self._shaped(
-                *tf.numpy_function(
-                    partial(self._noting_faults, augment), [step, *batch], [tf.float32, tf.float32], stateful=False
-                )
-            )
-
-        return stage
-
-    def _shaped(self, images: tf.Tensor, labels: tf.Tensor, width: int | None = None) -> Tensors:
-        size, targets = self._batches.settings.image_size, self._batches.targets
-        classes = width or (self._batches.class_count if targets is None else targets.shape[1])
-        return tf.ensure_shape(images, (None, *size, 3)), tf.ensure_shape(labels, (None, classes))
-
-
-def _layer_stage(layer: Any) -> Stage:
-    def stage(step: tf.Tensor, batch: Tensors) -> Tensors:  # KerasCV's layers rely on AutoGraph.
+def _layer_stage(layer: keras.Layer) -> Stage:
+    # KerasCV's layers rely on AutoGraph.
+    def stage(step: tf.Tensor, batch: TensorBatch) -> TensorBatch:
         images, labels = batch
         result = layer({"images": tf.cast(images, tf.float32), "labels": labels})
-        return tf.ensure_shape(result["images"], images.shape), tf.ensure_shape(result["labels"], labels.shape)
+        images = tf.ensure_shape(result["images"], images.shape)
+        labels = tf.ensure_shape(result["labels"], labels.shape)
+        return images, labels
 
     return stage
 
 
 def _for_model(batches: tf.data.Dataset) -> tf.data.Dataset:
-    as_floats = tf.autograph.experimental.do_not_convert(lambda images, labels: (tf.cast(images, tf.float32), labels))
+    @tf.autograph.experimental.do_not_convert
+    def as_floats(images: tf.Tensor, targets: tf.Tensor) -> TensorBatch:
+        return tf.cast(images, tf.float32), targets
+
     return batches.map(as_floats).prefetch(2)

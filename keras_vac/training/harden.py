@@ -10,9 +10,8 @@ from keras_vac._utils.files import PathLike
 from keras_vac.corruptions.generate import Corruption
 from keras_vac.formats.classifier import Classifier
 from keras_vac.report.page import check_report_folder
-from keras_vac.training.before_and_after import report_before_and_after
+from keras_vac.training.kernels import choose_kernels_for
 from keras_vac.training.request import request_for
-from keras_vac.training.train import carry_out
 
 TEST_LIMIT = 1000
 
@@ -26,22 +25,35 @@ def harden(
     test_limit: int = TEST_LIMIT,
     **settings: Any,
 ) -> Path:
-    """Make a trained model hold up on bad pictures, and return the run's folder. The same call resumes a stopped run.
+    """Make a trained model hold up on bad pictures, and return the run's folder.
 
-    The folder's `model.keras` has the same layers, input, classes and compilation, and `model` stays as it is. The
-    folder also gets `report.html`. If nothing beats `model`, it writes neither and raises `NotImproved`.
+    The folder's `model.keras` has the same layers, input, classes and compilation, and `model`
+    stays as it is. The folder also gets `report.html`. If nothing beats `model`, it writes neither
+    and raises `NotImproved`. The same call resumes a stopped run.
 
     Args:
         model: A run folder, a `.keras` file, a Keras model, or a `Classifier` of one.
-        data: As for `train`. From a folder of good pictures with no class folders, the model learns its own answers.
+        data: As for `train`. From a folder of good pictures with no class folders, the model
+            learns its own answers.
         output: The run's folder.
-        against: Corruptions to train on most, and to score: names, groups, `Corruption`s or "my_file.py:function".
-        test_limit: How many test images the report scores under corruption. The clean error is checked on all.
+        against: Corruptions to train on most, and to score: names, groups, `Corruption`s or
+            "my_file.py:function".
+        test_limit: How many test images the report scores under corruption. The clean error is
+            checked on all.
         **settings: Any other argument of `train`.
     """
     check_whole("test_limit", test_limit)
     check_report_folder(Path(output).expanduser())
-    classifier = model if isinstance(model, Classifier) else Classifier(model)
-    arguments = {"recipe": "harden", **settings, "model": classifier, "against": against}
+    if not isinstance(model, Classifier):
+        model = Classifier(model)
+    arguments = {"recipe": "harden", **settings, "model": model, "against": against}
     request = request_for(data, output, arguments, must_improve=True)
-    return carry_out(request, partial(report_before_and_after, limit=test_limit))
+    choose_kernels_for(request)
+    from keras_vac.training.reporting import report_before_and_after  # These load Keras.
+    from keras_vac.training.run import started
+
+    with started(request) as run:
+        export = run.fit_and_export()
+        run.on_the_chief(partial(report_before_and_after, run.plan, export, test_limit))
+    run.say_where_it_is()
+    return request.output

@@ -2,81 +2,101 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import keras
-import numpy as np
 
 from keras_vac._utils.progress import progress
-from keras_vac.models.inspection import all_layers
-from keras_vac.training.hardware import Devices
+from keras_vac.training.devices import Devices
+from keras_vac.training.feed import Feed
 from keras_vac.training.relative_adam import RelativeAdam
+from keras_vac.training.unfreezing import batch_norms, restored_afterwards
 
 _STEPS = 4  # To settle, and as many again to measure.
 _FIRST_RATE = 3e-3
 _LOWEST_RATE = 1e-5
 _HIGHEST_RATE = 2e-2
-# Norms that follow the batch absorb a few large steps, so the trial would allow a rate that harms a whole run.
+# Norms that use the batch's statistics absorb a few large steps, which would harm a whole run.
 _HIGHEST_WITH_LIVE_NORMS = 4e-3
 _FACTOR = 3
-# Adam's first steps always raise a trained model's loss. A rate that suits the whole run raises it this many times.
+# Adam's first steps always raise a trained model's loss. At a good rate, by this many times.
 _BEARABLE_RISE = 1.33
+
+
+class _Trial(NamedTuple):
+    rate: float
+    loss: float
 
 
 def relative_adam_of(model: keras.Model) -> RelativeAdam:
     return getattr(model.optimizer, "inner_optimizer", model.optimizer)
 
 
-def find_rate(model: keras.Model, feed: Any, devices: Devices, steps_in_a_call: int) -> None:
+def find_rate(model: keras.Model, feed: Feed, devices: Devices, steps_in_a_call: int) -> None:
     """Set the peak of the compiled model's `RelativeAdam`, and leave all else as it was."""
-    optimizer = relative_adam_of(model)
-    variables = [*model.variables, *model.optimizer.variables]
-    values = [np.array(variable.numpy()) for variable in variables]
     steps = math.ceil(_STEPS / steps_in_a_call) * steps_in_a_call
-    callbacks = [feed.curriculum] if feed.curriculum else []
+    has_live_norms = any(norm.trainable for norm in batch_norms(model))
+    highest = _HIGHEST_WITH_LIVE_NORMS if has_live_norms else _HIGHEST_RATE
 
     with progress("Trying learning rates", None) as advance:
 
         def loss_at(rate: float) -> float:
-            optimizer.peak.assign(rate)
-            optimizer.floor.assign(1)
-            losses = []
-            note = keras.callbacks.LambdaCallback(on_epoch_end=lambda epoch, logs: losses.append(float(logs["loss"])))
-            options = {"initial_epoch": 0, "epochs": 2, "steps_per_epoch": steps, "validation_data": None}
-            devices.fit(model, feed.training(0), callbacks=[*callbacks, note], **options)
-            for variable, value in zip(variables, values, strict=True):
-                variable.assign(value)
+            with restored_afterwards([*model.variables, *model.optimizer.variables]):
+                loss = _settled_loss(model, feed, devices, rate, steps)
             advance(1)
-            return losses[-1]
+            return loss
 
-        has_live_norms = any(
-            isinstance(one, keras.layers.BatchNormalization) and one.trainable for one in all_layers(model)
-        )
-        rate = bearable_rate(loss_at, _HIGHEST_WITH_LIVE_NORMS if has_live_norms else _HIGHEST_RATE)
-    optimizer.peak.assign(rate)
+        rate = bearable_rate(loss_at, highest)
+    relative_adam_of(model).peak.assign(rate)
     print(f"Learning rate: {rate:.2g} of each weight's size, by a short trial", flush=True)
 
 
+def _settled_loss(
+    model: keras.Model, feed: Feed, devices: Devices, rate: float, steps: int
+) -> float:
+    """The mean loss over the second of two short epochs at a constant rate."""
+    optimizer = relative_adam_of(model)
+    optimizer.peak.assign(rate)
+    optimizer.floor.assign(1)
+    losses = []
+
+    def note(epoch: int, logs: dict[str, float]) -> None:
+        losses.append(float(logs["loss"]))
+
+    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=note)]
+    if feed.curriculum:
+        callbacks.insert(0, feed.curriculum)
+    devices.fit(
+        model,
+        feed.training(0),
+        validation_data=None,
+        callbacks=callbacks,
+        initial_epoch=0,
+        epochs=2,
+        steps_per_epoch=steps,
+    )
+    return losses[-1]
+
+
 def bearable_rate(loss_at: Callable[[float], float], highest: float = _HIGHEST_RATE) -> float:
-    """Where the loss crosses its bearable rise, between the two rungs of a ladder that lie on either side."""
+    """Step the rate up or down until the loss crosses its bearable rise, and interpolate."""
     limit = _BEARABLE_RISE * loss_at(0) + 1e-6
-    rate = _FIRST_RATE
-    loss = loss_at(rate)
-    is_bearable = loss <= limit
+    trial = _Trial(_FIRST_RATE, loss_at(_FIRST_RATE))
+    is_bearable = trial.loss <= limit
     factor = _FACTOR if is_bearable else 1 / _FACTOR
-    while _LOWEST_RATE < rate < highest:
-        next_loss = loss_at(rate * factor)
-        if (next_loss <= limit) != is_bearable:
-            return min(_crossing(sorted([(rate, loss), (rate * factor, next_loss)]), limit), highest)
-        rate *= factor
-        loss = next_loss
-    return min(rate, highest)
+    while _LOWEST_RATE < trial.rate < highest:
+        next_rate = trial.rate * factor
+        next_trial = _Trial(next_rate, loss_at(next_rate))
+        if (next_trial.loss <= limit) != is_bearable:
+            low, high = sorted([trial, next_trial])
+            return min(_crossing(low, high, limit), highest)
+        trial = next_trial
+    return min(trial.rate, highest)
 
 
-def _crossing(rungs: list[tuple[float, float]], limit: float) -> float:
+def _crossing(low: _Trial, high: _Trial, limit: float) -> float:
     """On logarithmic scales."""
-    (low_rate, low_loss), (high_rate, high_loss) = rungs
-    if not (math.isfinite(high_loss) and low_loss > 0):
-        return low_rate
-    share = math.log(limit / low_loss) / math.log(high_loss / low_loss)
-    return low_rate * (high_rate / low_rate) ** share
+    if not (math.isfinite(high.loss) and low.loss > 0):
+        return low.rate
+    share = math.log(limit / low.loss) / math.log(high.loss / low.loss)
+    return low.rate * (high.rate / low.rate) ** share

@@ -14,7 +14,8 @@ _NAMED_CLASSES = 5
 _MEASURED = 64
 _USUAL_SIDE = 224
 # The first norm's statistics vouch for pictures this near to them, and rule out those this far.
-_FAMILIAR, _FOREIGN = 0.3, 1.0
+_FAMILIAR = 0.3
+_FOREIGN = 1.0
 
 
 def check_every_class(predictor: Predictor, train: Split, has_labels: bool) -> None:
@@ -22,15 +23,25 @@ def check_every_class(predictor: Predictor, train: Split, has_labels: bool) -> N
     missing = np.setdiff1d(np.arange(predictor.class_count), train.labels)
     if not len(missing):
         return
-    names = [repr(train.class_names[label]) if train.class_names else str(label) for label in missing]
-    shown = ", ".join(names[:_NAMED_CLASSES]) + (", ..." if len(names) > _NAMED_CLASSES else "")
-    count = f"{len(names)} of the model's {predictor.class_count} classes ({shown})"
+    names = [_class_name(train, label) for label in missing[:_NAMED_CLASSES]]
+    if len(missing) > _NAMED_CLASSES:
+        names.append("...")
+    lacking = f"{len(missing)} of the model's {predictor.class_count} classes ({', '.join(names)})"
     if has_labels:
-        raise InputError(f"The training images lack {count}, which it would forget. Add pictures of every class.")
+        raise InputError(
+            f"The training images lack {lacking}, which it would forget. "
+            "Add pictures of every class."
+        )
     raise InputError(
-        f"By the model's answers, these pictures lack {count}, which it would forget. Give good pictures of every "
-        "class, like those that it trained on."
+        f"By the model's answers, these pictures lack {lacking}, which it would forget. "
+        "Give good pictures of every class, like those that it trained on."
     )
+
+
+def _class_name(split: Split, label: int) -> str:
+    if split.class_names:
+        return repr(split.class_names[label])
+    return str(label)
 
 
 def check_above_chance(predictor: Predictor, train: Split) -> None:
@@ -38,40 +49,66 @@ def check_above_chance(predictor: Predictor, train: Split) -> None:
     wrong = predictor.logits_of(sample, "Trying the model").argmax(axis=1) != sample.labels
     if is_near_chance(wrong, sample.labels):
         raise InputError(
-            f"The model gets {wrong.mean():.0%} of {len(sample):,} training images wrong, which is near chance, so it "
-            "has nothing to keep. Check that these are its classes. If it needs preprocessing of its own, give that as "
-            "Classifier(preprocess=); to teach it new classes, use train."
+            f"The model gets {wrong.mean():.0%} of {len(sample):,} training images wrong, which is "
+            "near chance, so it has nothing to keep. Check that these are its classes. If it needs "
+            "preprocessing of its own, give that as Classifier(preprocess=); to teach it new "
+            "classes, use train."
         )
 
 
 def check_pictures_are_good(predictor: Predictor, pictures: Split) -> None:
-    """With no labels the model's answers are the truth, which they are not on the pictures that it fails on."""
+    """With no labels the model's answers are the truth, which on bad pictures they are not."""
     sample = pictures.limited(_MEASURED, seed=0)
-    framed = np.stack([predictor.framing(sample.picture(index)) for index in range(len(sample))])
-    opened = predictor.opened
-    distance = distance_from_first_norm(opened.model.keras_model, opened.prepare(framed.astype(np.float32)))
-    if distance is not None and distance < _FAMILIAR:
-        faults = _faults(sample, predictor, of_tone=False)
-    else:
-        faults = _faults(sample, predictor, of_tone=True)
-    if distance is not None and distance > _FOREIGN:
-        faults = faults or ["unlike those that the model trained on"]
+    quality = _median_quality(sample, predictor)
+    distance = _distance_from_training(sample, predictor)
+    is_familiar = distance is not None and distance < _FAMILIAR
+    is_foreign = distance is not None and distance > _FOREIGN
+
+    faults = _faults_of_detail(quality)
+    if not is_familiar:
+        faults = _faults_of_tone(quality) + faults
+    if is_foreign and not faults:
+        faults = ["unlike those that the model trained on"]
     if faults:
         raise InputError(
-            f"These pictures are {' and '.join(faults)}, and have no labels, so the model would learn its own "
-            "mistakes on them. Give good pictures like those that it trained on, or sort these into class folders."
+            f"These pictures are {' and '.join(faults)}, and have no labels, so the model would "
+            "learn its own mistakes on them. Give good pictures like those that it trained on, or "
+            "sort these into class folders."
         )
 
 
-def _faults(sample: Split, predictor: Predictor, of_tone: bool) -> list[str]:
+def _distance_from_training(sample: Split, predictor: Predictor) -> float | None:
+    """None if the model has no norm whose statistics would show it."""
+    opened = predictor.opened
+    framed = np.stack([predictor.framing(sample.picture(index)) for index in range(len(sample))])
+    inputs = opened.prepare(framed.astype(np.float32))
+    return distance_from_first_norm(opened.model.keras_model, inputs)
+
+
+def _median_quality(sample: Split, predictor: Predictor) -> Quality:
+    picture_size, _ = sample.typical_shape()
+    shortest = min(*predictor.framing.size, *picture_size)
+    side = int(np.clip(shortest, LEAST_SIDE, _USUAL_SIDE))
+    qualities = [quality_of(sample.picture(index), side) for index in range(len(sample))]
+    return Quality(*np.median(qualities, axis=0))
+
+
+def _faults_of_tone(quality: Quality) -> list[str]:
     """By limits that ordinary photographs lie well within."""
-    side = int(np.clip(min(*predictor.framing.size, *sample.typical_shape()[0]), LEAST_SIDE, _USUAL_SIDE))
-    usual = Quality(*np.median([quality_of(sample.picture(index), side) for index in range(len(sample))], axis=0))
-    found = {
-        "dark": of_tone and usual.brightness < 50,
-        "overexposed": of_tone and usual.brightness > 200,
-        "low in contrast": of_tone and usual.contrast < 0.13,
-        "blurred": usual.sharpness < 3 or usual.streaking > 2.5,
-        "noisy": usual.noise > 11,
-    }
-    return [fault for fault, is_found in found.items() if is_found]
+    faults = []
+    if quality.brightness < 50:
+        faults.append("dark")
+    if quality.brightness > 200:
+        faults.append("overexposed")
+    if quality.contrast < 0.13:
+        faults.append("low in contrast")
+    return faults
+
+
+def _faults_of_detail(quality: Quality) -> list[str]:
+    faults = []
+    if quality.sharpness < 3 or quality.streaking > 2.5:
+        faults.append("blurred")
+    if quality.noise > 11:
+        faults.append("noisy")
+    return faults

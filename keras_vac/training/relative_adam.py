@@ -1,12 +1,10 @@
-"""Adam with steps in proportion to each weight's size, for a model whose scales we did not choose."""
-
-from typing import Any
+"""Adam with steps in proportion to each weight's size, for a model of unknown scales."""
 
 import keras
 import numpy as np
 from keras import ops
 
-from keras_vac.layers.patch_embedding import Tensor
+from keras_vac._utils.types import Tensor
 from keras_vac.methods.muon import places_among
 
 _MOMENTUM = 0.9
@@ -17,14 +15,18 @@ _LEAST_SIZE = 0.02  # Or a bias that starts at zero would stay there.
 
 
 class RelativeAdam(keras.optimizers.Optimizer):
-    """A step moves a weight by about `peak × schedule(step)` of the root mean square that its tensor began with.
+    """A step moves a weight by about `peak × schedule(step)` of its tensor's first root mean square.
 
-    `peak` is a variable, so a trial can change it without tracing the step again, and a checkpoint keeps it. A trial
-    also raises `floor`, the schedule's least value, to 1.
+    `peak` is a variable, so a trial can change it without tracing the step again, and a checkpoint
+    keeps it. A trial also raises `floor`, the schedule's least value, to 1.
     """
 
-    def __init__(self, schedule: Any, peak: float, decay: float) -> None:
-        super().__init__(learning_rate=schedule, global_clipnorm=_LARGEST_GRADIENT, name="relative_adam")
+    def __init__(
+        self, schedule: keras.optimizers.schedules.LearningRateSchedule, peak: float, decay: float
+    ) -> None:
+        super().__init__(
+            learning_rate=schedule, global_clipnorm=_LARGEST_GRADIENT, name="relative_adam"
+        )
         self.decay = decay
         self._first_peak = peak
 
@@ -34,11 +36,15 @@ class RelativeAdam(keras.optimizers.Optimizer):
         super().build(variables)
         self.place_of = places_among(variables)
         self.sizes = [_size_of(variable) for variable in variables]
-        self.peak = self.add_variable((), keras.initializers.Constant(self._first_peak), "float32", name="peak")
+        self.peak = self.add_variable(
+            (), keras.initializers.Constant(self._first_peak), "float32", name="peak"
+        )
         self.floor = self.add_variable((), "zeros", "float32", name="floor")
         self.means, self.squares = self.add_optimizer_variables(variables, ["mean", "square"])
 
-    def update_step(self, gradient: Tensor, variable: keras.Variable, learning_rate: Tensor) -> None:
+    def update_step(
+        self, gradient: Tensor, variable: keras.Variable, learning_rate: Tensor
+    ) -> None:
         index = self.place_of(variable)
         gradient = ops.cast(ops.convert_to_tensor(gradient, sparse=False), variable.dtype)
         share = ops.cast(ops.maximum(learning_rate, self.floor) * self.peak, variable.dtype)
@@ -51,13 +57,17 @@ class RelativeAdam(keras.optimizers.Optimizer):
             _fused_step(variable, self.means[index], self.squares[index], gradient, rate)
             return
         mean = _MOMENTUM * self.means[index] + (1 - _MOMENTUM) * gradient
-        square = _SQUARES_MOMENTUM * self.squares[index] + (1 - _SQUARES_MOMENTUM) * ops.square(gradient)
+        square = _SQUARES_MOMENTUM * self.squares[index] + (1 - _SQUARES_MOMENTUM) * ops.square(
+            gradient
+        )
         self.assign(self.means[index], mean)
         self.assign(self.squares[index], square)
         self.assign_sub(variable, rate * mean / (ops.sqrt(square) + _EPSILON))
 
 
-def _fused_step(variable: Any, mean: keras.Variable, square: keras.Variable, gradient: Tensor, rate: Tensor) -> None:
+def _fused_step(
+    variable: Tensor, mean: keras.Variable, square: keras.Variable, gradient: Tensor, rate: Tensor
+) -> None:
     """The same arithmetic in one operation, which passes over the weights far less often."""
     import tensorflow as tf
 

@@ -1,95 +1,138 @@
 """One run, from the request to a finished run folder: plan, fit, choose, write."""
 
 import json
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
-import keras
-
 from keras_vac._utils.errors import NotImproved
+from keras_vac._utils.types import JsonObject
 from keras_vac.data.folder import check_apart
-from keras_vac.training.checkpoint import Checkpoint, Diverged
-from keras_vac.training.choosing import choose
+from keras_vac.formats.folders import newest_version
+from keras_vac.records.config import RunConfig
+from keras_vac.training.checkpoint import Checkpoint
+from keras_vac.training.choosing import choose_against_the_start, choose_trained
+from keras_vac.training.devices import Devices, find_devices
 from keras_vac.training.fitting import fit
 from keras_vac.training.folder import RunWriter
-from keras_vac.training.hardware import Devices, OneDevice
+from keras_vac.training.monitor import Diverged
 from keras_vac.training.plan import Plan, check_backend, make_plan
 from keras_vac.training.request import Request
 
+_NOTHING_WRITTEN = "No model was written, and yours is as it was."
 
-def run(request: Request, report: Callable[[Plan, Path], None] | None = None) -> bool:
-    """Train, or resume, and export. Returns whether this worker is the chief, which alone writes.
 
-    `report` is given the export before the run counts as finished, so that a kill there can be resumed too.
+@dataclass(frozen=True)
+class Run:
+    """A plan whose folder is claimed. Every worker takes each step, and only the chief writes."""
+
+    plan: Plan
+    writer: RunWriter
+    checkpoint: Checkpoint
+
+    def fit_and_export(self) -> Path:
+        """Returns what to score: the export, or without TensorFlow the Keras file."""
+        with self.plan.source.lent():
+            if self.plan.request.must_improve:
+                outcome = self._fit_to_beat_the_start()
+            else:
+                outcome = self._fit()
+            export = self.plan.devices.from_chief(partial(self._write, outcome))
+        return Path(export.decode())
+
+    def on_the_chief(self, task: Callable[[], None]) -> None:
+        """The others wait, since a worker that leaves takes the cluster down."""
+        self.plan.devices.from_chief(task)
+
+    def say_where_it_is(self) -> None:
+        if not self.plan.devices.is_chief:
+            return
+        folder = self.writer.run
+        newest = newest_version(folder.saved_model)
+        if not folder.export.exists():
+            command = f"keras-vac export {folder.path} --output={folder.saved_model}"
+            print(f"To serve it, run this with TensorFlow: {command}")
+        elif newest != folder.export:
+            print(
+                f"SavedModel: {folder.export}. "
+                f"A server would take {newest} instead, which this run did not write."
+            )
+        else:
+            print(f"SavedModel: {folder.saved_model}")
+
+    def _fit(self) -> JsonObject:
+        found = fit(self.plan, self.writer, self.checkpoint)
+        choose_trained(self.plan, self.checkpoint)
+        return found
+
+    def _fit_to_beat_the_start(self) -> JsonObject:
+        start_weights = self.plan.model.get_weights()
+        try:
+            found = fit(self.plan, self.writer, self.checkpoint)
+            return found | choose_against_the_start(self.plan, self.checkpoint, start_weights)
+        except Diverged as fault:
+            reason = f"{fault.cause} Leave --learning_rate out, or lower it."
+        except NotImproved as fault:
+            reason = str(fault)
+        self.on_the_chief(self.writer.abandon)
+        raise NotImproved(f"{_NOTHING_WRITTEN} {reason}")
+
+    def _write(self, outcome: JsonObject) -> bytes:
+        plan = self.plan
+        config = replace(plan.config(), outcome=outcome)
+        result = plan.source.result(plan.model, plan.settings, plan.data.train.class_names)
+        export = self.writer.write_model(config, self.checkpoint, result, plan.source.save)
+        return str(export).encode()
+
+
+@contextmanager
+def started(request: Request) -> Iterator[Run]:
+    """Plan a run and claim its folder. It counts as finished once the block ends without a fault.
+
+    A kill within the block, even during a report, can therefore be resumed.
     """
     check_backend(request)
-    devices = _devices()
+    devices = find_devices()
     writer = RunWriter(request.output, request.overwrite)
-    earlier = json.loads(devices.from_chief(lambda: _earlier_record(request, writer)))
-    plan = make_plan(request, devices, earlier)
+    plan = make_plan(request, devices, _earlier_run(request, writer, devices))
 
-    with ExitStack() as claim:
-        checkpoint = _begin(plan, writer, claim)
-        with plan.source.lent():
-            outcome = _trained(plan, writer, checkpoint)
-            export = devices.from_chief(lambda: _write(plan, writer, checkpoint, outcome)).decode()
-        # The others wait, since a worker that leaves takes the cluster down.
-        devices.from_chief(lambda: _finish(plan, writer, Path(export), report))
-    return devices.is_chief
-
-
-def _devices() -> Devices:
-    if keras.backend.backend() != "tensorflow":
-        return OneDevice()
-    from keras_vac.training.cluster import Cluster
-
-    return Cluster()
+    with ExitStack() as lock:
+        stored = devices.from_chief(partial(_claim, plan, writer, lock))
+        print(plan.summary(), flush=True)
+        checkpoint = Checkpoint()
+        if stored:
+            checkpoint = Checkpoint.from_bytes(stored)
+            print(f"Resuming after epoch {len(checkpoint.history)}", flush=True)
+        yield Run(plan, writer, checkpoint)
+        devices.from_chief(writer.finish)
 
 
-def _earlier_record(request: Request, writer: RunWriter) -> bytes:
-    check_apart(request.output, request.choices.get("data", ""), may_hold=writer.run.checkpoint_file.exists())
-    writer.check()
-    return json.dumps(writer.unfinished()).encode()
+def run_without_report(request: Request) -> None:
+    with started(request) as run:
+        run.fit_and_export()
 
 
-def _begin(plan: Plan, writer: RunWriter, claim: ExitStack) -> Checkpoint:
-    """Claim the folder for as long as `claim` lasts."""
+def _earlier_run(request: Request, writer: RunWriter, devices: Devices) -> RunConfig | None:
+    """The run that this one may be resuming. Only the chief's disk need hold it."""
 
-    def begin() -> bytes:
-        claim.enter_context(writer.locked())
-        return writer.begin(plan.config(), plan.data.seen)
+    def read() -> bytes | None:
+        is_resuming = writer.run.checkpoint_file.exists()
+        check_apart(request.output, request.choices.get("data", ""), may_hold=is_resuming)
+        writer.check()
+        config = writer.unfinished()
+        if config is None:
+            return None
+        return json.dumps(config.to_json()).encode()
 
-    stored = plan.devices.from_chief(begin)
-    print(plan.summary(), flush=True)
-    if not stored:
-        return Checkpoint()
-    checkpoint = Checkpoint.from_bytes(stored)
-    print(f"Resuming after epoch {len(checkpoint.history)}", flush=True)
-    return checkpoint
-
-
-def _trained(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> dict[str, object]:
-    """Leave the chosen weights in the plan's model, and return what was found on the way."""
-    start_weights = plan.model.get_weights() if plan.request.must_improve else []
-    try:
-        found = fit(plan, writer, checkpoint)
-        return found | choose(plan, checkpoint, start_weights)
-    except (Diverged, NotImproved) as fault:
-        if not plan.request.must_improve:
-            raise
-        plan.devices.from_chief(writer.abandon)
-        reason = f"{fault.cause} Leave --learning_rate out, or lower it." if isinstance(fault, Diverged) else fault
-        raise NotImproved(f"No model was written, and yours is as it was. {reason}") from None
+    message = devices.from_chief(read)
+    if not message:
+        return None
+    return RunConfig.from_json(json.loads(message), writer.run.config_file)
 
 
-def _write(plan: Plan, writer: RunWriter, checkpoint: Checkpoint, outcome: dict[str, object]) -> bytes:
-    result = plan.source.result(plan.model, plan.settings, plan.data.train.class_names)
-    writer.record(outcome)
-    return str(writer.write_model(checkpoint, result, plan.source.save)).encode()
-
-
-def _finish(plan: Plan, writer: RunWriter, export: Path, report: Callable[[Plan, Path], None] | None) -> None:
-    if report:
-        report(plan, export)
-    writer.finish()
+def _claim(plan: Plan, writer: RunWriter, lock: ExitStack) -> bytes:
+    """Hold the folder for as long as `lock` lasts. Returns the checkpoint to resume, if any."""
+    lock.enter_context(writer.locked())
+    return writer.begin(plan.config(), plan.data.seen)

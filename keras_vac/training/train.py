@@ -1,18 +1,12 @@
 """`train`: the command's Python form."""
 
-import sys
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from keras_vac._utils.files import PathLike
-from keras_vac._utils.startup import choose_kernels
-from keras_vac.formats.folders import RunFolder, newest_version
-from keras_vac.training.request import Request, request_for
-
-if TYPE_CHECKING:
-    from keras_vac.training.plan import Plan
+from keras_vac.training.kernels import choose_kernels_for
+from keras_vac.training.request import request_for
 
 
 def train(
@@ -25,19 +19,22 @@ def train(
     tensorboard: bool = False,
     **settings: Any,
 ) -> Path:
-    """Train or fine-tune a classifier, export it, and return the run's folder. The same call resumes a stopped run.
+    """Train or fine-tune a classifier, export it, and return the run's folder.
+
+    The same call resumes a stopped run.
 
         run = vac.train("photos", "runs/plain", model="timm/resnet18.a1_in1k", epochs=10)
 
     Args:
-        data: A folder of images, a CSV file, an `.npz` file, a TFDS name, "sample", `(images, labels)` or a
-            `tf.data.Dataset`. None is the recipe's own.
+        data: A folder of images, a CSV file, an `.npz` file, a TFDS name, "sample",
+            `(images, labels)` or a `tf.data.Dataset`. None is the recipe's own.
         output: The run's folder.
         overwrite: Replace the run that it holds, once the new one is whole.
         data_dir: Where TFDS keeps its data sets.
         skip_bad_files: Leave out unreadable image files instead of refusing them.
         tensorboard: Also write TensorBoard's logs.
-        **settings: Any other flag of `keras-vac train`. `model` may also be a Keras model or a `Classifier`.
+        **settings: Any other flag of `keras-vac train`. `model` may also be a Keras model or a
+            `Classifier`.
     """
     options = {
         "overwrite": overwrite,
@@ -46,33 +43,12 @@ def train(
         "tensorboard": tensorboard,
     }
     request = request_for(data, output, options | settings)
-    return carry_out(request, partial(_print_error, request.output.resolve().name))
+    choose_kernels_for(request)
+    from keras_vac.training.reporting import print_test_error  # These load Keras.
+    from keras_vac.training.run import started
 
-
-def carry_out(request: Request, report: Callable[["Plan", Path], None]) -> Path:
-    """`report` is given the run's plan and its export."""
-    if "keras" not in sys.modules:
-        choose_kernels(in_batches=request.choices.get("batch_size") != 1)
-    from keras_vac.training.run import run
-
-    is_chief = run(request, report)
-    if is_chief:
-        print(_where_it_is(RunFolder(request.output)))
+    with started(request) as run:
+        export = run.fit_and_export()
+        run.on_the_chief(partial(print_test_error, run.plan, export))
+    run.say_where_it_is()
     return request.output
-
-
-def _print_error(name: str, plan: "Plan", export: Path) -> None:
-    from keras_vac.evaluation.evaluate import evaluate
-
-    test = plan.data.test
-    if not plan.data.seen.copies_in(test).all():
-        print(f"\n{evaluate({name: export}, test, ['clean'])}", flush=True)
-
-
-def _where_it_is(run: RunFolder) -> str:
-    if not run.export.exists():
-        return f"To serve it, run this with TensorFlow: keras-vac export {run.path} --output={run.saved_model}"
-    newest = newest_version(run.saved_model)
-    if newest != run.export:
-        return f"SavedModel: {run.export}. A server would take {newest} instead, which this run did not write."
-    return f"SavedModel: {run.saved_model}"

@@ -40,15 +40,24 @@ class Contest:
 
 
 def _python(*arguments: str) -> Work:
-    return warmed_up(lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True))
+    return warmed_up(
+        lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
+    )
 
 
 def _corruptions(side: int, ours: int, theirs: int, target: float) -> Contest:
     entry = Entry(
-        f"`vac.corrupt`, 75 cells, {side} px", partial(scoring.corruptions, side, ours), target, amount=ours / theirs
+        f"`vac.corrupt`, 75 cells, {side} px",
+        partial(scoring.corruptions, side, ours),
+        target,
+        amount=ours / theirs,
     )
     return Contest(
-        [entry], "`imagecorruptions-imaug`, one core each", partial(scoring.imagecorruptions, side, theirs), 3, True
+        [entry],
+        "`imagecorruptions-imaug`, one core each",
+        partial(scoring.imagecorruptions, side, theirs),
+        3,
+        True,
     )
 
 
@@ -67,14 +76,24 @@ def _export(network: str, count: int) -> Contest:
 
 # The last segment of the paper's schedule for 224 px, and the same blurs with no sharp image among them.
 _REPLAYED: dict[float, float] = {8: 0.01, 4: 0.03, 2: 0.05, 1: 0.11}
-_LAST_SEGMENT, _ALL_BLURRED = _REPLAYED | {0: 0.8}, {sigma: share / 0.2 for sigma, share in _REPLAYED.items()}
+_LAST_SEGMENT, _ALL_BLURRED = (
+    _REPLAYED | {0: 0.8},
+    {sigma: share / 0.2 for sigma, share in _REPLAYED.items()},
+)
 _NO_BLUR = "↳ the same map, blurring nothing"
 
 CONTESTS = {
     "feed": _feeding("500 × 375", 128, (500, 375), 4),
     "feed-large": _feeding("12-megapixel", 16, (4000, 3000), 32),
     "feed-memory": Contest(
-        [Entry("An epoch of 1,280 stored photographs", partial(photographs.our_epochs, 1280, 500, 375), None, True)],
+        [
+            Entry(
+                "An epoch of 1,280 stored photographs",
+                partial(photographs.our_epochs, 1280, 500, 375),
+                None,
+                True,
+            )
+        ],
         "of 128",
         partial(photographs.our_epochs, 128, 500, 375),
         3,
@@ -106,7 +125,14 @@ CONTESTS = {
         repeats=2,
     ),
     "fit": Contest(
-        [Entry("A `fit` of two steps with the curriculum", partial(training.short_fit, True), 1, as_time=True)],
+        [
+            Entry(
+                "A `fit` of two steps with the curriculum",
+                partial(training.short_fit, True),
+                1,
+                as_time=True,
+            )
+        ],
         "the same without it",
         partial(training.short_fit, False),
     ),
@@ -119,7 +145,11 @@ CONTESTS = {
                 as_time=True,
             ),
             Entry(
-                "↳ its map alone", partial(curriculum_blur, 32, 100, training.mean_mix()), None, as_time=True, amount=10
+                "↳ its map alone",
+                partial(curriculum_blur, 32, 100, training.mean_mix()),
+                None,
+                as_time=True,
+                amount=10,
             ),
         ],
         "the same without it",
@@ -133,7 +163,7 @@ CONTESTS = {
                 partial(training.recipe_epoch, 10, recipe="robust"),
                 1.3,
                 as_time=True,
-                amount=RECIPES["quick"]["epochs"] / RECIPES["robust"]["epochs"],
+                amount=RECIPES["quick"].epochs / RECIPES["robust"].epochs,
             )
         ],
         "`quick` with no curriculum",
@@ -142,7 +172,12 @@ CONTESTS = {
     ),
     "blur-32": Contest(
         [
-            Entry("Blur, σ = 2, 32 px, in tf.data", partial(curriculum_blur, 32, 500, {2: 1}), 5, amount=5),
+            Entry(
+                "Blur, σ = 2, 32 px, in tf.data",
+                partial(curriculum_blur, 32, 500, {2: 1}),
+                5,
+                amount=5,
+            ),
             Entry(_NO_BLUR, partial(curriculum_blur, 32, 500, {0: 1}), None, amount=5),
         ],
         "Keras's `RandomGaussianBlur`",
@@ -177,7 +212,12 @@ CONTESTS = {
                 as_time=True,
             ),
             Entry("The same, cached", partial(scoring.evaluation, 1024, True), 1.1, as_time=True),
-            Entry("The same with `--cells=15`", partial(scoring.evaluation, 1024, False, 15), None, as_time=True),
+            Entry(
+                "The same with `--cells=15`",
+                partial(scoring.evaluation, 1024, False, 15),
+                None,
+                as_time=True,
+            ),
         ],
         "bare inference on as many images",
         partial(scoring.bare_inference, 1024),
@@ -204,8 +244,15 @@ CONTESTS = {
     ),
     "startup": Contest(
         [
-            Entry("`keras-vac --help`", partial(_python, "-m", "keras_vac", "--help"), 0.1, as_time=True),
-            Entry("`import keras_vac`", partial(_python, "-c", "import keras_vac"), 0.1, as_time=True),
+            Entry(
+                "`keras-vac --help`",
+                partial(_python, "-m", "keras_vac", "--help"),
+                0.1,
+                as_time=True,
+            ),
+            Entry(
+                "`import keras_vac`", partial(_python, "-c", "import keras_vac"), 0.1, as_time=True
+            ),
         ],
         "`import tensorflow`",
         partial(_python, "-c", "import tensorflow"),

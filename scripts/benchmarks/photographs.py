@@ -20,22 +20,36 @@ def _folder(count: int, width: int, height: int) -> Path:
     root, random = temporary_folder(), np.random.default_rng(0)
     grain = random.integers(-4, 5, (height, width, 1), np.int16)
     for number, blotches in enumerate(pictures(count, 64)):
-        (folder := root / ("test" if number < 4 else "train") / str(number % 2)).mkdir(parents=True, exist_ok=True)
-        pixels = np.asarray(Image.fromarray(blotches).resize((width, height), Image.Resampling.BILINEAR)) + grain
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(folder / f"{number}.jpg", quality=90)
+        (folder := root / ("test" if number < 4 else "train") / str(number % 2)).mkdir(
+            parents=True, exist_ok=True
+        )
+        pixels = (
+            np.asarray(Image.fromarray(blotches).resize((width, height), Image.Resampling.BILINEAR))
+            + grain
+        )
+        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
+            folder / f"{number}.jpg", quality=90
+        )
     return root
 
 
 def our_epochs(count: int, width: int, height: int, epochs: int = 1) -> Work:
     """Float32 batches with crops, flips and `Damage`, after the first epoch."""
     from keras_vac.training.batches import Batches
-    from keras_vac.training.plan import set_up
+    from keras_vac.training.preparing import set_up
     from keras_vac.training.request import Request
 
     os.environ["KERAS_VAC_CACHE"] = str(temporary_folder())
-    choices = {"data": str(_folder(count + 4, width, height)), "recipe": "finetune", "augment": ("damage",)}
+    choices = {
+        "data": str(_folder(count + 4, width, height)),
+        "recipe": "finetune",
+        "augment": ("damage",),
+    }
     setup = set_up(Request(choices, temporary_folder()))
-    batches, steps = Batches(setup.data.train, 2, setup.settings, damage=setup.damage), iter(range(10**9))
+    batches, steps = (
+        Batches(setup.data.train, 2, setup.settings, damage=setup.damage),
+        iter(range(10**9)),
+    )
 
     def epoch() -> None:
         for _, step in zip(range(epochs * batches.steps_per_epoch), steps, strict=False):
@@ -49,9 +63,17 @@ def torchvision_epoch(count: int, width: int, height: int) -> Work:
     from torchvision import datasets, transforms
 
     torch.set_num_threads(1)
-    steps = [transforms.RandomResizedCrop(_SIDE, (0.35, 1)), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
-    images = datasets.ImageFolder(_folder(count + 4, width, height) / "train", transforms.Compose(steps))
-    return warmed_up(lambda: sum(1 for _ in torch.utils.data.DataLoader(images, _BATCH_SIZE, shuffle=True)))
+    steps = [
+        transforms.RandomResizedCrop(_SIDE, (0.35, 1)),
+        transforms.RandomHorizontalFlip(),
+        transforms.ToTensor(),
+    ]
+    images = datasets.ImageFolder(
+        _folder(count + 4, width, height) / "train", transforms.Compose(steps)
+    )
+    return warmed_up(
+        lambda: sum(1 for _ in torch.utils.data.DataLoader(images, _BATCH_SIZE, shuffle=True))
+    )
 
 
 def damage(count: int) -> Work:
@@ -67,16 +89,31 @@ def albumentations(count: int) -> Work:
     import albumentations as albu
 
     transforms = [
-        *(albu.Sharpen(), albu.RandomToneCurve(per_channel=True), albu.RandomBrightnessContrast(0, (-0.9, 0.9))),
+        *(
+            albu.Sharpen(),
+            albu.RandomToneCurve(per_channel=True),
+            albu.RandomBrightnessContrast(0, (-0.9, 0.9)),
+        ),
         *(
             albu.ElasticTransform(50, 8, approximate=True),
             albu.AdditiveNoise(spatial_mode="shared", approximation=0.25),
         ),
-        *(albu.PlasmaBrightnessContrast(), albu.SaltAndPepper(), albu.Defocus((1, 17)), albu.MotionBlur((3, 57))),
-        *(albu.RandomBrightnessContrast(0.45, 0.9), albu.GaussNoise((0, 0.4)), albu.Downscale((0.2, 1))),
+        *(
+            albu.PlasmaBrightnessContrast(),
+            albu.SaltAndPepper(),
+            albu.Defocus((1, 17)),
+            albu.MotionBlur((3, 57)),
+        ),
+        *(
+            albu.RandomBrightnessContrast(0.45, 0.9),
+            albu.GaussNoise((0, 0.4)),
+            albu.Downscale((0.2, 1)),
+        ),
         albu.ImageCompression(quality_range=(5, 70)),
     ]
-    once_or_twice = albu.Sequential([albu.OneOf(transforms, p=1), albu.OneOf(transforms, p=0.35)], p=0.7)
+    once_or_twice = albu.Sequential(
+        [albu.OneOf(transforms, p=1), albu.OneOf(transforms, p=0.35)], p=0.7
+    )
     pipeline, images = albu.Compose([once_or_twice], seed=0), pictures(count, _SIDE)
     return warmed_up(lambda: np.stack([pipeline(image=image)["image"] for image in images]))
 
@@ -95,4 +132,6 @@ def our_fine_tuning(count: int, *flags: str) -> Work:
 
 def timm_fine_tuning(count: int) -> Work:
     script, output = Path(__file__).with_name("timm_script.py"), temporary_folder() / "model.pt"
-    return _process(*map(str, (script, _folder(count, 500, 375), output, NETWORK, TUNING_SIDE, TUNING_EPOCHS)))
+    return _process(
+        *map(str, (script, _folder(count, 500, 375), output, NETWORK, TUNING_SIDE, TUNING_EPOCHS))
+    )

@@ -31,7 +31,9 @@ def _reading(dataset: Any, batches: int, changes: bool = True) -> Work:
     """From one iterator, because closing one can wait for tf.data's tuner about as long as it has run."""
     iterator = iter(dataset)
     first = next(iterator)
-    assert np.array_equal(first, _batch(first.shape[1])) != changes, "The pipeline does not do the work named."
+    assert np.array_equal(first, _batch(first.shape[1])) != changes, (
+        "The pipeline does not do the work named."
+    )
     return warmed_up(lambda: deque(islice(iterator, batches), maxlen=0))
 
 
@@ -79,4 +81,6 @@ def keras_randaugment(batches: int) -> Work:
     source = _dataset(32)
     import keras
 
-    return _reading(source.map(keras.layers.RandAugment(num_ops=2, factor=0.3), num_parallel_calls=-1), batches)
+    return _reading(
+        source.map(keras.layers.RandAugment(num_ops=2, factor=0.3), num_parallel_calls=-1), batches
+    )

@@ -27,18 +27,30 @@ def measure(name: str, commands: Sequence[list[str]], repeats: int) -> list[dict
     with ExitStack() as stack, progress(name, (repeats + 1) * len(commands)) as advance:
         processes = []
         for command in commands:
-            pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
-            processes.append(stack.enter_context(subprocess.Popen([sys.executable, *command], **pipes)))
+            pipes: dict[str, Any] = {
+                "stdin": subprocess.PIPE,
+                "stdout": subprocess.PIPE,
+                "text": True,
+                "bufsize": 1,
+            }
+            processes.append(
+                stack.enter_context(subprocess.Popen([sys.executable, *command], **pipes))
+            )
             _answer(name, processes[-1])
             advance(1)
         answers: list[list[dict[str, float]]] = [[] for _ in commands]
         for turn in range(repeats):
             # The order alternates, so that a drift in the machine's speed falls on all sides alike.
-            for process, own in list(zip(processes, answers, strict=True))[:: -1 if turn % 2 else 1]:
+            for process, own in list(zip(processes, answers, strict=True))[
+                :: -1 if turn % 2 else 1
+            ]:
                 print(file=process.stdin)
                 own.append(_answer(name, process))
                 advance(1)
-    return [{"seconds": [answer["seconds"] for answer in own], "peak_mb": own[-1]["peak_mb"]} for own in answers]
+    return [
+        {"seconds": [answer["seconds"] for answer in own], "peak_mb": own[-1]["peak_mb"]}
+        for own in answers
+    ]
 
 
 def _answer(name: str, process: "subprocess.Popen[str]") -> dict[str, float]:
@@ -59,5 +71,8 @@ def serve(side: Side, one_core: bool) -> None:
             start = time.perf_counter()
             work()
             seconds = round(time.perf_counter() - start, 4)
-            peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+            peak = max(
+                resource.getrusage(who).ru_maxrss
+                for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+            )
             print(json.dumps({"seconds": seconds, "peak_mb": peak // 1024}), file=referee)

@@ -19,7 +19,11 @@ def corruptions(side: int, count: int) -> Work:
 
     images = pictures(count, side)
     return warmed_up(
-        lambda: [len(vac.corrupt(images, name, n, 0, "imagenet")) for name in BENCHMARK for n in range(1, 6)]
+        lambda: [
+            len(vac.corrupt(images, name, n, 0, "imagenet"))
+            for name in BENCHMARK
+            for n in range(1, 6)
+        ]
     )
 
 

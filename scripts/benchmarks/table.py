@@ -8,14 +8,18 @@ from benchmarks.contests import CONTESTS, Entry
 
 
 def as_markdown(timings: Mapping[str, Any]) -> str:
-    lines = ["| Work | Peer | Median (range) | Target | Met | Peak MB, ours / peer's |", "|---|---|---|---|---|--:|"]
+    lines = [
+        "| Work | Peer | Median (range) | Target | Met | Peak MB, ours / peer's |",
+        "|---|---|---|---|---|--:|",
+    ]
     for name, contest in CONTESTS.items():
         if name not in timings:
             continue
         *sides, peer = timings[name]["sides"]
         for entry, side in zip(contest.entries, sides, strict=True):
             times = [
-                ours / entry.amount / theirs for ours, theirs in zip(side["seconds"], peer["seconds"], strict=True)
+                ours / entry.amount / theirs
+                for ours, theirs in zip(side["seconds"], peer["seconds"], strict=True)
             ]
             ratios = times if entry.as_time else [1 / time for time in times]
             ratio = median(ratios)

@@ -8,8 +8,14 @@ from torchvision import datasets, transforms
 
 
 def main(data: str, output: str, network: str, side: int, epochs: int) -> None:
-    crops = [transforms.RandomResizedCrop(side, (0.35, 1)), transforms.RandomHorizontalFlip(), transforms.ToTensor()]
-    normalise = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+    crops = [
+        transforms.RandomResizedCrop(side, (0.35, 1)),
+        transforms.RandomHorizontalFlip(),
+        transforms.ToTensor(),
+    ]
+    normalise = transforms.Normalize(
+        timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
+    )
     images = datasets.ImageFolder(f"{data}/train", transforms.Compose([*crops, normalise]))
     batches = torch.utils.data.DataLoader(images, 32, shuffle=True)
     model = timm.create_model(network, pretrained=True, num_classes=len(images.classes))

@@ -8,7 +8,9 @@ class _Block(nn.Module):
         super().__init__()
         stride = filters // inputs
         self.activate = _norm_relu(inputs)
-        self.branch = nn.Sequential(_conv(inputs, filters, 3, stride), _norm_relu(filters), _conv(filters, filters, 3))
+        self.branch = nn.Sequential(
+            _conv(inputs, filters, 3, stride), _norm_relu(filters), _conv(filters, filters, 3)
+        )
         self.shortcut = _conv(inputs, filters, 1, stride) if stride > 1 else None
 
     def forward(self, x: Tensor) -> Tensor:

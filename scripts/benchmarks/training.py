@@ -9,7 +9,7 @@ import keras_vac as vac
 from benchmarks.pictures import labels, pictures
 from benchmarks.referee import Work, warmed_up
 from keras_vac._utils.startup import start_keras
-from keras_vac.training.recipes import resolve_settings
+from keras_vac.training.resolving import resolve_settings
 
 _BATCH_SIZE, _RATE, _MOMENTUM, _DECAY = 128, 0.01, 0.9, 5e-4
 _EPOCHS = 200
@@ -54,13 +54,18 @@ def recipe_epoch(steps: int, **choices: Any) -> Work:
     from keras_vac.training.compiling import Compiler
     from keras_vac.training.dataset_feed import DatasetFeed
     from keras_vac.training.hardware import execution_for
-    from keras_vac.training.source import NewNetwork
+    from keras_vac.training.new_network import Scratch
+    from keras_vac.training.objectives.labels import label_loss
 
     settings = resolve_settings({"data": "pictures", "epochs": _EPOCHS, **choices}, (32, 32))
     split = from_arrays(pictures(steps * _BATCH_SIZE, 32), labels(steps * _BATCH_SIZE))
-    feed, execution = DatasetFeed(Batches(split, 10, settings)), execution_for(settings, "CPU", 1, steps)
-    model = NewNetwork(10).model(settings, split, execution.precision)
-    compiled = Compiler(steps, execution, feed.prepared)(model, settings)
+    feed, execution = (
+        DatasetFeed(Batches(split, 10, settings)),
+        execution_for(settings, "CPU", 1, steps),
+    )
+    model = Scratch(settings.model, 10).model(settings, split, execution.precision)
+    loss = label_loss(settings, 10, scores_each_class=False)
+    compiled = Compiler(steps, execution, feed.prepared, loss)(model, settings)
     return _next_epoch(compiled, feed.training(0), steps, feed.curriculum)
 
 
@@ -74,15 +79,27 @@ def _next_epoch(model: Any, dataset: Any, steps: int, curriculum: Any) -> Work:
         turn.wait()
         turn.wait()
 
-    callbacks = [keras.callbacks.LambdaCallback(on_epoch_end=take_turn), *([curriculum] if curriculum else [])]
-    options = {"epochs": _EPOCHS, "steps_per_epoch": steps, "callbacks": callbacks, "shuffle": False, "verbose": 0}
+    callbacks = [
+        keras.callbacks.LambdaCallback(on_epoch_end=take_turn),
+        *([curriculum] if curriculum else []),
+    ]
+    options = {
+        "epochs": _EPOCHS,
+        "steps_per_epoch": steps,
+        "callbacks": callbacks,
+        "shuffle": False,
+        "verbose": 0,
+    }
     threading.Thread(target=model.fit, args=[dataset], kwargs=options, daemon=True).start()
     turn.wait()
     return warmed_up(take_turn)
 
 
 def resnet_step() -> Work:
-    model, batch = _compiled("preact_resnet18"), (pictures(_BATCH_SIZE, 32).astype(np.float32), labels(_BATCH_SIZE))
+    model, batch = (
+        _compiled("preact_resnet18"),
+        (pictures(_BATCH_SIZE, 32).astype(np.float32), labels(_BATCH_SIZE)),
+    )
     return warmed_up(lambda: model.train_on_batch(*batch))
 
 
@@ -92,7 +109,9 @@ def torch_resnet_step() -> Work:
     from benchmarks.torch_resnet import preact_resnet18
 
     model = preact_resnet18()
-    optimizer = torch.optim.SGD(model.parameters(), _RATE, _MOMENTUM, weight_decay=_DECAY, nesterov=True)
+    optimizer = torch.optim.SGD(
+        model.parameters(), _RATE, _MOMENTUM, weight_decay=_DECAY, nesterov=True
+    )
     images = (torch.tensor(pictures(_BATCH_SIZE, 32)) / 255).permute(0, 3, 1, 2).contiguous()
     targets = torch.tensor(labels(_BATCH_SIZE))
 
@@ -109,10 +128,17 @@ def short_fit(with_curriculum: bool) -> Work:
     model = _compiled("quick_cnn")
     import tensorflow as tf
 
-    source = tf.data.Dataset.from_tensors((pictures(_BATCH_SIZE, 32).astype(np.float32), labels(_BATCH_SIZE))).repeat(2)
+    source = tf.data.Dataset.from_tensors(
+        (pictures(_BATCH_SIZE, 32).astype(np.float32), labels(_BATCH_SIZE))
+    ).repeat(2)
 
     def fit() -> None:
         curricula = [vac.BlurCurriculum(schedule=vac.Schedule([(1, 2)]))] * with_curriculum
-        model.fit(curricula[0].apply(source) if curricula else source, callbacks=curricula, shuffle=False, verbose=0)
+        model.fit(
+            curricula[0].apply(source) if curricula else source,
+            callbacks=curricula,
+            shuffle=False,
+            verbose=0,
+        )
 
     return warmed_up(fit)

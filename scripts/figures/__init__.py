@@ -9,8 +9,13 @@ RESULTS = ROOT / "results"
 
 def grid(header: list[str], rows: dict[str, list[str]], text_columns: int = 1) -> str:
     """Figures are aligned to the right."""
-    lines = [f"| {' | '.join(cells)} |" for cells in [header, *([name, *cells] for name, cells in rows.items())]]
-    return "\n".join([lines[0], "|" + "---|" * text_columns + "--:|" * (len(header) - text_columns), *lines[1:]])
+    lines = [
+        f"| {' | '.join(cells)} |"
+        for cells in [header, *([name, *cells] for name, cells in rows.items())]
+    ]
+    return "\n".join(
+        [lines[0], "|" + "---|" * text_columns + "--:|" * (len(header) - text_columns), *lines[1:]]
+    )
 
 
 def spread(values: list[float]) -> str:

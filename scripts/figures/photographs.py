@@ -24,7 +24,11 @@ def _by_name(study: str) -> dict[str, list[Model]]:
 def _errors(seeds: list[Model]) -> list[list[float]]:
     """Clean, mCE and unseen, each for every seed."""
     unseen = [seed["field"]["unseen"]["error"] for seed in seeds if "field" in seed]
-    return [[seed["clean"]["error"] for seed in seeds], [seed["corruptions"]["mce"] for seed in seeds], unseen]
+    return [
+        [seed["clean"]["error"] for seed in seeds],
+        [seed["corruptions"]["mce"] for seed in seeds],
+        unseen,
+    ]
 
 
 def _cells(seeds: list[Model]) -> list[str]:
@@ -38,7 +42,9 @@ def _cells(seeds: list[Model]) -> list[str]:
 
 
 def flowers() -> str:
-    return grid(_HEADER, {f"`{name}`": _cells(seeds) for name, seeds in _by_name("flowers").items()})
+    return grid(
+        _HEADER, {f"`{name}`": _cells(seeds) for name, seeds in _by_name("flowers").items()}
+    )
 
 
 def headline() -> str:
@@ -61,12 +67,23 @@ def hardened(*pairs: str) -> str:
     flowers, rows = _by_name("flowers"), {}
     for first, second in (pair.split("/") for pair in pairs):
         shared = min(len(flowers[first]), len(flowers[second]))
-        ours, theirs = ([fmean(values) for values in _errors(flowers[name][:shared])] for name in (first, second))
+        ours, theirs = (
+            [fmean(values) for values in _errors(flowers[name][:shared])]
+            for name in (first, second)
+        )
         rows[f"`{first}` against `{second}`"] = [
             f"{ours[0] - theirs[0]:+.1f}",
             *(f"{ours[n] / theirs[n]:.2f}" for n in (1, 2)),
         ]
-    return grid(["Means over the seeds that both have", "Clean error, points", "Ratio of mCE", "Ratio of unseen error"], rows)
+    return grid(
+        [
+            "Means over the seeds that both have",
+            "Clean error, points",
+            "Ratio of mCE",
+            "Ratio of unseen error",
+        ],
+        rows,
+    )
 
 
 def in_the_dark() -> str:
@@ -74,16 +91,24 @@ def in_the_dark() -> str:
     rows = {
         f"`{name}`": [
             spread([seed["clean"]["error"] for seed in seeds]),
-            *(spread([seed["field"][folder]["error"] for seed in seeds]) for folder in (*makers, "dark")),
+            *(
+                spread([seed["field"][folder]["error"] for seed in seeds])
+                for folder in (*makers, "dark")
+            ),
         ]
         for name, seeds in _by_name("dark").items()
     }
-    return grid(["Error, %", "Clean", "Dimmed", "Steep gamma", "Very dim, and noisy", "Mean of the three"], rows)
+    return grid(
+        ["Error, %", "Clean", "Dimmed", "Steep gamma", "Very dim, and noisy", "Mean of the three"],
+        rows,
+    )
 
 
 def rare_classes(*rare: str) -> str:
     def mean(seed: Model, is_rare: bool) -> float:
-        return fmean(one["error"] for one in seed["clean"]["classes"] if (one["name"] in rare) == is_rare)
+        return fmean(
+            one["error"] for one in seed["clean"]["classes"] if (one["name"] in rare) == is_rare
+        )
 
     rows = {
         f"`{name}`": [
@@ -96,7 +121,9 @@ def rare_classes(*rare: str) -> str:
 
 
 def _owners_runs() -> list[dict[str, Any]]:
-    return [json.loads(file.read_text("utf-8")) for file in sorted((RESULTS / "owners").glob("*.json"))]
+    return [
+        json.loads(file.read_text("utf-8")) for file in sorted((RESULTS / "owners").glob("*.json"))
+    ]
 
 
 def owners() -> str:
@@ -104,14 +131,27 @@ def owners() -> str:
     runs, rows = _owners_runs(), {}
     for run in runs:
         before, after = run["before"], run["after"]
-        errors = [f"{before[key]:.1f} → {after[key]:.1f}" if key in before else "-" for key in _OWNERS_SUITES]
-        change = "{:+.1f} ({:+.1f} to {:+.1f})".format(after["clean"] - before["clean"], *run["clean_change_interval"])
+        errors = [
+            f"{before[key]:.1f} → {after[key]:.1f}" if key in before else "-"
+            for key in _OWNERS_SUITES
+        ]
+        change = "{:+.1f} ({:+.1f} to {:+.1f})".format(
+            after["clean"] - before["clean"], *run["clean_change_interval"]
+        )
         kept = run["outcome"]["kept"].removeprefix("a blend of ").removeprefix("the ").split()[0]
         rate = f"{run['outcome']['learning_rate']:.2g}"
-        rows[f"{run['title']}, {run['side']} px, seed {run['seed']}"] = [errors[0], change, *errors[1:], rate, kept]
+        rows[f"{run['title']}, {run['side']} px, seed {run['seed']}"] = [
+            errors[0],
+            change,
+            *errors[1:],
+            rate,
+            kept,
+        ]
     mean_change = fmean(run["after"]["clean"] - run["before"]["clean"] for run in runs)
     ratios = [
-        geometric_mean(run["after"][key] / run["before"][key] for run in runs if key in run["before"])
+        geometric_mean(
+            run["after"][key] / run["before"][key] for run in runs if key in run["before"]
+        )
         for key in _OWNERS_SUITES[1:]
     ]
     rows["**Mean change; geometric mean ratio**"] = [
@@ -121,4 +161,6 @@ def owners() -> str:
         "",
         "",
     ]
-    return grid(["Error, %", "Clean", "Change (95%)", "mCE†", "Unseen damage", "Rate", "Kept"], rows)
+    return grid(
+        ["Error, %", "Clean", "Change (95%)", "mCE†", "Unseen damage", "Rate", "Kept"], rows
+    )

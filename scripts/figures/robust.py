@@ -17,7 +17,9 @@ def seeds_of(row: str) -> list[dict[str, Any]]:
 
 
 def _mean_error(seeds: list[dict[str, Any]], corruptions: Iterable[str]) -> float:
-    return fmean(fmean(seed["corruptions"]["errors"][name]) for name in corruptions for seed in seeds)
+    return fmean(
+        fmean(seed["corruptions"]["errors"][name]) for name in corruptions for seed in seeds
+    )
 
 
 def by_group(*rows: str) -> str:
@@ -28,7 +30,8 @@ def by_group(*rows: str) -> str:
         f"`{row}`": [
             str(len(seeds)),
             spread([seed["clean"]["error"] for seed in seeds]),
-            spread([seed["corruptions"]["mce"] for seed in seeds]) + overlap_mark(seeds[0], "corruptions"),
+            spread([seed["corruptions"]["mce"] for seed in seeds])
+            + overlap_mark(seeds[0], "corruptions"),
             *(f"{_mean_error(seeds, group):.1f}" for group in groups.values()),
         ]
         for row, seeds in zip(rows, scored, strict=True)
@@ -42,10 +45,16 @@ def left_out(*rows: str) -> str:
 
     def errors(row: str) -> list[float]:
         seeds = seeds_of(row)
-        return [fmean(seed["clean"]["error"] for seed in seeds), *(_mean_error(seeds, one) for one in columns.values())]
+        return [
+            fmean(seed["clean"]["error"] for seed in seeds),
+            *(_mean_error(seeds, one) for one in columns.values()),
+        ]
 
     whole = errors("detail-swap")
     cells = {
-        f"`{row}`": [f"{error - base:+z.1f}" for error, base in zip(errors(row), whole, strict=True)] for row in rows
+        f"`{row}`": [
+            f"{error - base:+z.1f}" for error, base in zip(errors(row), whole, strict=True)
+        ]
+        for row in rows
     }
     return grid(["Points of error above `detail-swap`", "Clean", *columns], cells)

@@ -50,4 +50,7 @@ def _as_table(summary: dict[str, Any]) -> str:
         ]
         for row in summary["rows"]
     }
-    return grid(["Row", "Seeds", *(f"{m}, %" for m in measures), *(f"{m}, published" for m in published)], cells)
+    return grid(
+        ["Row", "Seeds", *(f"{m}, %" for m in measures), *(f"{m}, published" for m in published)],
+        cells,
+    )

@@ -18,7 +18,8 @@ JOINED = {
         *(f"flowers/{part}{seed}" for part in ("dinov", "dinov-plain") for seed in (0, 1)),
     ],
     "finetuned-vit": [
-        f"finetuned-vit/{run}" for run in ("none", "none-0.001", "pre", "pre-0.001", "dual", "dual-0.001")
+        f"finetuned-vit/{run}"
+        for run in ("none", "none-0.001", "pre", "pre-0.001", "dual", "dual-0.001")
     ],
 }
 
@@ -62,7 +63,9 @@ def shipped(study: str) -> str:
             f"{1e3 * median(seconds):.1f}",
             f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
         ]
-    return grid(["File", "Clean error, %", "mCE, %", "MB", "One image, ms", "Ratio of time (range)"], rows)
+    return grid(
+        ["File", "Clean error, %", "mCE, %", "MB", "One image, ms", "Ratio of time (range)"], rows
+    )
 
 
 def sweep(study: str, suite: str, *only: str) -> str:
@@ -74,7 +77,9 @@ def sweep(study: str, suite: str, *only: str) -> str:
         for name, model in models.items()
     }
     factors = next(iter(models.values()))[suite]["factors"]
-    return grid([f"Error, %, at {suite}", *(f"×{factor:g}" for factor in factors), "Mean rise"], rows)
+    return grid(
+        [f"Error, %, at {suite}", *(f"×{factor:g}" for factor in factors), "Mean rise"], rows
+    )
 
 
 def gaps(study: str, suite: str, baseline: str) -> str:
@@ -84,14 +89,20 @@ def gaps(study: str, suite: str, baseline: str) -> str:
     rows = {}
     for name in (name for name in models if name != baseline):
         found = [gap(scored[name], scored[baseline]) for scored in by_suite.values()]
-        rows[f"`{name}`"] = [f"{one.points:+.1f} ({one.interval[0]:+.1f} to {one.interval[1]:+.1f})" for one in found]
-    return grid([f"Points above `{baseline}`", *(f"in {measure_name(name)}" for name in by_suite)], rows)
+        rows[f"`{name}`"] = [
+            f"{one.points:+.1f} ({one.interval[0]:+.1f} to {one.interval[1]:+.1f})" for one in found
+        ]
+    return grid(
+        [f"Points above `{baseline}`", *(f"in {measure_name(name)}" for name in by_suite)], rows
+    )
 
 
 def ecpe(study: str) -> str:
     blocks = {name: model["ecpe"] for name, model in _models(study).items() if "ecpe" in model}
     rows = {
-        f"`{name}`": [f"{value / block['values'][block['factors'].index(1)]:.2f}" for value in block["values"]]
+        f"`{name}`": [
+            f"{value / block['values'][block['factors'].index(1)]:.2f}" for value in block["values"]
+        ]
         for name, block in blocks.items()
     }
     factors = next(iter(blocks.values()))["factors"]

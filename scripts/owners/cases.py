@@ -12,7 +12,15 @@ from PIL import Image, ImageOps
 
 import keras_vac as vac
 from owners import networks
-from owners.pictures import Pictures, copy_some, draw, read_arrays, read_folder, read_folders, write_folder
+from owners.pictures import (
+    Pictures,
+    copy_some,
+    draw,
+    read_arrays,
+    read_folder,
+    read_folders,
+    write_folder,
+)
 
 _CAR, _TRUCK = 1, 9
 
@@ -60,7 +68,9 @@ class Owner:
     def fed(self, images: np.ndarray) -> np.ndarray:
         return images.astype(np.float32)
 
-    def _fit(self, model: keras.Model, pictures: Pictures, epochs: int, loss: str | keras.Loss) -> None:
+    def _fit(
+        self, model: keras.Model, pictures: Pictures, epochs: int, loss: str | keras.Loss
+    ) -> None:
         model.compile("adam", loss, metrics=["accuracy"])
         model.fit(self.fed(pictures.images), pictures.labels, epochs=epochs, verbose=2)
         model.save(self.start)
@@ -114,7 +124,9 @@ class TunedEfficientNet(_OfFlowers):
                 layer.momentum = 0.9
         epochs = 4
         rate = keras.optimizers.schedules.CosineDecay(1e-3, epochs * len(pictures.labels) // 32)
-        model.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"])
+        model.compile(
+            keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"]
+        )
         model.fit(self.fed(pictures.images), pictures.labels, epochs=epochs, verbose=2)
         model.save(self.start)
 
@@ -131,7 +143,14 @@ class OurDinov2(_OfFlowers):
         self._gather_all()
 
     def train(self) -> None:
-        vac.train(self.data, self.start, recipe="robust-finetune", image_size=self.side, augment=(), seed=self.seed)
+        vac.train(
+            self.data,
+            self.start,
+            recipe="robust-finetune",
+            image_size=self.side,
+            augment=(),
+            seed=self.seed,
+        )
 
     def held_out(self, split: str) -> Pictures:
         return self._cropped(sorted(self.sources.flowers.glob(f"{split}/*/*")))
@@ -142,7 +161,10 @@ class OurDinov2(_OfFlowers):
     def _cropped(self, files: list[Path]) -> Pictures:
         """This run takes the central square."""
         size = self.side, self.side
-        images = [ImageOps.fit(Image.open(file).convert("RGB"), size, Image.Resampling.BILINEAR) for file in files]
+        images = [
+            ImageOps.fit(Image.open(file).convert("RGB"), size, Image.Resampling.BILINEAR)
+            for file in files
+        ]
         labels = np.unique([file.parent.name for file in files], return_inverse=True)[1]
         return Pictures(np.array(images), labels)
 
@@ -178,7 +200,9 @@ class WithNorms(_OfSigns):
         epochs = 20
         rate = keras.optimizers.schedules.CosineDecay(3e-3, epochs * len(pictures.labels) // 32)
         model = networks.with_norms(15)
-        model.compile(keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"])
+        model.compile(
+            keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"]
+        )
         model.fit(self.fed(pictures.images), pictures.labels, epochs=epochs, verbose=2)
         model.save(self.start)
 

@@ -25,7 +25,11 @@ def with_new_head(name: str, side: int, classes: int, frozen: bool) -> keras.Mod
 
 
 def _normed(filters: int) -> list[keras.Layer]:
-    return [layers.Conv2D(filters, 3, padding="same", use_bias=False), layers.BatchNormalization(), layers.ReLU()]
+    return [
+        layers.Conv2D(filters, 3, padding="same", use_bias=False),
+        layers.BatchNormalization(),
+        layers.ReLU(),
+    ]
 
 
 def with_norms(classes: int) -> keras.Model:
@@ -33,14 +37,22 @@ def with_norms(classes: int) -> keras.Model:
     body = []
     for filters in (16, 32, 64):
         body += [*_normed(filters), layers.MaxPooling2D()]
-    head = [*_normed(128), layers.GlobalAveragePooling2D(), layers.Dropout(0.2), layers.Dense(classes, "softmax")]
+    head = [
+        *_normed(128),
+        layers.GlobalAveragePooling2D(),
+        layers.Dropout(0.2),
+        layers.Dense(classes, "softmax"),
+    ]
     return keras.Sequential([keras.Input((32, 32, 3)), *body, *head])
 
 
 def _plain_body() -> list[keras.Layer]:
     body = []
     for filters in (16, 32, 64):
-        body += [layers.Conv2D(filters, 3, padding="same", activation="relu"), layers.MaxPooling2D()]
+        body += [
+            layers.Conv2D(filters, 3, padding="same", activation="relu"),
+            layers.MaxPooling2D(),
+        ]
     return [*body, layers.Dropout(0.2), layers.Flatten(), layers.Dense(128, "relu")]
 
 

@@ -21,7 +21,9 @@ class Pictures:
 
 def read_folder(folder: Path, side: int) -> Pictures:
     """Squashed, with no antialiasing, as in Keras's tutorials."""
-    dataset = keras.utils.image_dataset_from_directory(folder, image_size=(side, side), shuffle=False, verbose=False)
+    dataset = keras.utils.image_dataset_from_directory(
+        folder, image_size=(side, side), shuffle=False, verbose=False
+    )
     images, labels = zip(*dataset.as_numpy_iterator(), strict=True)
     return Pictures(np.concatenate(images).round().astype(np.uint8), np.concatenate(labels))
 
@@ -29,7 +31,10 @@ def read_folder(folder: Path, side: int) -> Pictures:
 def read_folders(root: Path, side: int) -> Pictures:
     """All of several folders that have the same classes."""
     parts = [read_folder(folder, side) for folder in sorted(root.iterdir())]
-    return Pictures(np.concatenate([part.images for part in parts]), np.concatenate([part.labels for part in parts]))
+    return Pictures(
+        np.concatenate([part.images for part in parts]),
+        np.concatenate([part.labels for part in parts]),
+    )
 
 
 def read_arrays(file: Path, split: str) -> Pictures:

@@ -30,15 +30,25 @@ def moved(down, right):
 def outcomes_at_magnitude_9():
     """What each operation may give, by Pillow or by index, at the magnitudes that torchvision lists for 9 of 30."""
     both = lambda make: [np.asarray(make(sign)) for sign in (1, -1)]  # noqa: E731
-    enhancers = ImageEnhance.Brightness, ImageEnhance.Color, ImageEnhance.Contrast, ImageEnhance.Sharpness
+    enhancers = (
+        ImageEnhance.Brightness,
+        ImageEnhance.Color,
+        ImageEnhance.Contrast,
+        ImageEnhance.Sharpness,
+    )
     return {
         "identity": [PIXELS],
         "shear_x": both(lambda sign: moved(lambda _: 0, lambda rows: sign * 0.09 * (rows + 0.5))),
-        "shear_y": both(lambda sign: moved(lambda columns: sign * 0.09 * (columns + 0.5), lambda _: 0)),
+        "shear_y": both(
+            lambda sign: moved(lambda columns: sign * 0.09 * (columns + 0.5), lambda _: 0)
+        ),
         "translate_x": both(lambda sign: moved(lambda _: 0, lambda _: sign * 5)),
         "translate_y": both(lambda sign: moved(lambda _: sign * 4, lambda _: 0)),
         "rotate": both(lambda sign: PICTURE.rotate(9 * sign)),
-        **{kind.__name__: both(lambda sign, kind=kind: kind(PICTURE).enhance(1 + 0.27 * sign)) for kind in enhancers},
+        **{
+            kind.__name__: both(lambda sign, kind=kind: kind(PICTURE).enhance(1 + 0.27 * sign))
+            for kind in enhancers
+        },
         "posterize": [PIXELS & 0b11111110],
         "solarize": [np.where(PIXELS >= 178.5, 255 - PIXELS, PIXELS)],
         "autocontrast": [np.asarray(ImageOps.autocontrast(PICTURE))],
@@ -66,9 +76,13 @@ def test_randaugment_gives_each_image_one_of_the_14_operations_evenly_in_either_
 def test_the_tone_curves_are_pillows_at_every_range_of_levels(channels):
     random = np.random.default_rng(0)
     for _ in range(200):
-        darkest, bits, threshold = (int(random.integers(*limits)) for limits in [(256,), (4, 9), (256,)])
+        darkest, bits, threshold = (
+            int(random.integers(*limits)) for limits in [(256,), (4, 9), (256,)]
+        )
         lightest = min(darkest + random.choice([0, 1, 5, 60, 255]), 255)
-        image = random.integers(darkest, lightest + 1, (*random.integers(2, 50, 2), channels), np.uint8)
+        image = random.integers(
+            darkest, lightest + 1, (*random.integers(2, 50, 2), channels), np.uint8
+        )
         picture = Image.fromarray(image.squeeze())
         for name, strength, expected in [
             ("autocontrast", 0, ImageOps.autocontrast(picture)),
@@ -77,7 +91,9 @@ def test_the_tone_curves_are_pillows_at_every_range_of_levels(channels):
             ("posterize", (8 - bits) / 4, ImageOps.posterize(picture, bits)),
             ("solarize", threshold / 255 - 1, ImageOps.solarize(picture, threshold)),
         ]:
-            np.testing.assert_array_equal(OPERATIONS[name](image, strength), np.atleast_3d(expected), name, strict=True)
+            np.testing.assert_array_equal(
+                OPERATIONS[name](image, strength), np.atleast_3d(expected), name, strict=True
+            )
 
 
 def test_randaugment_chains_two_by_default():
@@ -96,25 +112,37 @@ def test_autoaugment_leaves_alone_as_many_images_as_its_policy_says(policy):
 
     images, _ = AutoAugment(policy)(copies(2000), None, np.random.default_rng(0))
     unchanged = int((images == PIXELS).all((1, 2, 3)).sum())
-    assert stats.binomtest(unchanged, 2000, np.mean([idle(*a) * idle(*b) for a, b in pairs])).pvalue > 0.001
+    assert (
+        stats.binomtest(unchanged, 2000, np.mean([idle(*a) * idle(*b) for a, b in pairs])).pvalue
+        > 0.001
+    )
 
 
 def test_autoaugment_has_the_published_first_pairs_and_picks_by_size():
     assert POLICIES["cifar10"][1] == (("rotate", 0.7, 2), ("translate_x", 0.3, 9))
     assert POLICIES["imagenet"][0] == (("posterize", 0.4, 8), ("rotate", 0.6, 9))
-    for batch, policy in [(copies(9), "cifar10"), (copies(9).repeat(3, 1).repeat(3, 2), "imagenet")]:
-        by_size, named = (AutoAugment(name)(batch, None, np.random.default_rng(0))[0] for name in (None, policy))
+    for batch, policy in [
+        (copies(9), "cifar10"),
+        (copies(9).repeat(3, 1).repeat(3, 2), "imagenet"),
+    ]:
+        by_size, named = (
+            AutoAugment(name)(batch, None, np.random.default_rng(0))[0] for name in (None, policy)
+        )
         np.testing.assert_array_equal(by_size, named)
 
 
 def flat(count):
     """Image i is all i, and of class i."""
-    return np.broadcast_to(np.arange(count, dtype=np.uint8)[:, None, None, None], (count, 12, 20, 1)), np.arange(count)
+    return np.broadcast_to(
+        np.arange(count, dtype=np.uint8)[:, None, None, None], (count, 12, 20, 1)
+    ), np.arange(count)
 
 
 def test_cutmix_weighs_labels_by_the_pasted_area():
     images, labels = CutMix(num_classes=200)(*flat(200), np.random.default_rng(0))
-    np.testing.assert_allclose(labels, [np.bincount(image.ravel(), minlength=200) / 240 for image in images], atol=1e-6)
+    np.testing.assert_allclose(
+        labels, [np.bincount(image.ravel(), minlength=200) / 240 for image in images], atol=1e-6
+    )
     for own, image in enumerate(images):
         rows, columns = np.nonzero(image[..., 0] != own)
         assert not len(rows) or len(rows) == (np.ptp(rows) + 1) * (np.ptp(columns) + 1)
@@ -129,7 +157,9 @@ def test_mixup_blends_images_as_it_blends_labels_with_uniform_shares():
 
 def test_floats_are_augmented_as_the_pixels_they_stand_for():
     expected, _ = ColorJitter()(copies(4), None, np.random.default_rng(0))
-    scaled, _ = ColorJitter(value_range=(-1, 1))(copies(4) / 127.5 - 1, None, np.random.default_rng(0))
+    scaled, _ = ColorJitter(value_range=(-1, 1))(
+        copies(4) / 127.5 - 1, None, np.random.default_rng(0)
+    )
     np.testing.assert_allclose(scaled, expected / 127.5 - 1, atol=1e-9)
     with pytest.raises(vac.InputError, match="value_range"):
         RandAugment()(copies(4) / 255, None, np.random.default_rng(0))
@@ -143,7 +173,11 @@ def test_apply_follows_its_seed_and_draws_anew_each_epoch():
     def epochs(seed):
         keras.utils.set_random_seed(0)
         dataset = RandAugment().apply(batches(lambda images, _: {"images": images}), seed)
-        return [batch["images"].numpy().tobytes() for one in (dataset, dataset.repeat(2)) for batch in one]
+        return [
+            batch["images"].numpy().tobytes()
+            for one in (dataset, dataset.repeat(2))
+            for batch in one
+        ]
 
     first = epochs(0)
     assert len(set(first)) == 9
@@ -158,7 +192,10 @@ def test_they_compose_with_the_curriculum_under_plain_fit(colour_model):
     assert len(dataset) == 3 and dataset.element_spec[1].shape.as_list() == [None, 3]
     model.compile("sgd", keras.losses.CategoricalCrossentropy(from_logits=True))
     history = model.fit(dataset, epochs=5, callbacks=[curriculum], verbose=0, shuffle=False).history
-    assert history["blur_sigma"][0] > 1 > history["blur_sigma"][-1] and np.isfinite(history["loss"]).all()
+    assert (
+        history["blur_sigma"][0] > 1 > history["blur_sigma"][-1]
+        and np.isfinite(history["loss"]).all()
+    )
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,9 @@ from keras_vac.augment import Damage, damage_operations
 from keras_vac.corruptions.generate import CORRUPTIONS
 from keras_vac.corruptions.sweeps import SWEEPS
 
-OPERATIONS = {one.change.__name__: one for family in damage_operations.FAMILIES.values() for one in family}
+OPERATIONS = {
+    one.change.__name__: one for family in damage_operations.FAMILIES.values() for one in family
+}
 
 
 def scenes(count, height=48, width=64, channels=3):
@@ -28,7 +30,8 @@ def gaps(images, others):
 def test_an_operation_does_more_when_stronger_and_names_real_corruptions(name):
     (change, resembles), images, random = OPERATIONS[name], scenes(24), np.random.default_rng(0)
     mild, strong = (
-        gaps([change(image, strength, random) for image in images], images).mean() for strength in (0.05, 1)
+        gaps([change(image, strength, random) for image in images], images).mean()
+        for strength in (0.05, 1)
     )
     assert mild < strong / 1.5 and strong > 4
     assert set(resembles.split()) <= {*CORRUPTIONS, *SWEEPS}
@@ -38,7 +41,9 @@ def test_an_operation_does_more_when_stronger_and_names_real_corruptions(name):
 @pytest.mark.filterwarnings("error")
 def test_any_size_and_the_same_seed(shape):
     images = np.random.default_rng(0).integers(0, 256, (150, *shape), np.uint8)
-    first, again = (Damage(["camera"], share=1)(images, None, np.random.default_rng(1))[0] for _ in range(2))
+    first, again = (
+        Damage(["camera"], share=1)(images, None, np.random.default_rng(1))[0] for _ in range(2)
+    )
     assert (first.shape, first.dtype) == (images.shape, np.uint8) and np.array_equal(first, again)
 
 
@@ -55,14 +60,18 @@ def test_the_share_and_the_weight_of_against():
 
 def test_in_tf_data_each_pass_draws_anew():
     images = scenes(16).astype(np.float32) / 255
-    dataset = Damage(value_range=(0, 1)).apply(tf.data.Dataset.from_tensor_slices((images, range(16))).batch(16))
+    dataset = Damage(value_range=(0, 1)).apply(
+        tf.data.Dataset.from_tensor_slices((images, range(16))).batch(16)
+    )
     (first, labels), (second, _) = (next(dataset.as_numpy_iterator()) for _ in range(2))
     assert labels.tolist() == list(range(16)) and 0 <= first.min() <= first.max() <= 1
     assert gaps(first, images).mean() > 0.02 and gaps(first, second).mean() > 0.02
 
 
 def test_the_curriculum_steers_its_strength():
-    by_severity = vac.Corruption("level", lambda images, severity, _: np.full_like(images, severity))
+    by_severity = vac.Corruption(
+        "level", lambda images, severity, _: np.full_like(images, severity)
+    )
     curriculum = vac.BlurCurriculum(schedule=vac.Schedule([(1, 4), (1, 1), (1, 0)], replay=False))
     source = tf.data.Dataset.from_tensors(np.full((200, 8, 8, 3), 99, np.uint8))
     dataset = curriculum.apply(source, damage=Damage([by_severity], families=()))
@@ -74,4 +83,6 @@ def test_the_curriculum_steers_its_strength():
 
 def test_the_operations_import_nothing_of_the_benchmark():
     nodes = ast.walk(ast.parse(Path(damage_operations.__file__).read_text()))
-    assert not [node for node in nodes if isinstance(node, ast.ImportFrom) and "keras_vac" in node.module]
+    assert not [
+        node for node in nodes if isinstance(node, ast.ImportFrom) and "keras_vac" in node.module
+    ]

@@ -10,7 +10,9 @@ IMAGES = np.random.default_rng(0).integers(90, 160, (3, 12, 20, 3), np.uint8)
 
 def detail(image, sigma):
     radius = int(np.ceil(3 * sigma))
-    return image - ndimage.gaussian_filter(image.astype(float), sigma, mode="mirror", radius=radius, axes=(0, 1))
+    return image - ndimage.gaussian_filter(
+        image.astype(float), sigma, mode="mirror", radius=radius, axes=(0, 1)
+    )
 
 
 def test_an_image_trades_a_uniform_part_of_its_detail_for_a_partners():
@@ -24,7 +26,11 @@ def test_an_image_trades_a_uniform_part_of_its_detail_for_a_partners():
         change = (DetailSwap(share=1)(IMAGES, None, random)[0][0] - IMAGES[0]).ravel()
         if np.abs(change).max() > 0.1:  # It may draw itself.
             fits = {key: change @ whole / (whole @ whole) for key, whole in changes.items()}
-            (match,) = (key for key, part in fits.items() if np.allclose(change, part * changes[key], atol=1e-3))
+            (match,) = (
+                key
+                for key, part in fits.items()
+                if np.allclose(change, part * changes[key], atol=1e-3)
+            )
             parts.setdefault(match, []).append(fits[match])
     assert parts.keys() == changes.keys()
     assert stats.kstest(np.concatenate(list(parts.values())), "uniform").pvalue > 0.01
@@ -40,7 +46,9 @@ def test_a_dataset_keeps_its_labels_and_its_range(share):
     assert (swapped != images).any(axis=(1, 2, 3)).mean() == pytest.approx(share, abs=0.04)
 
 
-@pytest.mark.parametrize("options", [{"share": 1.5}, {"share": float("nan")}, {"value_range": (1, 0)}])
+@pytest.mark.parametrize(
+    "options", [{"share": 1.5}, {"share": float("nan")}, {"value_range": (1, 0)}]
+)
 def test_bad_options_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         DetailSwap(**options)

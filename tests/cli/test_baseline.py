@@ -22,14 +22,25 @@ def test_it_names_what_got_worse_and_allows_a_rise(evaluation, command, tmp_path
     assert command(*evaluation("last"))[0] == 0
     baseline, summary = f"--baseline={tmp_path / 'last'}", tmp_path / "summary.md"
     summary.write_text("An earlier step\n")
-    status, output, _ = command(*evaluation("same", baseline, "--suites=contrast,hue,fog", f"--summary={summary}"))
-    assert status == 0 and "none of 3 figures" in output and "Not compared" in output and "under fog" in output
+    status, output, _ = command(
+        *evaluation("same", baseline, "--suites=contrast,hue,fog", f"--summary={summary}")
+    )
+    assert (
+        status == 0
+        and "none of 3 figures" in output
+        and "Not compared" in output
+        and "under fog" in output
+    )
 
     status, _, errors = command(*evaluation("<b>|new", baseline, f"--summary={summary}", bias=5))
     assert status == 1 and "worse than the baseline in mean error in the contrast sweep" in errors
     assert "clean error" not in errors and (tmp_path / "<b>|new/report.html").exists()
     text = summary.read_text(encoding="utf-8")
-    assert text.startswith("An earlier step\n") and "**Passed" in text and r"**Failed: \<b\>\|new is worse" in text
+    assert (
+        text.startswith("An earlier step\n")
+        and "**Passed" in text
+        and r"**Failed: \<b\>\|new is worse" in text
+    )
     assert command(*evaluation("allowed", baseline, "--max_rise=40", bias=5))[0] == 0
 
 
@@ -57,7 +68,10 @@ def test_an_equal_model_rarely_fails_and_a_worse_one_mostly_does():
 
     def model(*errors):
         wrong = [random.random(400) < error for error in errors]
-        blocks = [{"error": 100 * w.mean(), "interval": [0, 100], "per_image": pack_counts(w)} for w in wrong]
+        blocks = [
+            {"error": 100 * w.mean(), "interval": [0, 100], "per_image": pack_counts(w)}
+            for w in wrong
+        ]
         return {
             "m": {
                 "images": {"fingerprint": "", "seed": 0},
@@ -76,5 +90,9 @@ def test_an_equal_model_rarely_fails_and_a_worse_one_mostly_does():
 
 def test_the_verdict_says_when_crops_differ(colour_model, pictures):
     models = {"whole": colour_model(), "tight": vac.Classifier(colour_model(), crop_fraction=0.875)}
-    assert "cropped differently" in " ".join(str(vac.evaluate(models, pictures(6, (20, 24)), "clean")).split())
-    assert "cropped" not in str(vac.evaluate([colour_model(), colour_model()], pictures(6, (20, 24)), "clean"))
+    assert "cropped differently" in " ".join(
+        str(vac.evaluate(models, pictures(6, (20, 24)), "clean")).split()
+    )
+    assert "cropped" not in str(
+        vac.evaluate([colour_model(), colour_model()], pictures(6, (20, 24)), "clean")
+    )

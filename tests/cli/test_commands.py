@@ -25,7 +25,9 @@ for name in {list(COMMANDS)}:
         runpy.run_path(f"scripts/{{name}}.py", run_name="__main__")
 print(sorted({{"keras", "tensorflow"}} & set(sys.modules)))
 """
-    output = subprocess.run([sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True).stdout
+    output = subprocess.run(
+        [sys.executable, "-c", program], cwd=ROOT, capture_output=True, text=True
+    ).stdout
     assert all(f"Usage: keras-vac {name}" in output for name in COMMANDS)
     assert output.endswith("[]\n")
 
@@ -40,11 +42,19 @@ def test_help_sets_each_flag_apart_from_its_text(name, command):
 def test_a_closed_pipe_is_no_error_and_loses_no_results(trained_run, npz, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
-    for arguments in (["--help"], ["evaluate", trained_run, f"--data={npz}", "--suites=clean", f"--output={tmp_path}"]):
-        done = subprocess.run([sys.executable, "-m", "keras_vac", *arguments], stdout=writer, stderr=subprocess.PIPE)
+    for arguments in (
+        ["--help"],
+        ["evaluate", trained_run, f"--data={npz}", "--suites=clean", f"--output={tmp_path}"],
+    ):
+        done = subprocess.run(
+            [sys.executable, "-m", "keras_vac", *arguments], stdout=writer, stderr=subprocess.PIPE
+        )
         assert (done.returncode, b"pipe" in done.stderr) == (141, False)
     os.close(writer)
-    assert json.loads((tmp_path / "results.json").read_text())["models"]["colours"]["clean"]["images"] == 30
+    assert (
+        json.loads((tmp_path / "results.json").read_text())["models"]["colours"]["clean"]["images"]
+        == 30
+    )
 
 
 def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):
@@ -83,34 +93,51 @@ def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):
     ],
 )
 def test_bad_flags_stop_train_before_it_writes(flag, message, npz, tmp_path, refusal):
-    assert message in refusal("train", f"--data={npz}", f"--output={tmp_path / 'run'}", *flag.split())
+    assert message in refusal(
+        "train", f"--data={npz}", f"--output={tmp_path / 'run'}", *flag.split()
+    )
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize(("y_train", "y_test"), [([0, 1, 0, 1], [0, 1, 2, 1]), ([0, 1, 1, 255], [0, 1, 0, 1])])
+@pytest.mark.parametrize(
+    ("y_train", "y_test"), [([0, 1, 0, 1], [0, 1, 2, 1]), ([0, 1, 1, 255], [0, 1, 0, 1])]
+)
 def test_labels_out_of_range(y_train, y_test, pictures, tmp_path, refusal):
     images, _ = pictures(4)
     np.savez(tmp_path / "data.npz", x_train=images, y_train=y_train, x_test=images, y_test=y_test)
-    assert "out of range" in refusal("train", f"--data={tmp_path / 'data.npz'}", f"--output={tmp_path / 'run'}")
+    assert "out of range" in refusal(
+        "train", f"--data={tmp_path / 'data.npz'}", f"--output={tmp_path / 'run'}"
+    )
 
 
 def test_an_unknown_command(refusal):
     assert "Did you mean 'evaluate'" in refusal("evalute")
 
 
-def test_limits_set_the_exit_status_and_report_joins_results(trained_run, npz, tmp_path, command, refusal):
+def test_limits_set_the_exit_status_and_report_joins_results(
+    trained_run, npz, tmp_path, command, refusal
+):
     def evaluate(name, *flags):
         return "evaluate", trained_run, f"--data={npz}", f"--output={tmp_path / name}", *flags
 
     assert command(*evaluate("a", "--max_error=0", "--max_mce=100", "--limit=6"))[0] == 0
-    status, _, errors = command(*evaluate("b", "--suites=clean", "--max_error=50", "--class_names=red,blue,green"))
+    status, _, errors = command(
+        *evaluate("b", "--suites=clean", "--max_error=50", "--class_names=red,blue,green")
+    )
     assert status == 1 and "fails --max_error=50 with 100.00" in errors
     assert "corruptions suite" in refusal(*evaluate("c", "--suites=clean", "--max_mce=5"))
 
-    assert command("report", tmp_path / "a", tmp_path / "b/results.json", f"--output={tmp_path / 'both'}")[0] == 0
+    assert (
+        command(
+            "report", tmp_path / "a", tmp_path / "b/results.json", f"--output={tmp_path / 'both'}"
+        )[0]
+        == 0
+    )
     joined = json.loads((tmp_path / "both/results.json").read_text())["models"]
     assert [model["clean"]["error"] for model in joined.values()] == [0, 100]
-    assert "would replace" in refusal("report", tmp_path / "a", tmp_path / "b", f"--output={tmp_path / 'a'}")
+    assert "would replace" in refusal(
+        "report", tmp_path / "a", tmp_path / "b", f"--output={tmp_path / 'a'}"
+    )
 
 
 def test_corrupt_writes_copies_and_a_sheet(pictures, tmp_path, command, refusal):
@@ -118,12 +145,21 @@ def test_corrupt_writes_copies_and_a_sheet(pictures, tmp_path, command, refusal)
     (tmp_path / "in/cat").mkdir(parents=True)
     for image, name in zip(images, ["a.bmp", "b.png"], strict=True):
         Image.fromarray(image).save(tmp_path / "in/cat" / name)
-    copy = "corrupt", tmp_path / "in", f"--output={tmp_path / 'out'}", "--corruption=fog", "--severity=4", "--seed=2"
+    copy = (
+        "corrupt",
+        tmp_path / "in",
+        f"--output={tmp_path / 'out'}",
+        "--corruption=fog",
+        "--severity=4",
+        "--seed=2",
+    )
     assert command(*copy)[0] == 0
     copies = [np.asarray(Image.open(tmp_path / "out/cat" / name)) for name in ("a.png", "b.png")]
     np.testing.assert_array_equal(copies, vac.corrupt(images, "fog", severity=4, seed=2))
     assert "not empty" in refusal(*copy)
-    assert "among the source" in refusal("corrupt", tmp_path / "in", f"--output={tmp_path / 'in/out'}")
+    assert "among the source" in refusal(
+        "corrupt", tmp_path / "in", f"--output={tmp_path / 'in/out'}"
+    )
 
     assert command("corrupt", tmp_path / "in", f"--output={tmp_path / 'sheet.png'}")[0] == 0
     width, height = Image.open(tmp_path / "sheet.png").size
@@ -145,12 +181,27 @@ def test_the_demo_trains_both_and_reports(tmp_path, command):
 
 def test_a_name_that_the_output_cannot_spell_is_escaped(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
-    arguments = [sys.executable, "-m", "keras_vac", "reproduce", "ablations", "--dry_run", "--data=猫.npz"]
-    assert rb"--data=\u732b.npz" in subprocess.run(arguments, capture_output=True, check=True).stdout
+    arguments = [
+        sys.executable,
+        "-m",
+        "keras_vac",
+        "reproduce",
+        "ablations",
+        "--dry_run",
+        "--data=猫.npz",
+    ]
+    assert (
+        rb"--data=\u732b.npz" in subprocess.run(arguments, capture_output=True, check=True).stdout
+    )
 
 
 def test_an_empty_list_of_classes_is_refused(npz, command, tmp_path):
     (tmp_path / "classes.txt").touch()
-    result = command("train", f"--data={npz}", f"--classes={tmp_path / 'classes.txt'}", f"--output={tmp_path / 'run'}")
+    result = command(
+        "train",
+        f"--data={npz}",
+        f"--classes={tmp_path / 'classes.txt'}",
+        f"--output={tmp_path / 'run'}",
+    )
     assert result[0] == 2
     assert "names no class" in result[2]

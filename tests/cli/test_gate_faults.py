@@ -25,9 +25,20 @@ def gate(command, tmp_path):
     """Score a release and then a candidate against it. Returns the candidate's status, errors and summary."""
 
     def run(release, candidate, *flags, then=()):
-        assert command("evaluate", release, "--suites=clean", *flags, f"--output={tmp_path / 'last'}")[0] == 0
-        held = f"--baseline={tmp_path / 'last'}", f"--summary={tmp_path / 'summary.md'}", f"--output={tmp_path / 'out'}"
-        status, _, errors = command("evaluate", candidate, "--suites=clean", *(then or flags), *held)
+        assert (
+            command("evaluate", release, "--suites=clean", *flags, f"--output={tmp_path / 'last'}")[
+                0
+            ]
+            == 0
+        )
+        held = (
+            f"--baseline={tmp_path / 'last'}",
+            f"--summary={tmp_path / 'summary.md'}",
+            f"--output={tmp_path / 'out'}",
+        )
+        status, _, errors = command(
+            "evaluate", candidate, "--suites=clean", *(then or flags), *held
+        )
         return status, errors, (tmp_path / "summary.md").read_text("utf-8")
 
     return run
@@ -40,7 +51,9 @@ def test_a_rare_class_that_is_lost():
 
     def wrong_on(numbers):
         answers = (labels + np.isin(np.arange(611), numbers)) % 3
-        return lambda batch: 9 * np.eye(3)[answers[(256 * batch[:, 0, 0, 0] + batch[:, 0, 0, 1]).astype(int)]]
+        return lambda batch: (
+            9 * np.eye(3)[answers[(256 * batch[:, 0, 0, 0] + batch[:, 0, 0, 1]).astype(int)]]
+        )
 
     old = entry_of(wrong_on([*range(20), 600, 601, 602]), (images, labels))
     new = entry_of(wrong_on([*range(10, 24), *range(600, 611)]), (images, labels))
@@ -52,7 +65,9 @@ def test_more_wrong_answers_fewer_answers_or_no_abstaining(colour_model, picture
 
     def answering(share, error):
         entry = copy.deepcopy(plain)
-        entry["risk"]["answered"] = {"clean": {"share": share, "error": error, "interval": [error - 4, error + 4]}}
+        entry["risk"]["answered"] = {
+            "clean": {"share": share, "error": error, "interval": [error - 4, error + 4]}
+        }
         return entry
 
     assert worse(answering(80, 12), answering(80, 32)) == ["error on answered images (clean)"]
@@ -75,7 +90,11 @@ def test_a_saved_model_that_refuses_the_files(gate, colour_model, photos, tmp_pa
         file.unlink()
     served = vac.export(colour_model(), tmp_path / "served")
     status, errors, summary = gate(served, served, f"--data={tmp_path / 'photos'}")
-    assert status == 1 and "refuses 30 of 30 files" in errors and "disagrees with evaluation on 30" in summary
+    assert (
+        status == 1
+        and "refuses 30 of 30 files" in errors
+        and "disagrees with evaluation on 30" in summary
+    )
 
 
 def test_a_tflite_file_whose_outputs_change_order(gate, colour_model, npz, tmp_path):
@@ -90,7 +109,9 @@ def test_a_tflite_file_whose_outputs_change_order(gate, colour_model, npz, tmp_p
 def test_too_few_pictures(gate, colour_model, npz, tmp_path):
     colour_model().save(tmp_path / "good.keras")
     colour_model(gain=0).save(tmp_path / "constant.keras")
-    status, errors, _ = gate(tmp_path / "good.keras", tmp_path / "constant.keras", f"--data={npz}", "--limit=4")
+    status, errors, _ = gate(
+        tmp_path / "good.keras", tmp_path / "constant.keras", f"--data={npz}", "--limit=4"
+    )
     assert status == 1 and "too few to see a rise" in errors
 
 
@@ -98,8 +119,12 @@ def test_too_few_pictures(gate, colour_model, npz, tmp_path):
 def test_the_manuals_gate_works_on_a_flat_folder(gate, colour_model, photos, tmp_path):
     colour_model().save(tmp_path / "birds.keras")
     data = photos(tmp_path / "photos", count=50)
-    run = vac.train(data, tmp_path / "run", model=tmp_path / "birds.keras", epochs=1, learning_rate=0)
-    status, _, summary = gate(tmp_path / "birds.keras", run, f"--data={data}", "--suites=corruptions", "--cells=15")
+    run = vac.train(
+        data, tmp_path / "run", model=tmp_path / "birds.keras", epochs=1, learning_rate=0
+    )
+    status, _, summary = gate(
+        tmp_path / "birds.keras", run, f"--data={data}", "--suites=corruptions", "--cells=15"
+    )
     assert status == 0 and "Passed" in summary and "cannot be compared" in summary
 
 
@@ -107,18 +132,30 @@ def test_intervals_over_bursts_cover():
     random, bursts, hits = np.random.default_rng(0), np.arange(500) // 10, np.zeros(2)
     for _ in range(300):
         first, second = (random.random((2, 50)) < 0.2)[:, bursts]
-        (low, high), (least, most) = error_interval(first, bursts), paired_interval(first, second, bursts)
+        (low, high), (least, most) = (
+            error_interval(first, bursts),
+            paired_interval(first, second, bursts),
+        )
         hits += low <= 20 <= high, least <= 0 <= most
     assert (hits >= 276).all()
 
 
-def test_a_lists_groups_widen_its_intervals_and_a_field_has_all_its_rows(colour_model, photos, tmp_path):
+def test_a_lists_groups_widen_its_intervals_and_a_field_has_all_its_rows(
+    colour_model, photos, tmp_path
+):
     files = sorted(photos(tmp_path, count=20).glob("*/*"))
-    columns = {"bursts": ("group", np.arange(60) // 10), "night": ("split", ["test", *["train"] * 9] * 6)}
+    columns = {
+        "bursts": ("group", np.arange(60) // 10),
+        "night": ("split", ["test", *["train"] * 9] * 6),
+    }
     for name, (heading, cells) in columns.items():
-        rows = [f"{file},{file.parent.name},{cell}" for file, cell in zip(files, cells, strict=True)]
+        rows = [
+            f"{file},{file.parent.name},{cell}" for file, cell in zip(files, cells, strict=True)
+        ]
         (tmp_path / f"{name}.csv").write_text("\n".join([f"file,label,{heading}", *rows]))
-    entry = entry_of(colour_model(), tmp_path / "bursts.csv", field={"night": tmp_path / "night.csv"})
+    entry = entry_of(
+        colour_model(), tmp_path / "bursts.csv", field={"night": tmp_path / "night.csv"}
+    )
     assert entry["field"]["night"]["images"] == 60
     # Wilson's upper end for no mistake in n is z² / (n + z²).
     assert entry["clean"]["interval"][1] == pytest.approx(100 * 3.8415 / (6 + 3.8415), abs=0.01)

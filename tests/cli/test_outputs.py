@@ -16,7 +16,9 @@ from keras_vac._utils.files import replacing
 
 @pytest.fixture(scope="module")
 def results(colour_model, pictures):
-    return {gain: vac.evaluate({"m": colour_model(gain=gain)}, pictures(9), "clean") for gain in (1, -1)}
+    return {
+        gain: vac.evaluate({"m": colour_model(gain=gain)}, pictures(9), "clean") for gain in (1, -1)
+    }
 
 
 @pytest.mark.parametrize(
@@ -32,10 +34,20 @@ def results(colour_model, pictures):
         ("report {results} --output={out} --plots=pdf", "headline.pdf"),
     ],
 )
-def test_whose_file_it_is(arguments, name, trained_run, npz, photos, results, tmp_path, command, refusal):
+def test_whose_file_it_is(
+    arguments, name, trained_run, npz, photos, results, tmp_path, command, refusal
+):
     results[1].save(tmp_path / "results")
-    places = {"run": trained_run, "npz": npz, "photos": photos(tmp_path / "photos"), "results": tmp_path / "results"}
-    arguments, mine = arguments.format(out=tmp_path / "out", **places).split(), tmp_path / "out" / name
+    places = {
+        "run": trained_run,
+        "npz": npz,
+        "photos": photos(tmp_path / "photos"),
+        "results": tmp_path / "results",
+    }
+    arguments, mine = (
+        arguments.format(out=tmp_path / "out", **places).split(),
+        tmp_path / "out" / name,
+    )
     mine.parent.mkdir()
     Image.new("RGB", (9, 9)).save(mine, "PNG")
     assert "keras-vac did not write it" in refusal(*arguments)
@@ -56,8 +68,13 @@ def test_a_report_of_kept_results_spares_the_newer_ones(results, tmp_path, comma
 @pytest.fixture
 def small_files():
     """No file may pass 4 KB, as on a full disk."""
-    limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    yield lambda size=4096: resource.setrlimit(resource.RLIMIT_FSIZE, (size or limits[0], limits[1]))
+    limits, handler = (
+        resource.getrlimit(resource.RLIMIT_FSIZE),
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
+    )
+    yield lambda size=4096: resource.setrlimit(
+        resource.RLIMIT_FSIZE, (size or limits[0], limits[1])
+    )
     resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     signal.signal(signal.SIGXFSZ, handler)
 
@@ -108,9 +125,15 @@ def test_a_report_may_not_become_a_class(trained_run, photos, tmp_path, refusal)
 
 @pytest.mark.parametrize(
     ("line", "folder"),
-    [("--output=a  # note", "a"), ('--output="a #1" # it\'s "mine"', "a #1"), ("--output=a#1", "a#1")],
+    [
+        ("--output=a  # note", "a"),
+        ('--output="a #1" # it\'s "mine"', "a #1"),
+        ("--output=a#1", "a#1"),
+    ],
 )
-def test_a_flag_files_comment_is_no_part_of_a_name(line, folder, results, tmp_path, command, monkeypatch):
+def test_a_flag_files_comment_is_no_part_of_a_name(
+    line, folder, results, tmp_path, command, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     results[1].save("results")
     (tmp_path / "flags.txt").write_text(line)

@@ -13,7 +13,16 @@ from keras_vac.corruptions.strengths import table_for
 
 NAMES = BENCHMARK + VALIDATION
 NOISES = (*GROUPS["noise"], "speckle_noise")
-RANDOM = (*NOISES, "glass_blur", "motion_blur", "snow", "frost", "fog", "elastic_transform", "spatter")
+RANDOM = (
+    *NOISES,
+    "glass_blur",
+    "motion_blur",
+    "snow",
+    "frost",
+    "fog",
+    "elastic_transform",
+    "spatter",
+)
 TABLES = ("cifar", "imagenet")
 
 
@@ -22,17 +31,25 @@ def pictures(*shape):
 
 
 def test_the_benchmark_is_fifteen_corruptions_in_four_groups():
-    assert {group: len(names) for group, names in GROUPS.items()} == {"noise": 3, "blur": 4, "weather": 4, "digital": 4}
+    assert {group: len(names) for group, names in GROUPS.items()} == {
+        "noise": 3,
+        "blur": 4,
+        "weather": 4,
+        "digital": 4,
+    }
     assert (len(BENCHMARK), len(set(NAMES))) == (15, 19)
 
 
 @pytest.mark.parametrize(
-    ("height", "width", "table"), [(32, 32, "cifar"), (200, 64, "cifar"), (65, 65, "imagenet"), (224, 224, "imagenet")]
+    ("height", "width", "table"),
+    [(32, 32, "cifar"), (200, 64, "cifar"), (65, 65, "imagenet"), (224, 224, "imagenet")],
 )
 def test_the_shorter_side_chooses_the_table(height, width, table):
     image = pictures(height, width, 3)
     assert table_for(height, width) == table
-    np.testing.assert_array_equal(corrupt(image, "contrast"), corrupt(image, "contrast", table=table))
+    np.testing.assert_array_equal(
+        corrupt(image, "contrast"), corrupt(image, "contrast", table=table)
+    )
 
 
 @pytest.mark.parametrize("table", TABLES)
@@ -52,15 +69,21 @@ def test_any_shape_comes_back_and_the_input_is_untouched(name, table):
 @pytest.mark.parametrize("name", NAMES)
 def test_black_and_white_images_divide_by_no_zero(name):
     for size in (1, 8):
-        for black, white in corrupt_severities(np.stack([np.full((size, size, 3), v, "u1") for v in (0, 255)]), name):
+        for black, white in corrupt_severities(
+            np.stack([np.full((size, size, 3), v, "u1") for v in (0, 255)]), name
+        ):
             assert black.mean() <= white.mean()
 
 
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("name", NAMES)
 def test_batching_changes_no_pixel(name, table):
-    images = pictures(30, 19, 37, 3)  # More than one chunk, and rows that fill no whole SIMD register.
-    whole = np.stack([corrupt(images, name, severity, seed=7, table=table) for severity in range(1, 6)])
+    images = pictures(
+        30, 19, 37, 3
+    )  # More than one chunk, and rows that fill no whole SIMD register.
+    whole = np.stack(
+        [corrupt(images, name, severity, seed=7, table=table) for severity in range(1, 6)]
+    )
     for start, stop in [(0, 1), (1, 4), (4, 30)]:
         part = list(corrupt_severities(images[start:stop], name, seed=7, table=table, start=start))
         np.testing.assert_array_equal(part, whole[:, start:stop])
@@ -73,14 +96,18 @@ def test_threads_change_no_pixel():
         return list(corrupt_severities(images, name, seed=1))
 
     with ThreadPoolExecutor(4) as pool:
-        np.testing.assert_array_equal(list(pool.map(severities, NAMES * 2)), [severities(name) for name in NAMES] * 2)
+        np.testing.assert_array_equal(
+            list(pool.map(severities, NAMES * 2)), [severities(name) for name in NAMES] * 2
+        )
 
 
 @pytest.mark.parametrize("name", RANDOM)
 def test_every_image_and_seed_has_its_own_draw(name):
     copies = np.repeat(pictures(1, 32, 32, 3), 4, axis=0)
     results = np.concatenate([corrupt(copies, name, 5, seed, "imagenet") for seed in (0, 1, 2**70)])
-    assert len({image.tobytes() for image in results}) >= 11  # Two streaks may round to the same line.
+    assert (
+        len({image.tobytes() for image in results}) >= 11
+    )  # Two streaks may round to the same line.
 
 
 @pytest.mark.parametrize("name", NAMES)

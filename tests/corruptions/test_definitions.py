@@ -51,14 +51,19 @@ def slow_zoom(values, factor):
         return array[top : top + height, left : left + width]
 
     factors = (*np.divide(enlarged, cropped), 1)
-    return centre(ndimage.zoom(centre(values, *cropped).astype(float), factors, order=1, mode="nearest"), *sides)
+    return centre(
+        ndimage.zoom(centre(values, *cropped).astype(float), factors, order=1, mode="nearest"),
+        *sides,
+    )
 
 
 def slow_streak(values, radius, sigma, degrees):
     weights = np.exp(-(np.arange(2 * radius + 1) ** 2) / (2 * sigma**2))
     total = np.zeros(values.shape)
     for tap, weight in enumerate(weights / weights.sum()):
-        down, right = (math.ceil(tap * part(math.radians(degrees)) - 0.5) for part in (math.sin, math.cos))
+        down, right = (
+            math.ceil(tap * part(math.radians(degrees)) - 0.5) for part in (math.sin, math.cos)
+        )
         total += weight * ndimage.shift(values, (-down, -right, 0), order=0, mode="nearest")
     return total
 
@@ -67,7 +72,9 @@ def flat(level, name, severity, table):
     return corrupt(np.full((250, 250, 3), level, np.uint8), name, severity, table=table)
 
 
-@pytest.mark.parametrize(("name", "deviation"), [("gaussian_noise", 0.1 * 255), ("speckle_noise", 0.2 * 120)])
+@pytest.mark.parametrize(
+    ("name", "deviation"), [("gaussian_noise", 0.1 * 255), ("speckle_noise", 0.2 * 120)]
+)
 def test_normal_noise_has_its_distribution_in_each_channel_alone(name, deviation):
     noisy = flat(120, name, 5, "cifar")
     levels = np.arange(255)
@@ -77,11 +84,15 @@ def test_normal_noise_has_its_distribution_in_each_channel_alone(name, deviation
 
 
 @pytest.mark.parametrize("level", [0, 9, 128, 255])
-@pytest.mark.parametrize(("table", "severity", "photons"), [("cifar", 1, 500), ("imagenet", 3, 12), ("imagenet", 5, 3)])
+@pytest.mark.parametrize(
+    ("table", "severity", "photons"), [("cifar", 1, 500), ("imagenet", 3, 12), ("imagenet", 5, 3)]
+)
 def test_shot_noise_is_poisson(level, table, severity, photons):
     noisy = flat(level, "shot_noise", severity, table)
     counts = np.arange(2 * photons + 50)
-    expected = np.bincount(np.minimum(counts * 255 // photons, 255), stats.poisson.pmf(counts, level / 255 * photons))
+    expected = np.bincount(
+        np.minimum(counts * 255 // photons, 255), stats.poisson.pmf(counts, level / 255 * photons)
+    )
     observed = np.bincount(noisy.ravel(), minlength=256) / noisy.size
     np.testing.assert_allclose(observed.cumsum(), expected.cumsum(), atol=0.004)
 
@@ -92,14 +103,23 @@ def test_impulse_noise_is_half_black_and_half_white():
     np.testing.assert_allclose(counts / counts.sum(), [0.135, 0.73, 0.135], atol=0.004)
 
 
-@pytest.mark.parametrize(("table", "severity", "sigma"), [("cifar", 2, 0.6), ("imagenet", 2, 2), ("imagenet", 5, 6)])
+@pytest.mark.parametrize(
+    ("table", "severity", "sigma"), [("cifar", 2, 0.6), ("imagenet", 2, 2), ("imagenet", 5, 6)]
+)
 def test_gaussian_blur(image, table, severity, sigma):
-    assert_truncates_to(corrupt(image, "gaussian_blur", severity, table=table), smooth(image, sigma))
+    assert_truncates_to(
+        corrupt(image, "gaussian_blur", severity, table=table), smooth(image, sigma)
+    )
 
 
 @pytest.mark.parametrize(
     ("table", "severity", "radius", "sigma"),
-    [("cifar", 3, 0.5, 0.6), ("cifar", 5, 1.5, 0.1), ("imagenet", 4, 8, 0.5), ("imagenet", 5, 10, 0.5)],
+    [
+        ("cifar", 3, 0.5, 0.6),
+        ("cifar", 5, 1.5, 0.1),
+        ("imagenet", 4, 8, 0.5),
+        ("imagenet", 5, 10, 0.5),
+    ],
 )
 def test_defocus_blur(image, table, severity, radius, sigma):
     offsets = np.arange(-max(8, radius), max(8, radius) + 1)
@@ -116,7 +136,10 @@ def test_defocus_blur(image, table, severity, radius, sigma):
 def test_glass_blur_copies_pixels_one_by_one(image, table, severity, sigma, reach, passes):
     pixels = smooth(image, sigma).astype(np.uint8)
     for number in range(passes):
-        down, right = below(first_draws("glass_blur").bits(f"pass {number}", 2, HEIGHT, WIDTH)[0], 2 * reach) - reach
+        down, right = (
+            below(first_draws("glass_blur").bits(f"pass {number}", 2, HEIGHT, WIDTH)[0], 2 * reach)
+            - reach
+        )
         assert (down.min(), down.max()) == (-reach, reach - 1)
         for y in range(HEIGHT - reach, reach, -1):
             for x in range(WIDTH - reach, reach, -1):
@@ -124,7 +147,9 @@ def test_glass_blur_copies_pixels_one_by_one(image, table, severity, sigma, reac
     assert_truncates_to(corrupt(image, "glass_blur", severity, table=table), smooth(pixels, sigma))
 
 
-@pytest.mark.parametrize(("degrees", "trail"), [(0, np.s_[5, :6]), (90, np.s_[:6, 5]), (-90, np.s_[5:, 5])])
+@pytest.mark.parametrize(
+    ("degrees", "trail"), [(0, np.s_[5, :6]), (90, np.s_[:6, 5]), (-90, np.s_[5:, 5])]
+)
 def test_a_streak_reads_along_its_angle_so_a_dot_trails_the_other_way(degrees, trail):
     dot, lit = np.zeros((1, 11, 11, 1), np.uint8), np.zeros((11, 11), bool)
     dot[0, 5, 5], lit[trail] = 255, True
@@ -134,12 +159,16 @@ def test_a_streak_reads_along_its_angle_so_a_dot_trails_the_other_way(degrees, t
 @pytest.mark.parametrize(("table", "radius", "sigma"), [("cifar", 9, 2.5), ("imagenet", 20, 15)])
 def test_motion_blur(image, table, radius, sigma):
     degrees = 45 * first_draws("motion_blur").uniform("angle")[0]
-    assert_truncates_to(corrupt(image, "motion_blur", 5, table=table), slow_streak(image, radius, sigma, degrees))
+    assert_truncates_to(
+        corrupt(image, "motion_blur", 5, table=table), slow_streak(image, radius, sigma, degrees)
+    )
 
 
 @pytest.mark.parametrize(("table", "count", "step"), [("cifar", 26, 0.01), ("imagenet", 11, 0.03)])
 def test_zoom_blur(image, table, count, step):
-    expected = np.mean([image, *(slow_zoom(image, 1 + number * step) for number in range(count))], axis=0)
+    expected = np.mean(
+        [image, *(slow_zoom(image, 1 + number * step) for number in range(count))], axis=0
+    )
     assert_truncates_to(corrupt(image, "zoom_blur", 5, table=table), expected)
 
 
@@ -149,12 +178,16 @@ def test_snow(image):
     field = (255 * np.where(field < 0.6, 0, field).clip(0, 1)).astype(np.uint8)
     flakes = np.floor(slow_streak(field, 12, 6, -90 + 45 * draws.uniform("angle")[0]))
     luma = (image @ [0.299, 0.587, 0.114])[..., None]
-    expected = 0.85 * image + 0.15 * np.maximum(image, 1.5 * luma + 127.5) + flakes + np.rot90(flakes, 2)
+    expected = (
+        0.85 * image + 0.15 * np.maximum(image, 1.5 * luma + 127.5) + flakes + np.rot90(flakes, 2)
+    )
     assert flakes.max() > 50
     assert_truncates_to(corrupt(image, "snow", 4), expected)
 
 
-@pytest.mark.parametrize(("table", "scale", "weights"), [("cifar", 5, (0.75, 0.45)), ("imagenet", 1, (0.6, 0.75))])
+@pytest.mark.parametrize(
+    ("table", "scale", "weights"), [("cifar", 5, (0.75, 0.45)), ("imagenet", 1, (0.6, 0.75))]
+)
 def test_frost_blends_in_a_crop_of_a_photograph(image, table, scale, weights):
     dark = image // 4  # So that nothing clips.
     added = (corrupt(dark, "frost", 5, table=table) + 0.5 - weights[0] * dark) / weights[1]
@@ -162,7 +195,9 @@ def test_frost_blends_in_a_crop_of_a_photograph(image, table, scale, weights):
     for path in (files("keras_vac.corruptions") / "frost").iterdir():
         if path.name.startswith("frost"):
             # Shrinking to a fifth without antialiasing keeps the middle pixel of every five.
-            photograph = np.asarray(Image.open(path).convert("RGB"))[scale // 2 :: scale, scale // 2 :: scale]
+            photograph = np.asarray(Image.open(path).convert("RGB"))[
+                scale // 2 :: scale, scale // 2 :: scale
+            ]
             scores = cv2.matchTemplate(photograph.astype("f4"), added.astype("f4"), cv2.TM_SQDIFF)
             top, left = np.unravel_index(scores.argmin(), scores.shape)
             errors.append(np.abs(photograph[top : top + HEIGHT, left : left + WIDTH] - added).max())
@@ -181,16 +216,28 @@ def test_fog_is_a_diamond_square_map(image):
     for half in (32, 16, 8, 4, 2, 1):
         diagonal = [(-half, -half), (-half, half), (half, -half), (half, half)]
         straight = [(-half, 0), (half, 0), (0, -half), (0, half)]
-        for (top, left), neighbours in [((half, half), diagonal), ((0, half), straight), ((half, 0), straight)]:
+        for (top, left), neighbours in [
+            ((half, half), diagonal),
+            ((0, half), straight),
+            ((half, 0), straight),
+        ]:
             for y in range(top, side, 2 * half):
                 for x in range(left, side, 2 * half):
-                    mean = sum(heights[(y + down) % side, (x + right) % side] for down, right in neighbours) / 4
+                    mean = (
+                        sum(
+                            heights[(y + down) % side, (x + right) % side]
+                            for down, right in neighbours
+                        )
+                        / 4
+                    )
                     heights[y, x] = mean + roughness**2 * float(noise[y, x])
         roughness /= 1.75
     clouds = ((heights - heights.min()) / np.ptp(heights))[:HEIGHT, :WIDTH, None]
     dim = image // 2
     brightest = dim.max() / 255
-    assert_truncates_to(corrupt(dim, "fog", 5), (dim + 255 * 1.5 * clouds) * brightest / (brightest + 1.5))
+    assert_truncates_to(
+        corrupt(dim, "fog", 5), (dim + 255 * 1.5 * clouds) * brightest / (brightest + 1.5)
+    )
 
 
 @pytest.mark.parametrize(
@@ -203,7 +250,9 @@ def test_fog_is_a_diamond_square_map(image):
 )
 def test_changes_in_hsv(image, name, severity, change):
     image[0, :3] = [[0] * 3, [128] * 3, [255] * 3]  # Greys have no hue of their own.
-    expected = np.apply_along_axis(lambda rgb: colorsys.hsv_to_rgb(*change(*colorsys.rgb_to_hsv(*rgb))), 2, image / 255)
+    expected = np.apply_along_axis(
+        lambda rgb: colorsys.hsv_to_rgb(*change(*colorsys.rgb_to_hsv(*rgb))), 2, image / 255
+    )
     assert_truncates_to(corrupt(image, name, severity), 255 * expected)
 
 
@@ -222,20 +271,31 @@ def test_contrast_pivots_on_each_channel_of_each_image(image):
         ("imagenet", 5, (244 * 0.12, 244 * 0.01, 244 * 0.02)),
     ],
 )
-def test_elastic_transform_carries_three_points_forward_then_follows_a_field(image, table, severity, strength):
+def test_elastic_transform_carries_three_points_forward_then_follows_a_field(
+    image, table, severity, strength
+):
     gain, sigma, jitter = strength
     draws = first_draws("elastic_transform")
-    anchors = np.array([[28, 22], [28, 4], [10, 4]])  # x and y: the centre (19, 13), give or take 27 // 3.
+    anchors = np.array(
+        [[28, 22], [28, 4], [10, 4]]
+    )  # x and y: the centre (19, 13), give or take 27 // 3.
     moved = anchors + jitter * draws.uniform("anchors", 3, 2)[0]
     backward = np.linalg.solve(np.c_[moved, np.ones(3)], anchors)
     places = np.dstack(np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT)))
 
     def resample(values, sources, mode):
         rows_and_columns = [sources[..., 1], sources[..., 0]]
-        return np.dstack([ndimage.map_coordinates(plane.T, rows_and_columns, order=1, mode=mode) for plane in values.T])
+        return np.dstack(
+            [
+                ndimage.map_coordinates(plane.T, rows_and_columns, order=1, mode=mode)
+                for plane in values.T
+            ]
+        )
 
     warped = resample(image.astype(float), places @ backward[:2] + backward[2], "mirror")
-    field = gain * smooth(draws.uniform("field", HEIGHT, WIDTH, 2)[0], sigma, mode="reflect", truncate=3)
+    field = gain * smooth(
+        draws.uniform("field", HEIGHT, WIDTH, 2)[0], sigma, mode="reflect", truncate=3
+    )
     actual = corrupt(image, "elastic_transform", severity, table=table)
     # Older OpenCVs place their samples to a 32nd of a pixel.
     assert np.abs(actual + 0.5 - resample(warped, places + field, "reflect")).mean() < 1
@@ -243,7 +303,8 @@ def test_elastic_transform_carries_three_points_forward_then_follows_a_field(ima
 
 @pytest.mark.parametrize("size", [(32, 32), (27, 38), (224, 224), (61, 15)])
 @pytest.mark.parametrize(
-    ("table", "scales"), [("cifar", (0.95, 0.9, 0.85, 0.75, 0.65)), ("imagenet", (0.6, 0.5, 0.4, 0.3, 0.25))]
+    ("table", "scales"),
+    [("cifar", (0.95, 0.9, 0.85, 0.75, 0.65)), ("imagenet", (0.6, 0.5, 0.4, 0.3, 0.25))],
 )
 def test_pixelate_is_pillows_bit_for_bit(size, table, scales):
     images = np.random.default_rng(0).integers(0, 256, (3, *size, 3), np.uint8)
@@ -252,7 +313,9 @@ def test_pixelate_is_pillows_bit_for_bit(size, table, scales):
         # Across first, as in the benchmark: left to itself, a recent Pillow starts downwards on a tall image.
         narrow = [Image.fromarray(image).resize((small[0], size[0]), box) for image in images]
         expected = [image.resize(small, box).resize(size[::-1], box) for image in narrow]
-        np.testing.assert_array_equal(corrupt(images, "pixelate", severity, table=table), np.stack(expected))
+        np.testing.assert_array_equal(
+            corrupt(images, "pixelate", severity, table=table), np.stack(expected)
+        )
 
 
 def pillow_jpeg(image, quality):
@@ -261,7 +324,9 @@ def pillow_jpeg(image, quality):
     return np.asarray(Image.open(file))
 
 
-@pytest.mark.parametrize(("table", "severity", "quality"), [("cifar", 1, 80), ("cifar", 5, 40), ("imagenet", 5, 7)])
+@pytest.mark.parametrize(
+    ("table", "severity", "quality"), [("cifar", 1, 80), ("cifar", 5, 40), ("imagenet", 5, 7)]
+)
 def test_jpeg_compression_is_pillows_bit_for_bit(image, table, severity, quality):
     actual = corrupt(image, "jpeg_compression", severity, table=table)
     np.testing.assert_array_equal(actual, pillow_jpeg(image, quality))
@@ -269,7 +334,9 @@ def test_jpeg_compression_is_pillows_bit_for_bit(image, table, severity, quality
 
 def test_jpeg_round_trip_in_colour_and_grey(image):
     np.testing.assert_array_equal(jpeg_round_trip(image[None], 85)[0], pillow_jpeg(image, 85))
-    np.testing.assert_array_equal(jpeg_round_trip(image[None, ..., :1], 85)[0, ..., 0], pillow_jpeg(image[..., 0], 85))
+    np.testing.assert_array_equal(
+        jpeg_round_trip(image[None, ..., :1], 85)[0, ..., 0], pillow_jpeg(image[..., 0], 85)
+    )
 
 
 def test_mud(image):
@@ -277,18 +344,26 @@ def test_mud(image):
     cover = smooth(liquid > 0.65, 1.5)
     cover[cover < 0.8] = 0
     assert 0.05 < cover.mean() < 0.5
-    assert_truncates_to(corrupt(image, "spatter", 5, table="imagenet"), image * (1 - cover) + cover * (63, 42, 20))
+    assert_truncates_to(
+        corrupt(image, "spatter", 5, table="imagenet"), image * (1 - cover) + cover * (63, 42, 20)
+    )
 
 
 def test_water_wraps_round_where_it_is_deepest():
     side = 200
     liquid = smooth(0.65 + 0.3 * first_draws("spatter").normal("liquid", side, side)[0], 1)
     depth = (np.floor(255 * np.where(liquid < 0.69, 0, liquid)) % 256).astype(np.uint8)
-    distance = np.minimum(cv2.distanceTransform(255 - cv2.Canny(depth, 50, 150), cv2.DIST_L2, 5), 20)
+    distance = np.minimum(
+        cv2.distanceTransform(255 - cv2.Canny(depth, 50, 150), cv2.DIST_L2, 5), 20
+    )
     relief = cv2.equalizeHist(cv2.blur(distance, (3, 3)).astype(np.uint8)).astype(float)
-    embossed = ndimage.correlate(relief, [[-2, -1, 0], [-1, 1, 1], [0, 1, 2]], mode="mirror").clip(0, 255)
+    embossed = ndimage.correlate(relief, [[-2, -1, 0], [-1, 1, 1], [0, 1, 2]], mode="mirror").clip(
+        0, 255
+    )
     shine = depth * ndimage.uniform_filter(embossed, 3, mode="mirror").round()
 
     wet = corrupt(np.zeros((side, side, 3), np.uint8), "spatter", 3, table="cifar")
-    assert_truncates_to(wet, 0.5 * (shine / shine.max())[..., None] * (175, 238, 238), share_off=0.002)
+    assert_truncates_to(
+        wet, 0.5 * (shine / shine.max())[..., None] * (175, 238, 238), share_off=0.002
+    )
     assert wet[liquid > 1.01].max() < 20

@@ -12,14 +12,18 @@ SIGMAS = np.array([0, 0.3, 1, 1.7, 2, 8])
 
 def scipy_blur(image, sigma):
     radius = math.ceil(3 * sigma)
-    return ndimage.gaussian_filter(image.astype(float), sigma, mode="mirror", radius=radius, axes=(0, 1))
+    return ndimage.gaussian_filter(
+        image.astype(float), sigma, mode="mirror", radius=radius, axes=(0, 1)
+    )
 
 
 def in_graph(images, sigma):
     """Traced with unknown sizes and unknown sigmas, as in a user's tf.data map."""
     shape = [None, None, None, *images.shape[3:]] if images.ndim == 4 else images.shape
     specs = [tf.TensorSpec(shape, images.dtype), tf.TensorSpec(np.shape(sigma), tf.float32)]
-    return tf.function(gaussian_blur, input_signature=specs, autograph=False)(images, np.float32(sigma)).numpy()
+    return tf.function(gaussian_blur, input_signature=specs, autograph=False)(
+        images, np.float32(sigma)
+    ).numpy()
 
 
 @pytest.fixture(params=["array", "tensor", "graph"])
@@ -28,12 +32,16 @@ def blur(request):
     return {"array": gaussian_blur, "tensor": eager, "graph": in_graph}[request.param]
 
 
-@pytest.mark.parametrize("shape", [(32, 32, 3), (21, 50, 1), (5, 3, 3), (1, 9, 3), (12, 17), (70, 51, 3), (3, 60)])
+@pytest.mark.parametrize(
+    "shape", [(32, 32, 3), (21, 50, 1), (5, 3, 3), (1, 9, 3), (12, 17), (70, 51, 3), (3, 60)]
+)
 def test_matches_scipy_with_one_sigma_for_each_image(blur, shape):
     images = np.random.default_rng(0).uniform(0, 255, (len(SIGMAS), *shape)).astype(np.float32)
     blurred = blur(images, SIGMAS)
     assert blurred.dtype == np.float32
-    expected = np.stack([scipy_blur(image, sigma) for image, sigma in zip(images, SIGMAS, strict=True)])
+    expected = np.stack(
+        [scipy_blur(image, sigma) for image, sigma in zip(images, SIGMAS, strict=True)]
+    )
     np.testing.assert_allclose(blurred, expected, atol=1e-3, rtol=0)
 
 

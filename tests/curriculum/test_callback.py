@@ -2,6 +2,7 @@
 
 import csv
 import math
+import threading
 import warnings
 from collections import Counter
 
@@ -19,12 +20,16 @@ ONE_LEVEL_AN_EPOCH = Schedule([(1, sigma) for sigma in LEVELS], replay=False)
 
 def peak(sigma):
     radius = math.ceil(3 * sigma)
-    return 1 / np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).sum() ** 2 if sigma else 1
+    return (
+        1 / np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2).sum() ** 2 if sigma else 1
+    )
 
 
 def sigmas_of(images):
     centres = np.asarray(images)[:, SIZE // 2, SIZE // 2, 0]
-    return [min(LEVELS, key=lambda sigma: abs(math.log(peak(sigma) / centre))) for centre in centres]
+    return [
+        min(LEVELS, key=lambda sigma: abs(math.log(peak(sigma) / centre))) for centre in centres
+    ]
 
 
 def dots(count=IMAGES):
@@ -64,7 +69,9 @@ def received(dataset, callbacks, model=None, **options):
     LOG.update(train=[], validation=[])
     new_epoch = keras.callbacks.LambdaCallback(on_epoch_begin=lambda *_: LOG["train"].append([]))
     model = model or Witness()
-    LOG["history"] = model.fit(dataset, callbacks=[new_epoch, *callbacks], verbose=0, shuffle=False, **options).history
+    LOG["history"] = model.fit(
+        dataset, callbacks=[new_epoch, *callbacks], verbose=0, shuffle=False, **options
+    ).history
     return LOG["train"]
 
 
@@ -75,18 +82,29 @@ PIPELINES = {
     "unknown length": (lambda apply: apply(of_unknown_length(dots().batch(BATCH))), None),
     "repeat after": (lambda apply: apply(dots().batch(BATCH)).repeat(), STEPS),
     "repeat before": (lambda apply: apply(dots().batch(BATCH).repeat()), STEPS),
-    "repeat, epochs shorter than a pass": (lambda apply: apply(dots(40).batch(BATCH)).repeat(), STEPS),
-    "repeat, epochs longer than a pass": (lambda apply: apply(dots(16).batch(BATCH)).repeat(), STEPS),
-    "repeat of unknown length": (lambda apply: apply(of_unknown_length(dots().batch(BATCH))).repeat(), STEPS),
+    "repeat, epochs shorter than a pass": (
+        lambda apply: apply(dots(40).batch(BATCH)).repeat(),
+        STEPS,
+    ),
+    "repeat, epochs longer than a pass": (
+        lambda apply: apply(dots(16).batch(BATCH)).repeat(),
+        STEPS,
+    ),
+    "repeat of unknown length": (
+        lambda apply: apply(of_unknown_length(dots().batch(BATCH))).repeat(),
+        STEPS,
+    ),
     "twice an epoch": (lambda apply: apply(dots(12).batch(BATCH)).repeat(2), None),
     "take after": (lambda apply: apply(dots(400).batch(BATCH)).prefetch(20).take(STEPS), None),
     "take all but the last": (lambda apply: apply(dots(28).batch(BATCH)).take(STEPS), None),
     "take from endless": (lambda apply: apply(dots().batch(BATCH).repeat()).take(STEPS), None),
-    "repeat, buffered on both sides": (lambda apply: apply(dots(28).batch(BATCH)).prefetch(3).repeat(), STEPS),
+    "repeat, buffered on both sides": (
+        lambda apply: apply(dots(28).batch(BATCH)).prefetch(3).repeat(),
+        STEPS,
+    ),
     "cache before": (lambda apply: apply(dots().cache().shuffle(9).batch(BATCH)), None),
     "single": (lambda apply: apply(dots()).batch(BATCH), None),
     "single, unknown length": (lambda apply: apply(of_unknown_length(dots())).batch(BATCH), None),
-    "single, one pass an epoch": (lambda apply: apply(dots()).batch(BATCH).repeat(), STEPS),
 }
 
 
@@ -96,61 +114,81 @@ def test_every_batch_has_its_own_epochs_mix(name):
     curriculum, model = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH), Witness()
     dataset = make(curriculum.apply).prefetch(15)
     for first in (0, 2, 0):
-        epochs = received(dataset, [curriculum], model, epochs=5, initial_epoch=first, steps_per_epoch=steps)
+        epochs = received(
+            dataset, [curriculum], model, epochs=5, initial_epoch=first, steps_per_epoch=steps
+        )
         assert epochs == [[sigma] * IMAGES for sigma in LEVELS[first:]]
         assert LOG["history"]["blur_sigma"] == list(LEVELS[first:])
 
 
-@pytest.mark.parametrize("name", ["finite", "unknown length", "repeat after", "single", "single, unknown length"])
+@pytest.mark.parametrize(
+    "name", ["finite", "unknown length", "repeat after", "single", "single, unknown length"]
+)
 def test_a_three_epoch_run_passes_through_every_level(name):
     make, steps = PIPELINES[name]
     curriculum = BlurCurriculum(sigma_max=2)
-    first, *_ = received(make(curriculum.apply).prefetch(15), [curriculum], epochs=3, steps_per_epoch=steps)
+    first, *_ = received(
+        make(curriculum.apply).prefetch(15), [curriculum], epochs=3, steps_per_epoch=steps
+    )
     assert first[:5] == [2] * 5  # 0.2 of 24 images
     assert min(first[5:15]) == 1
     assert 0 in first[15:]
 
 
 @pytest.mark.parametrize("name", PIPELINES)
-def test_draws_and_logs_need_neither_the_stack_nor_the_collector(name, monkeypatch, tmp_path):
-    def run():
-        (make, steps), curriculum = PIPELINES[name], BlurCurriculum(sigma_max=4)
-        callbacks = [curriculum, keras.callbacks.CSVLogger(tmp_path / "log.csv")]
-        epochs = received(make(curriculum.apply).prefetch(1), callbacks, epochs=6, steps_per_epoch=steps)
-        return epochs, LOG["history"], curriculum.mixes, (tmp_path / "log.csv").read_text()
+def test_the_draws_do_not_depend_on_how_far_the_pipeline_reads_ahead(name):
+    def run(buffer):
+        make, steps = PIPELINES[name]
+        curriculum = BlurCurriculum(sigma_max=4)
+        dataset = make(curriculum.apply).prefetch(buffer)
+        return received(dataset, [curriculum], epochs=6, steps_per_epoch=steps)
 
-    usual = run()
-    monkeypatch.setattr("keras_vac.curriculum.diagnosis.running_fits", list)
-    monkeypatch.setattr("gc.collect", None)
-    assert run() == usual
-    assert usual[1]["blur_sigma"] == pytest.approx([np.mean(epoch) for epoch in usual[0]])
+    epochs = run(1)
+    assert run(15) == epochs
+    assert LOG["history"]["blur_sigma"] == pytest.approx([np.mean(epoch) for epoch in epochs])
 
 
-def test_batches_that_are_dropped_after_apply_do_not_pile_up():
+def test_an_iterator_from_before_the_fit_takes_no_batch_from_its_count():
+    gate = threading.Event()
+
+    def held_back(number, element):
+        """The third element, which is the last, waits until the fit is under way."""
+        waited = tf.numpy_function(lambda number: number < 2 or gate.wait(60), [number], tf.bool)
+        with tf.control_dependencies([waited]):
+            return tf.nest.map_structure(tf.identity, element)
+
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
-    epochs = received(curriculum.apply(dots(28).batch(BATCH)).skip(1).prefetch(9), [curriculum], epochs=5)
-    assert epochs[3:] == [[sigma] * IMAGES for sigma in LEVELS[3:]]
+    source = dots(3 * BATCH).batch(BATCH).enumerate().map(held_back)
+    dataset = curriculum.apply(source).repeat().prefetch(9)
+    earlier = iter(dataset)
+    next(earlier)
+    opener = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: gate.set())
+    epochs = received(dataset, [curriculum, opener], epochs=5, steps_per_epoch=STEPS)
+    assert epochs == [[sigma] * IMAGES for sigma in LEVELS]
 
 
-@pytest.mark.parametrize("name", ["finite", "repeat after", "repeat before"])
-def test_validating_on_the_training_dataset_itself(name):
-    (make, steps), curriculum = PIPELINES[name], BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
-    dataset = make(curriculum.apply).prefetch(2)
-    epochs = received(
-        dataset, [curriculum], epochs=5, steps_per_epoch=steps, validation_data=dataset, validation_steps=2
-    )
-    assert epochs == [[sigma] * IMAGES for sigma in LEVELS] and set(LOG["validation"]) == {0}
+def test_validating_on_an_endless_training_dataset_itself():
+    curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
+    dataset = curriculum.apply(dots().batch(BATCH).repeat()).prefetch(2)
+    options = {"steps_per_epoch": STEPS, "validation_data": dataset, "validation_steps": 2}
+    epochs = received(dataset, [curriculum], epochs=5, **options)
+    assert epochs == [[sigma] * IMAGES for sigma in LEVELS]
+    assert set(LOG["validation"]) == {0}
 
 
 def test_steps_per_execution_that_overruns_the_epoch():
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
     dataset = curriculum.apply(dots().batch(BATCH)).repeat().prefetch(9)
-    epochs = received(dataset, [curriculum], Witness(steps_per_execution=4), epochs=5, steps_per_epoch=STEPS)
+    epochs = received(
+        dataset, [curriculum], Witness(steps_per_execution=4), epochs=5, steps_per_epoch=STEPS
+    )
     assert [set(epoch) for epoch in epochs] == [{sigma} for sigma in LEVELS]
 
 
 @pytest.mark.filterwarnings("ignore:Your input ran out")
-@pytest.mark.parametrize(("hide_length", "steps"), [(False, 4), (False, 3), (True, 4), (True, STEPS)])
+@pytest.mark.parametrize(
+    ("hide_length", "steps"), [(False, 4), (False, 3), (True, 4), (True, STEPS)]
+)
 def test_data_that_run_out_under_steps_per_epoch(hide_length, steps):
     curriculum, batches = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH), dots().batch(BATCH)
     dataset = curriculum.apply(of_unknown_length(batches) if hide_length else batches).prefetch(9)
@@ -162,24 +200,39 @@ def test_data_that_run_out_under_steps_per_epoch(hide_length, steps):
 def test_replay_frequencies_are_the_published_ones_and_are_logged(tmp_path):
     curriculum, count = BlurCurriculum(sigma_max=2), 4000
     dataset = curriculum.apply(dots(count).batch(200))
-    logger = keras.callbacks.CSVLogger(tmp_path / "log.csv")  # Listed first, as users may.
-    stop = keras.callbacks.LambdaCallback(on_epoch_end=lambda e, _: setattr(stop.model, "stop_training", e == 40))
-    epochs = received(dataset, [logger, curriculum, stop], epochs=200, initial_epoch=39)
+    logger = keras.callbacks.CSVLogger(tmp_path / "log.csv")
+    stop = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda e, _: setattr(stop.model, "stop_training", e == 40)
+    )
+    epochs = received(dataset, [curriculum, logger, stop], epochs=200, initial_epoch=39)
 
-    logged = [float(row["blur_sigma"]) for row in csv.DictReader((tmp_path / "log.csv").read_text().splitlines())]
+    logged = [
+        float(row["blur_sigma"])
+        for row in csv.DictReader((tmp_path / "log.csv").read_text().splitlines())
+    ]
     assert logged == pytest.approx([np.mean(epoch) for epoch in epochs])
-    for epoch, published in zip(epochs, [{2: 0.325, 1: 0.675}, {2: 0.065, 1: 0.135, 0: 0.8}], strict=True):
-        assert set(epoch) == set(epoch[:200]) == set(published)  # Images of one batch draw on their own.
+    for epoch, published in zip(
+        epochs, [{2: 0.325, 1: 0.675}, {2: 0.065, 1: 0.135, 0: 0.8}], strict=True
+    ):
+        assert (
+            set(epoch) == set(epoch[:200]) == set(published)
+        )  # Images of one batch draw on their own.
         for sigma, share in published.items():
-            assert abs(Counter(epoch)[sigma] / count - share) < 4 * math.sqrt(share * (1 - share) / count)
+            assert abs(Counter(epoch)[sigma] / count - share) < 4 * math.sqrt(
+                share * (1 - share) / count
+            )
     assert curriculum.mixes[40] == {sigma: n / count for sigma, n in Counter(epochs[1]).items()}
 
 
 def test_draws_follow_the_seed_differ_by_epoch_and_survive_a_restart():
     def run(seed, pipeline="finite", **options):
         make, steps = PIPELINES[pipeline]
-        curriculum = BlurCurriculum(schedule=Schedule.from_function(lambda epoch: {2: 0.5, 0: 0.5}), seed=seed)
-        return received(make(curriculum.apply), [curriculum], epochs=3, steps_per_epoch=steps, **options)
+        curriculum = BlurCurriculum(
+            schedule=Schedule.from_function(lambda epoch: {2: 0.5, 0: 0.5}), seed=seed
+        )
+        return received(
+            make(curriculum.apply), [curriculum], epochs=3, steps_per_epoch=steps, **options
+        )
 
     keras.utils.set_random_seed(0)
     epochs = run(7)
@@ -190,9 +243,14 @@ def test_draws_follow_the_seed_differ_by_epoch_and_survive_a_restart():
 
 
 def test_one_sigma_for_a_batch():
-    curriculum = BlurCurriculum(schedule=Schedule.from_function(lambda epoch: {2: 0.5, 0: 0.5}), per_batch=True)
+    curriculum = BlurCurriculum(
+        schedule=Schedule.from_function(lambda epoch: {2: 0.5, 0: 0.5}), per_batch=True
+    )
     (epoch,) = received(curriculum.apply(dots(80).batch(BATCH)), [curriculum], epochs=1)
-    assert {tuple(batch) for batch in np.reshape(epoch, (-1, BATCH))} == {(2,) * BATCH, (0,) * BATCH}
+    assert {tuple(batch) for batch in np.reshape(epoch, (-1, BATCH))} == {
+        (2,) * BATCH,
+        (0,) * BATCH,
+    }
 
 
 def test_each_fit_sets_the_length():
@@ -210,7 +268,9 @@ def test_validation_stays_sharp_even_through_apply(name):
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
     validation = curriculum.apply(dots().batch(BATCH))
     dataset = make(curriculum.apply).prefetch(9)
-    epochs = received(dataset, [curriculum], epochs=5, steps_per_epoch=steps, validation_data=validation)
+    epochs = received(
+        dataset, [curriculum], epochs=5, steps_per_epoch=steps, validation_data=validation
+    )
     assert epochs == [[sigma] * IMAGES for sigma in LEVELS]
     assert LOG["validation"] == [0] * IMAGES * 5
 
@@ -272,22 +332,50 @@ def test_right_use_warns_of_nothing():
 
 
 class TestSilentMistakes:
-    def test_callback_missing(self):
-        with pytest.raises(tf.errors.OpError, match="missing from callbacks="):
-            received(BlurCurriculum().apply(dots().batch(BATCH)), [], epochs=1)
-        assert LOG["train"] == [[]]
+    @pytest.mark.parametrize("name", ["finite", "unknown length", "repeat after", "single"])
+    def test_callback_missing(self, name):
+        make, steps = PIPELINES[name]
+        with (
+            pytest.warns(UserWarning, match="missing from callbacks="),
+            pytest.raises(tf.errors.OpError, match="missing from callbacks="),
+        ):
+            received(make(BlurCurriculum().apply), [], epochs=9, steps_per_epoch=steps)
+        assert len(LOG["train"]) <= 4
 
-    def test_callback_missing_from_a_second_fit(self):
+    @pytest.mark.filterwarnings("ignore:The dataset is being read")
+    def test_callback_missing_from_a_second_fit_on_endless_data(self, monkeypatch):
+        monkeypatch.setattr("keras_vac.curriculum.passes._BATCHES_IN_AN_ENDLESS_READING", 5)
         curriculum = BlurCurriculum()
-        dataset = curriculum.apply(dots().batch(BATCH))
-        received(dataset, [curriculum], epochs=1)
+        dataset = curriculum.apply(dots().batch(BATCH).repeat())
+        received(dataset, [curriculum], epochs=1, steps_per_epoch=STEPS)
         with pytest.raises(tf.errors.OpError, match="missing from callbacks="):
-            received(dataset, [], epochs=1)
+            received(dataset, [], epochs=9, steps_per_epoch=STEPS)
 
-    def test_reading_outside_fit(self):
-        with pytest.warns(UserWarning, match="outside fit"):
-            images, _ = next(iter(BlurCurriculum(sigma_max=4).apply(dots().batch(BATCH))))
+    def test_a_look_outside_fit_shows_the_first_level_and_a_whole_reading_warns(self):
+        dataset = BlurCurriculum(sigma_max=4).apply(dots(400).batch(BATCH))
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            for _ in range(5):
+                images, _ = next(iter(dataset))
         assert sigmas_of(images) == [4] * BATCH
+        assert not [warning for warning in caught if "outside fit" in str(warning.message)]
+        with pytest.warns(UserWarning, match="outside fit"):
+            list(dataset)
+
+    def test_batches_dropped_after_apply(self):
+        curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
+        dataset = curriculum.apply(dots(28).batch(BATCH)).skip(1).prefetch(9)
+        with pytest.raises(InputError, match="Skip, shard or regroup before apply"):
+            received(dataset, [curriculum], epochs=5)
+
+    @pytest.mark.parametrize("name", ["finite", "repeat after"])
+    def test_validating_on_the_training_dataset_itself(self, name):
+        make, steps = PIPELINES[name]
+        curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
+        dataset = make(curriculum.apply).prefetch(2)
+        options = {"steps_per_epoch": steps, "validation_data": dataset, "validation_steps": 2}
+        with pytest.raises(InputError, match="Validate on the dataset from before apply"):
+            received(dataset, [curriculum], epochs=5, **options)
 
     def test_apply_never_called(self):
         with pytest.raises(InputError, match="apply was not called"):
@@ -305,11 +393,21 @@ class TestSilentMistakes:
         curriculum = BlurCurriculum()
         dataset = curriculum.apply(dots().batch(BATCH)).cache()
         with pytest.raises(InputError, match="Cache first"):
-            received(dataset.repeat() if steps else dataset, [curriculum], epochs=3, steps_per_epoch=steps)
+            received(
+                dataset.repeat() if steps else dataset,
+                [curriculum],
+                epochs=3,
+                steps_per_epoch=steps,
+            )
 
     def test_single_images_without_end(self):
         curriculum = BlurCurriculum()
         with pytest.raises(InputError, match="Batch first"):
             curriculum.apply(dots().repeat())
         with pytest.raises(InputError, match="Batch first"):
-            received(curriculum.apply(dots()).repeat().batch(BATCH), [curriculum], epochs=2, steps_per_epoch=5)
+            received(
+                curriculum.apply(dots()).repeat().batch(BATCH),
+                [curriculum],
+                epochs=2,
+                steps_per_epoch=5,
+            )

@@ -37,7 +37,12 @@ def test_only_the_images_change(structure, batched):
 @pytest.mark.parametrize("batched", [True, False])
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((9, 14), "float32"), ((9, 14, 1), "float16"), ((9, 14, 3), "float64"), ((9, 14, 3), "bfloat16")],
+    [
+        ((9, 14), "float32"),
+        ((9, 14, 1), "float16"),
+        ((9, 14, 3), "float64"),
+        ((9, 14, 3), "bfloat16"),
+    ],
 )
 def test_floats_of_any_range(shape, dtype, batched):
     images = tf.cast(np.random.default_rng(0).normal(-3, 9, (6, *shape)), dtype).numpy()

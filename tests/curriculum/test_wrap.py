@@ -10,7 +10,9 @@ import keras_vac as vac
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (12, 20, 3)).astype(np.float32)
 SIGMAS = (2, 1, 0)
-BLURRED = np.array([ndimage.gaussian_filter(IMAGE, (s, s, 0), mode="mirror", truncate=3) for s in SIGMAS])
+BLURRED = np.array(
+    [ndimage.gaussian_filter(IMAGE, (s, s, 0), mode="mirror", truncate=3) for s in SIGMAS]
+)
 
 
 class Witness(keras.layers.Layer):
@@ -48,8 +50,14 @@ def witnessed(curriculum, **compiling):
 def fit(wrapped, witness, curriculum, data=None, **options):
     """For each epoch, how many of its 1,000 images reached the model at each sigma."""
     totals = [witness.counts.numpy().copy()]
-    note = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: totals.append(witness.counts.numpy().copy()))
-    data = data or {"x": np.repeat(IMAGE[None], 1000, axis=0), "y": np.zeros((1000, 1)), "batch_size": 100}
+    note = keras.callbacks.LambdaCallback(
+        on_epoch_end=lambda *_: totals.append(witness.counts.numpy().copy())
+    )
+    data = data or {
+        "x": np.repeat(IMAGE[None], 1000, axis=0),
+        "y": np.zeros((1000, 1)),
+        "batch_size": 100,
+    }
     history = wrapped.fit(**data, callbacks=[note, curriculum], verbose=0, **options)
     return np.diff(totals, axis=0), history.history
 
@@ -69,13 +77,17 @@ def test_each_epoch_gets_its_mix_under_xla_with_no_retracing(data, policy):
     assert witness.traces == traces <= 2
     assert counts.sum(axis=1).tolist() == [1000] * 4
     assert counts[0, 0] == 1000 and counts[1, 2] == 0
-    np.testing.assert_allclose(counts[1:] / 1000, [[0.5, 0.5, 0], [0.25, 0.25, 0.5], [0.25, 0.25, 0.5]], atol=0.05)
+    np.testing.assert_allclose(
+        counts[1:] / 1000, [[0.5, 0.5, 0], [0.25, 0.25, 0.5], [0.25, 0.25, 0.5]], atol=0.05
+    )
     assert counts[2].tolist() != counts[3].tolist()
     np.testing.assert_allclose(history["blur_sigma"], counts @ SIGMAS / 1000)
 
 
 def test_the_mix_changes_inside_an_epoch_even_within_one_call():
-    curriculum = vac.BlurCurriculum(schedule=vac.Schedule([(0.25, 2), (0.5, 1), (1.25, 0)], replay=False))
+    curriculum = vac.BlurCurriculum(
+        schedule=vac.Schedule([(0.25, 2), (0.5, 1), (1.25, 0)], replay=False)
+    )
     counts, _ = fit(*witnessed(curriculum, steps_per_execution=5), curriculum, epochs=2)
     assert counts.tolist() == [[250, 500, 250], [0, 0, 1000]]
 
@@ -89,7 +101,9 @@ def test_draws_follow_the_seed_and_the_epoch_alone():
 
 
 def test_per_batch_blurs_whole_batches_alike():
-    curriculum = vac.BlurCurriculum(schedule=vac.Schedule.from_function(lambda _: {2: 0.5, 0: 0.5}), per_batch=True)
+    curriculum = vac.BlurCurriculum(
+        schedule=vac.Schedule.from_function(lambda _: {2: 0.5, 0: 0.5}), per_batch=True
+    )
     counts, _ = fit(*witnessed(curriculum), curriculum, epochs=2)
     assert not (counts % 100).any() and 0 < counts[:, 0].sum() < 2000
 
@@ -104,7 +118,9 @@ def test_a_wrapped_model_predicts_as_the_plain_one_and_reloads(colour_model, pic
     assert not np.array_equal(model.get_weights()[0], before)
     wrapped.save(tmp_path / "wrapped.keras")
     for other in (wrapped, vac.load_model(tmp_path / "wrapped.keras")):
-        np.testing.assert_array_equal(other.predict_on_batch(images), model.predict_on_batch(images))
+        np.testing.assert_array_equal(
+            other.predict_on_batch(images), model.predict_on_batch(images)
+        )
 
 
 def test_mistakes_name_their_cure(colour_model, pictures):
@@ -120,7 +136,12 @@ def test_mistakes_name_their_cure(colour_model, pictures):
     with pytest.raises(vac.InputError, match=r"blurs nothing.*wrap"):
         model.fit(images, labels, callbacks=[curriculum], verbose=0)
     with pytest.raises(vac.InputError, match="steps_per_epoch"):
-        wrapped.fit((batch for batch in [(images, labels)] * 4), callbacks=[curriculum], shuffle=False, verbose=0)
+        wrapped.fit(
+            (batch for batch in [(images, labels)] * 4),
+            callbacks=[curriculum],
+            shuffle=False,
+            verbose=0,
+        )
     with pytest.raises(vac.InputError, match="wrapped already"):
         curriculum.wrap(wrapped)
     with pytest.raises(vac.InputError, match=r"keras\.Input"):

@@ -10,7 +10,9 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (6, 8, 10, 3), np.uint8)
 LABELS = np.array([0, 1, 2, 2, 1, 0])
 
 
-@pytest.mark.parametrize("labels", [LABELS, LABELS[:, None], np.eye(3)[LABELS], LABELS.astype("f4"), LABELS.tolist()])
+@pytest.mark.parametrize(
+    "labels", [LABELS, LABELS[:, None], np.eye(3)[LABELS], LABELS.astype("f4"), LABELS.tolist()]
+)
 def test_labels_as_people_save_them(labels):
     assert from_arrays(IMAGES, labels).labels.tolist() == LABELS.tolist()
 
@@ -23,7 +25,9 @@ def test_pixels_as_people_save_them(images):
 
 
 def test_grey_without_a_channel_axis():
-    np.testing.assert_array_equal(from_arrays(IMAGES[..., 0], LABELS).pictures, IMAGES[..., :1], strict=True)
+    np.testing.assert_array_equal(
+        from_arrays(IMAGES[..., 0], LABELS).pictures, IMAGES[..., :1], strict=True
+    )
 
 
 @pytest.mark.parametrize(
@@ -70,7 +74,9 @@ def test_damaged_or_incomplete_npz(tmp_path, npz):
 
 
 def numbered(class_sizes):
-    labels = np.random.default_rng(0).permutation(np.repeat(np.arange(len(class_sizes)), class_sizes))
+    labels = np.random.default_rng(0).permutation(
+        np.repeat(np.arange(len(class_sizes)), class_sizes)
+    )
     return Split.of(np.arange(len(labels)), labels, None)
 
 
@@ -78,15 +84,27 @@ def test_limit_is_balanced_and_seeded():
     split = numbered([100, 50, 3])
     assert np.bincount(split.limited(23, seed=0).labels).tolist() == [10, 10, 3]
     assert (
-        split.limited(23, 0).rows.tolist() == split.limited(23, 0).rows.tolist() != split.limited(23, 1).rows.tolist()
+        split.limited(23, 0).rows.tolist()
+        == split.limited(23, 0).rows.tolist()
+        != split.limited(23, 1).rows.tolist()
     )
 
 
 def test_resplit_is_70_15_15_in_every_class_and_loses_nothing():
     whole = numbered([100, 200])
-    parts = resplit({"train": whole.take(np.arange(120)), "test": whole.take(np.arange(120, 300))}, seed=0)
-    assert [np.bincount(parts[name].labels).tolist() for name in SPLITS] == [[70, 140], [15, 30], [15, 30]]
-    pairs = sorted((part.picture(index), part.labels[index]) for part in parts.values() for index in range(len(part)))
+    parts = resplit(
+        {"train": whole.take(np.arange(120)), "test": whole.take(np.arange(120, 300))}, seed=0
+    )
+    assert [np.bincount(parts[name].labels).tolist() for name in SPLITS] == [
+        [70, 140],
+        [15, 30],
+        [15, 30],
+    ]
+    pairs = sorted(
+        (part.picture(index), part.labels[index])
+        for part in parts.values()
+        for index in range(len(part))
+    )
     assert pairs == list(enumerate(whole.labels))
 
 
@@ -94,4 +112,6 @@ def test_the_sample():
     splits = read_source("sample", SPLITS)
     assert splits["train"].pictures.shape == (10_000, 32, 32, 1)
     assert np.bincount(splits["test"].labels).tolist() == [100] * 10
-    assert splits["train"].class_names[splits["train"].labels[0]] == "Ankle boot"  # Fashion-MNIST's first image.
+    assert (
+        splits["train"].class_names[splits["train"].labels[0]] == "Ankle boot"
+    )  # Fashion-MNIST's first image.

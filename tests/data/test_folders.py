@@ -22,17 +22,23 @@ COLOURS = {"blue": (30, 60, 220), "green": (40, 200, 60), "red": (220, 40, 30)}
 def scene(colour, size=(48, 80)):
     """Smooth, and different under every turn and flip."""
     rows, columns = np.mgrid[: size[0], : size[1]]
-    return (np.array(colour) * (0.4 + 0.4 * rows / size[0] + 0.2 * columns / size[1])[..., None]).astype(np.uint8)
+    return (
+        np.array(colour) * (0.4 + 0.4 * rows / size[0] + 0.2 * columns / size[1])[..., None]
+    ).astype(np.uint8)
 
 
 def encoded(image, format, **options):
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file := io.BytesIO(), format, **options)
+    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(
+        file := io.BytesIO(), format, **options
+    )
     return file.getvalue()
 
 
 def png(width, height, depth, colour_type, rows):
     def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
 
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))
     pixels = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row for row in rows)))
@@ -57,9 +63,14 @@ def forms(pixels):
         "cmyk.jpg": (encoded(image.convert("CMYK"), "JPEG", **best), pixels),
         "progressive.jpeg": (encoded(image, "JPEG", progressive=True, **best), pixels),
         "phone.JPG": (encoded(np.rot90(pixels), "JPEG", exif=turned, **best), pixels),
-        "phone.heic": (encoded(np.rot90(pixels), "HEIF", exif=turned.tobytes(), quality=100, chroma=444), pixels),
+        "phone.heic": (
+            encoded(np.rot90(pixels), "HEIF", exif=turned.tobytes(), quality=100, chroma=444),
+            pixels,
+        ),
         "phone.avif": (
-            encoded(np.rot90(pixels), "AVIF", exif=turned.tobytes(), quality=100, subsampling="4:4:4"),
+            encoded(
+                np.rot90(pixels), "AVIF", exif=turned.tobytes(), quality=100, subsampling="4:4:4"
+            ),
             pixels,
         ),
         "phone.tiff": (encoded(np.rot90(pixels), "TIFF", exif=turned), pixels),
@@ -70,18 +81,26 @@ def forms(pixels):
         "colour16.png": (png(*image.size, 16, 2, [row.tobytes() for row in deep]), pixels),
         "a.webp": (encoded(image, "WEBP", lossless=True), pixels),
         "a.bmp": (encoded(image, "BMP"), pixels),
-        "a.gif": (encoded(palette, "GIF", save_all=True, append_images=[Image.new("P", image.size)]), from_palette),
+        "a.gif": (
+            encoded(palette, "GIF", save_all=True, append_images=[Image.new("P", image.size)]),
+            from_palette,
+        ),
         "a.tiff": (encoded(image, "TIFF", compression="tiff_lzw"), pixels),
         "really_png.jpg": (encoded(image, "PNG"), pixels),
         "no extension": (encoded(image, "PNG"), pixels),
         "été à Zürich.PNG": (encoded(image, "PNG"), pixels),
-        "2021/May/large.png": (encoded(pixels.repeat(9, 0).repeat(9, 1), "PNG"), pixels.repeat(9, 0).repeat(9, 1)),
+        "2021/May/large.png": (
+            encoded(pixels.repeat(9, 0).repeat(9, 1), "PNG"),
+            pixels.repeat(9, 0).repeat(9, 1),
+        ),
     }
 
 
 def write(path, content=None):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(encoded(scene((200, 90, len(str(path)))), "PNG") if content is None else content)
+    path.write_bytes(
+        encoded(scene((200, 90, len(str(path)))), "PNG") if content is None else content
+    )
 
 
 def write_classes(root, names=COLOURS, count=5):
@@ -98,7 +117,14 @@ def twins(tmp_path_factory):
         for file, (content, shown) in forms(scene(colour)).items():
             write(messy / name / file, content)
             write(clean / name / file, encoded(shown, "PNG"))
-        for litter in (".DS_Store", "._plain.jpg", "Thumbs.db", "__MACOSX/x.jpg", ".ipynb_checkpoints/x.jpg", "n.txt"):
+        for litter in (
+            ".DS_Store",
+            "._plain.jpg",
+            "Thumbs.db",
+            "__MACOSX/x.jpg",
+            ".ipynb_checkpoints/x.jpg",
+            "n.txt",
+        ):
             write(messy / name / litter, b"litter")
             write(messy / litter, b"litter")
     return messy, clean
@@ -115,7 +141,10 @@ def test_a_messy_folder_predicts_as_its_clean_twin(twins, trained_run, command):
     def predictions(folder):
         status, output, _ = command("predict", trained_run, folder)
         assert status == 0
-        return [(row["file"].removeprefix(str(folder)), row) for row in csv.DictReader(io.StringIO(output))]
+        return [
+            (row["file"].removeprefix(str(folder)), row)
+            for row in csv.DictReader(io.StringIO(output))
+        ]
 
     messy, clean = map(predictions, twins)
     assert len(messy) == 3 * len(forms(scene(COLOURS["red"])))
@@ -130,19 +159,30 @@ def test_serving_agrees_except_on_what_it_refuses(twins, tmp_path):
 
     # Class 0 if the top half is darker than the bottom half by more than the left is than the right; so 0 if upright.
     rows, columns = np.mgrid[:16, :16] - 7.5
-    model = keras.Sequential([keras.Input((16, 16, 3)), keras.layers.Flatten(), keras.layers.Dense(3)])
+    model = keras.Sequential(
+        [keras.Input((16, 16, 3)), keras.layers.Flatten(), keras.layers.Dense(3)]
+    )
     kernel = np.stack([np.sign(rows), np.sign(columns), 0 * rows], axis=-1)[:, :, None].repeat(3, 2)
     model.set_weights([kernel.reshape(-1, 3), np.zeros(3)])
     vac.export(vac.Classifier(model, (0, 255)), tmp_path, list(COLOURS))
 
     serving = vac.evaluate({"m": tmp_path}, twins[0], ["clean"]).to_dict()["models"]["m"]["serving"]
-    found = {(entry["file"].rpartition("/")[2], entry["served"]) for entry in serving["disagreements"]}
-    assert found == {("a.tiff", None), ("phone.tiff", None), ("phone.heic", None), ("phone.avif", None)}
+    found = {
+        (entry["file"].rpartition("/")[2], entry["served"]) for entry in serving["disagreements"]
+    }
+    assert found == {
+        ("a.tiff", None),
+        ("phone.tiff", None),
+        ("phone.heic", None),
+        ("phone.avif", None),
+    }
     assert len(serving["disagreements"]) == 12
     assert all("no JPEG, PNG" in entry["cause"] for entry in serving["disagreements"])
 
 
-def test_the_serving_check_sends_batches_and_measures_a_gap(photos, colour_model, tmp_path, monkeypatch):
+def test_the_serving_check_sends_batches_and_measures_a_gap(
+    photos, colour_model, tmp_path, monkeypatch
+):
     import tensorflow as tf
 
     vac.export(colour_model(), tmp_path / "served", list(COLOURS))
@@ -153,9 +193,13 @@ def test_the_serving_check_sends_batches_and_measures_a_gap(photos, colour_model
         return {"logits": loaded.serve_files(image_bytes)["logits"] + [0, 0, 50]}
 
     signatures = {"serve_images": loaded.signatures["serve_images"], "serving_default": serve}
-    altered = SimpleNamespace(signatures=signatures, decode_files=lambda files: loaded.decode_files(files) + 7)
+    altered = SimpleNamespace(
+        signatures=signatures, decode_files=lambda files: loaded.decode_files(files) + 7
+    )
     monkeypatch.setattr(tf.saved_model, "load", lambda _: altered)
-    results = vac.evaluate({"m": tmp_path / "served"}, photos(tmp_path / "photos"), ["clean"]).to_dict()
+    results = vac.evaluate(
+        {"m": tmp_path / "served"}, photos(tmp_path / "photos"), ["clean"]
+    ).to_dict()
     cause = results["models"]["m"]["serving"]["disagreements"][0]["cause"]
     assert sizes == [15] and "logits differ by up to 50" in cause and "up to 7 grey levels" in cause
 
@@ -184,9 +228,13 @@ def test_a_class_may_be_called_train(tmp_path):
 
 def test_a_folder_without_splits_is_divided_by_class_and_seed(tmp_path):
     write_classes(tmp_path, count=10)
-    first, again, other = (with_test_split(read_source(str(tmp_path), SPLITS), seed) for seed in (0, 0, 1))
+    first, again, other = (
+        with_test_split(read_source(str(tmp_path), SPLITS), seed) for seed in (0, 0, 1)
+    )
     assert np.bincount(first["test"].labels).tolist() == [2, 2, 2]
-    assert len({*files_of(first["train"]), *files_of(first["test"])}) == len(first["train"]) + 6 == 30
+    assert (
+        len({*files_of(first["train"]), *files_of(first["test"])}) == len(first["train"]) + 6 == 30
+    )
     assert files_of(first["test"]) == files_of(again["test"]) != files_of(other["test"])
 
 
@@ -194,7 +242,10 @@ def test_classes_are_matched_by_name(tmp_path, colour_model):
     write_classes(tmp_path, ["green", "red"])
     (tmp_path / "green").rename(tmp_path / unicodedata.normalize("NFD", "grün"))
     named = vac.Classifier(colour_model(), class_names=["blue", "grün", "red"])
-    assert vac.evaluate({"m": named}, tmp_path, ["clean"]).to_dict()["models"]["m"]["clean"]["error"] == 0
+    assert (
+        vac.evaluate({"m": named}, tmp_path, ["clean"]).to_dict()["models"]["m"]["clean"]["error"]
+        == 0
+    )
     with pytest.raises(vac.InputError, match="3 unnamed outputs and the data have 2"):
         vac.evaluate(colour_model(), tmp_path)
     with pytest.raises(vac.InputError, match="Did you mean 'grun'"):
@@ -213,12 +264,23 @@ def test_training_files_are_kept_out_of_the_test_and_names_stay_text(tmp_path, c
 
     (tmp_path / "photos").rename(tmp_path / "moved")
     flags = f"--data={tmp_path / 'moved'}", "--skip_bad_files"
-    assert command("evaluate", tmp_path / "run", *flags, f"--output={tmp_path / 'out'}", "--suites=clean")[0] == 0
+    assert (
+        command(
+            "evaluate", tmp_path / "run", *flags, f"--output={tmp_path / 'out'}", "--suites=clean"
+        )[0]
+        == 0
+    )
     trained_on = json.loads((tmp_path / "run/config.json").read_text())["data"]["images"]
-    scored = json.loads((tmp_path / "out/results.json").read_text())["models"]["run"]["clean"]["images"]
+    scored = json.loads((tmp_path / "out/results.json").read_text())["models"]["run"]["clean"][
+        "images"
+    ]
     assert trained_on["train"] + trained_on["validation"] + scored == 30
     assert "<script>alert" not in (tmp_path / "out/report.html").read_text()
-    cells = [cell for row in csv.reader((tmp_path / "out/results.csv").read_text().splitlines()) for cell in row]
+    cells = [
+        cell
+        for row in csv.reader((tmp_path / "out/results.csv").read_text().splitlines())
+        for cell in row
+    ]
     assert "'=cmd()" in cells and "=cmd()" not in cells
 
 
@@ -229,7 +291,9 @@ def test_memory_stays_level_at_ten_times_the_images(tmp_path):
         for index in range(count):
             write(tmp_path / str(count) / "ab"[index % 2] / f"{index}.png", content)
         tracemalloc.start()
-        vac.evaluate(lambda images: images[:, 0, 0, :2], tmp_path / str(count), ["clean"], batch_size=16)
+        vac.evaluate(
+            lambda images: images[:, 0, 0, :2], tmp_path / str(count), ["clean"], batch_size=16
+        )
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return most
@@ -244,7 +308,9 @@ class TestRefusals:
         write_classes(tmp_path / "photos")
 
         def train():
-            message = refusal("train", f"--data={tmp_path / 'photos'}", f"--output={tmp_path / 'run'}")
+            message = refusal(
+                "train", f"--data={tmp_path / 'photos'}", f"--output={tmp_path / 'run'}"
+            )
             assert not (tmp_path / "run").exists()
             return message
 
@@ -252,7 +318,11 @@ class TestRefusals:
 
     def test_every_bad_file_is_named(self, tmp_path, refused):
         noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3), np.uint8)
-        bad = {"cut.jpg": encoded(noise, "JPEG")[:1500], "cut.png": encoded(noise, "PNG")[:1500], "x.heic": b"heic"}
+        bad = {
+            "cut.jpg": encoded(noise, "JPEG")[:1500],
+            "cut.png": encoded(noise, "PNG")[:1500],
+            "x.heic": b"heic",
+        }
         for name, content in bad.items():
             write(tmp_path / "photos/red" / name, content)
         message = refused()

@@ -19,14 +19,19 @@ def saved(picture, file, **options):
 def test_the_frames_of_a_burst_stay_on_one_side(landscape, tmp_path):
     for burst in range(30):
         for frame in range(5):
-            saved(landscape(burst, burst % 3, frame), tmp_path / NAMES[burst % 3] / f"burst{burst}/{frame}.jpg")
+            saved(
+                landscape(burst, burst % 3, frame),
+                tmp_path / NAMES[burst % 3] / f"burst{burst}/{frame}.jpg",
+            )
     parts = with_test_split(read_source(str(tmp_path), ["train", "test"]), seed=0)
     train, test = ({file.parent.name for file in files_of(part)} for part in parts.values())
     assert len(test) == 6 and not train & test
 
 
 @pytest.mark.slow
-def test_training_pictures_saved_again_are_left_out_of_a_field_and_the_report_says_so(landscape, tmp_path):
+def test_training_pictures_saved_again_are_left_out_of_a_field_and_the_report_says_so(
+    landscape, tmp_path
+):
     for number in range(70):
         picture, name = landscape(number, number % 3), f"{NAMES[number % 3]}/{number}"
         if number < 60:
@@ -36,7 +41,12 @@ def test_training_pictures_saved_again_are_left_out_of_a_field_and_the_report_sa
     run = vac.train(tmp_path / "photos", tmp_path / "run", epochs=1, image_size=16)
     results = vac.evaluate(run, tmp_path / "photos", ["clean"], field={"night": tmp_path / "night"})
     results.save(tmp_path / "out")
-    assert json.loads((tmp_path / "out/results.json").read_text())["models"]["run"]["field"]["night"]["images"] == 10
+    assert (
+        json.loads((tmp_path / "out/results.json").read_text())["models"]["run"]["field"]["night"][
+            "images"
+        ]
+        == 10
+    )
     assert "30 from night" in (tmp_path / "out/report.html").read_text()
 
 

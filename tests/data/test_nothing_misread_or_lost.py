@@ -56,8 +56,15 @@ def test_a_file_that_is_replaced_leaves_no_wrong_entry(photos, tmp_path, monkeyp
 @pytest.mark.parametrize(
     "edit", [lambda text: text.replace("\n", ",mine\n"), lambda text: text.replace(",red", ",rose")]
 )
-def test_predict_keeps_a_table_that_was_edited(edit, trained_run, photos, tmp_path, command, refusal):
-    arguments = "predict", trained_run, photos(tmp_path / "photos", count=1), f"--output={tmp_path / 'out.csv'}"
+def test_predict_keeps_a_table_that_was_edited(
+    edit, trained_run, photos, tmp_path, command, refusal
+):
+    arguments = (
+        "predict",
+        trained_run,
+        photos(tmp_path / "photos", count=1),
+        f"--output={tmp_path / 'out.csv'}",
+    )
     assert command(*arguments)[0] == command(*arguments)[0] == 0
     (tmp_path / "out.csv").write_text(edited := edit((tmp_path / "out.csv").read_text()))
     assert "has been edited" in refusal(*arguments) and (tmp_path / "out.csv").read_text() == edited
@@ -68,7 +75,9 @@ def test_overwriting_a_run_takes_its_report_along(trained_run, npz, tmp_path):
     run = shutil.copytree(trained_run, tmp_path / "run")
     vac.evaluate(run, npz, ["clean"]).save(run)
     vac.train(npz, run, epochs=1, limit=6, overwrite=True)
-    assert not {"report.html", "results.json", "results.csv"} & {path.name for path in run.iterdir()}
+    assert not {"report.html", "results.json", "results.csv"} & {
+        path.name for path in run.iterdir()
+    }
 
 
 @pytest.fixture
@@ -78,7 +87,9 @@ def listed(tmp_path):
     def read(heading, *ends):
         for number in range(len(ends)):
             Image.new("RGB", (8, 8), (number, 0, 0)).save(tmp_path / f"{number}.png")
-        (tmp_path / "list.csv").write_text("\n".join([heading, *(f"{n}.png,{end}" for n, end in enumerate(ends))]))
+        (tmp_path / "list.csv").write_text(
+            "\n".join([heading, *(f"{n}.png,{end}" for n, end in enumerate(ends))])
+        )
         return read_source(str(tmp_path / "list.csv"), SPLITS)
 
     return read
@@ -90,7 +101,10 @@ def listed(tmp_path):
 def test_a_comma_in_a_label_needs_quotes(heading, end, listed):
     with pytest.raises(vac.InputError, match=r"row 3.*double quotes"):
         listed(heading, f"Tern{end}", f"Gull, herring{end}", f"Gull, common{end}")
-    assert listed(heading, f'"Gull, herring"{end}', f"Tern{end},")["all"].class_names == ("Gull, herring", "Tern")
+    assert listed(heading, f'"Gull, herring"{end}', f"Tern{end},")["all"].class_names == (
+        "Gull, herring",
+        "Tern",
+    )
 
 
 def test_numbers_and_empty_cells_as_spreadsheets_write_them(listed):
@@ -129,7 +143,9 @@ def peak_bytes(work):
 
 def test_a_large_picture_is_held_once_and_a_strip_is_not_enlarged_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "_PIXELS_IN_A_STRIP", 50_000)
-    Image.radial_gradient("L").resize((2000, 1500)).convert("RGB").save(file := tmp_path / "large.jpg")
+    Image.radial_gradient("L").resize((2000, 1500)).convert("RGB").save(
+        file := tmp_path / "large.jpg"
+    )
     np.testing.assert_array_equal(decoding.decode(file), Image.open(file))
     assert peak_bytes(lambda: pixel_digest(decoding.decode(file))) < 1.2 * 9_000_000
     assert peak_bytes(lambda: quality_of(np.zeros((1, 400, 3), np.uint8), 224)) < 50_000_000

@@ -30,18 +30,26 @@ SAVED = {
     "plain": lambda rows: "file,label\n" + lines(rows),
     "no headings, backwards": lambda rows: lines(rows[::-1]),
     "excel": lambda rows: (
-        "\ufeffsep=;\r\nPhotos, May;;\r\n;;\r\nID;CLASS;File Name\r\n" + lines(rows, "7;{1};{0}\r\n;;\r\n")
+        "\ufeffsep=;\r\nPhotos, May;;\r\n;;\r\nID;CLASS;File Name\r\n"
+        + lines(rows, "7;{1};{0}\r\n;;\r\n")
     ),
     "tabs": lambda rows: "image_path\tnote\tcategory\n" + lines(rows, '{0}\t"a,\nb"\t {1} \n'),
-    "windows": lambda rows: "path, label\n" + lines(rows, '.\\{0}, "{1}"\n').replace("/", "\\").replace("png", "PNG"),
-    "no extensions": lambda rows: "image_id,target\n" + lines(rows).replace(".png", "").replace("my pics", "My Pics"),
+    "windows": lambda rows: (
+        "path, label\n" + lines(rows, '.\\{0}, "{1}"\n').replace("/", "\\").replace("png", "PNG")
+    ),
+    "no extensions": lambda rows: (
+        "image_id,target\n" + lines(rows).replace(".png", "").replace("my pics", "My Pics")
+    ),
     "repeats": lambda rows: "file,label\n" + lines(rows + rows[:2]).replace(",red", ",Red", 1),
 }
 
 
 @pytest.mark.parametrize("way", SAVED)
 def test_a_list_is_the_folder_however_it_was_saved(way, rows, read, tmp_path):
-    (listed,), (folder,) = read(SAVED[way](rows)).values(), read_source(str(tmp_path / "my pics"), SPLITS).values()
+    (listed,), (folder,) = (
+        read(SAVED[way](rows)).values(),
+        read_source(str(tmp_path / "my pics"), SPLITS).values(),
+    )
     assert (files_of(listed), listed.class_names) == (files_of(folder), folder.class_names)
     assert listed.labels.tolist() == folder.labels.tolist()
 
@@ -69,8 +77,15 @@ def test_faults_name_their_row(rows, read):
 
 def test_its_own_splits_stand(rows, read):
     homes = ["Train", "TRAIN", "val", "test"] * 6
-    splits = read("file,label,split\n" + lines([(*row, home) for row, home in zip(rows, homes)], "{0},{1},{2}\n"))  # noqa: B905
-    assert {name: len(split) for name, split in splits.items()} == {"train": 12, "validation": 6, "test": 6}
+    splits = read(
+        "file,label,split\n"
+        + lines([(*row, home) for row, home in zip(rows, homes)], "{0},{1},{2}\n")
+    )
+    assert {name: len(split) for name, split in splits.items()} == {
+        "train": 12,
+        "validation": 6,
+        "test": 6,
+    }
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -84,9 +99,14 @@ def test_no_group_and_no_copy_lies_on_both_sides(seed):
         parts = divide(whole, seed)
         assert sum(len(set(part.groups[part.rows])) for part in parts.values()) == len(set(groups))
         assert sum(len(set(part.digests())) for part in parts.values()) == 590
-        assert len(parts["test"]) / 600 == pytest.approx(share, abs=0.04) and len(set(parts["train"].labels)) == 3
+        assert (
+            len(parts["test"]) / 600 == pytest.approx(share, abs=0.04)
+            and len(set(parts["train"].labels)) == 3
+        )
     with pytest.raises(vac.InputError, match="whole class"):
-        with_test_split({"all": Split(images[20:], np.arange(580), labels[20:], None, groups=labels[20:])}, seed)
+        with_test_split(
+            {"all": Split(images[20:], np.arange(580), labels[20:], None, groups=labels[20:])}, seed
+        )
 
 
 def test_every_command_takes_one(rows, command, tmp_path):
@@ -97,7 +117,12 @@ def test_every_command_takes_one(rows, command, tmp_path):
     options = "--epochs=2", "--validate", "--balance", "--tensorboard", "--curriculum=none"
     status, printed, _ = command("train", f"--data={data}", columns, f"--output={run}", *options)
     assert status == 0 and "15 training, 3 validation and 6 test" in printed
-    assert "val_accuracy" in (run / "history.csv").read_text() and list((run / "logs/validation").iterdir())
+    assert "val_accuracy" in (run / "history.csv").read_text() and list(
+        (run / "logs/validation").iterdir()
+    )
     assert vac.evaluate(run, data, ["clean"]).to_dict()["models"]["run"]["clean"]["images"] == 6
     assert len(command("predict", run, data, columns)[1].splitlines()) == 25
-    assert "Wrote 24 images" in command("corrupt", data, columns, "--corruption=fog", f"--output={tmp_path / 'fog'}")[1]
+    assert (
+        "Wrote 24 images"
+        in command("corrupt", data, columns, "--corruption=fog", f"--output={tmp_path / 'fog'}")[1]
+    )

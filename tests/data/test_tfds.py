@@ -28,7 +28,9 @@ class VacColours(tfds.core.GeneratorBasedBuilder):
     def _info(self):
         features = {"photo": tfds.features.Image(), "kind": tfds.features.ClassLabel(names=NAMES)}
         return tfds.core.DatasetInfo(
-            builder=self, features=tfds.features.FeaturesDict(features), supervised_keys=("photo", "kind")
+            builder=self,
+            features=tfds.features.FeaturesDict(features),
+            supervised_keys=("photo", "kind"),
         )
 
     def _split_generators(self, dl_manager):
@@ -67,25 +69,37 @@ def test_pictures_and_labels_arrive_whole(data_dir):
 def test_the_papers_recipe_resplits_and_evaluate_follows(data_dir, tmp_path, command):
     data = "--data=vac_colours", f"--data_dir={data_dir}"
     small = "--model=quick_vit", "--patch_norm=pre", "--image_size=16", "--epochs=2"
-    status, output, _ = command("train", "--recipe=cars", *data, *small, f"--output={tmp_path / 'run'}")
+    status, output, _ = command(
+        "train", "--recipe=cars", *data, *small, f"--output={tmp_path / 'run'}"
+    )
     assert status == 0
-    assert "42 training, 9 validation and 9 test images" in output and "best on the validation" in output
+    assert (
+        "42 training, 9 validation and 9 test images" in output
+        and "best on the validation" in output
+    )
 
-    assert command("evaluate", tmp_path / "run", *data, "--suites=ecpe", f"--output={tmp_path}")[0] == 0
+    assert (
+        command("evaluate", tmp_path / "run", *data, "--suites=ecpe", f"--output={tmp_path}")[0]
+        == 0
+    )
     scored = json.loads((tmp_path / "results.json").read_text())["models"]["run"]
     assert scored["clean"]["images"] == 9 and scored["family"] == "transformer"
     assert min(scored["ecpe"]["values"]) > 0
 
 
 def test_imagenet100_is_every_tenth_class(tmp_path):
-    names = tfds.builder(RECIPES["imagenet100"]["data"], data_dir=tmp_path).info.features["label"].names
+    names = (
+        tfds.builder(RECIPES["imagenet100"].data, data_dir=tmp_path).info.features["label"].names
+    )
     assert class_list("imagenet100") == tuple(sorted(names)[::10])
 
 
 def test_only_the_listed_classes_are_read(data_dir):
     test = read_source("vac_colours", ["test"], data_dir, classes=["red", "blue"])["test"]
     assert test.class_names == ("red", "blue") and np.bincount(test.labels).tolist() == [8, 8]
-    assert [test.picture(index).mean((0, 1)).argmax() for index in range(16)] == (2 * test.labels).tolist()
+    assert [test.picture(index).mean((0, 1)).argmax() for index in range(16)] == (
+        2 * test.labels
+    ).tolist()
 
 
 def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkeypatch):
@@ -96,14 +110,18 @@ def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkey
     np.save(folder / "labels.npy", np.tile(labels, 5))
     for name in BENCHMARK:
         np.save(folder / f"{name}.npy", random.integers(0, 256, (20, 32, 32, 3), np.uint8))
-    monkeypatch.setattr(tfds.download.DownloadManager, "download_and_extract", lambda self, url: tmp_path)
+    monkeypatch.setattr(
+        tfds.download.DownloadManager, "download_and_extract", lambda self, url: tmp_path
+    )
     (downloads := tmp_path / "tfds" / "downloads" / "cifar10_corrupted").mkdir(parents=True)
     (downloads / "CIFAR-10-C.tar").touch()
 
     def errors(source):
         clean = np.zeros((4, 32, 32, 3), np.uint8), labels
         options = {"corruptions_from": source, "data_dir": str(tmp_path / "tfds")}
-        results = vac.evaluate({"m": lambda images: images[:, 0, 0]}, clean, ["corruptions"], **options).to_dict()
+        results = vac.evaluate(
+            {"m": lambda images: images[:, 0, 0]}, clean, ["corruptions"], **options
+        ).to_dict()
         return results["models"]["m"]["corruptions"]
 
     from_tfds = errors("cifar10_corrupted")
@@ -113,7 +131,10 @@ def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkey
 
 @pytest.mark.parametrize(("recipe", "classes"), [("cars", 196), ("dogs", 120), ("cifar10", 10)])
 def test_the_recipes_name_real_data_sets(recipe, classes, tmp_path):
-    assert tfds.builder(RECIPES[recipe]["data"], data_dir=tmp_path).info.features["label"].num_classes == classes
+    assert (
+        tfds.builder(RECIPES[recipe].data, data_dir=tmp_path).info.features["label"].num_classes
+        == classes
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,13 +146,17 @@ def test_the_recipes_name_real_data_sets(recipe, classes, tmp_path):
     ],
 )
 def test_refusals(name, message, tmp_path, refusal):
-    assert message in refusal("train", f"--data={name}", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}")
+    assert message in refusal(
+        "train", f"--data={name}", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}"
+    )
 
 
 def test_a_missing_library_is_not_blamed_on_the_network(tmp_path, refusal, monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy", None)
     monkeypatch.setattr(VacColours, "download_and_prepare", lambda _: tfds.core.lazy_imports.scipy)
-    line = refusal("train", "--data=vac_colours", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}")
+    line = refusal(
+        "train", "--data=vac_colours", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}"
+    )
     assert "needs scipy" in line and "network" not in line
 
 
@@ -139,6 +164,10 @@ def test_an_unreachable_host_is_refused_before_tfds_starts_retrying(tmp_path, re
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
-        monkeypatch.setattr(VacColours, "url_infos", {f"http://127.0.0.1:{deaf.getsockname()[1]}/photos.tar": None})
-        line = refusal("train", "--data=vac_colours", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}")
+        monkeypatch.setattr(
+            VacColours, "url_infos", {f"http://127.0.0.1:{deaf.getsockname()[1]}/photos.tar": None}
+        )
+        line = refusal(
+            "train", "--data=vac_colours", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}"
+        )
     assert "could not download 'vac_colours'" in line and "refused" in line

@@ -23,7 +23,9 @@ def example(tmp_path, monkeypatch):
         text = (ROOT / "examples" / name).read_text("utf-8")
         if name.endswith(".ipynb"):
             text = "\n".join(
-                "".join(cell["source"]) for cell in json.loads(text)["cells"] if cell["cell_type"] == "code"
+                "".join(cell["source"])
+                for cell in json.loads(text)["cells"]
+                if cell["cell_type"] == "code"
             )
         text, count = re.subn(r"^(IMAGES, .* = ).*", rf"\g<1>{sizes}", text, flags=re.MULTILINE)
         assert count == 1
@@ -35,17 +37,25 @@ def example(tmp_path, monkeypatch):
 
 def test_own_fit(example):
     found = example("own_fit.py", "128, 2")
-    assert found["blurred"].history.history["blur_sigma"][0] > 0 and found["curriculum"]["corruptions"]["cells"] == 15
+    assert (
+        found["blurred"].history.history["blur_sigma"][0] > 0
+        and found["curriculum"]["corruptions"]["cells"] == 15
+    )
 
 
 def test_vit(example):
     found = example("vit_prelayernorm.py", "32, 1")
-    assert "ecpe" in found["pre"] and vac.load_model(found["runs"]["pre"]).get_layer("embedding").patch_norm == "pre"
+    assert (
+        "ecpe" in found["pre"]
+        and vac.load_model(found["runs"]["pre"]).get_layer("embedding").patch_norm == "pre"
+    )
 
 
 def test_field_to_phone(example):
     found = example("field_to_phone.py", "1200, 2, 95")
-    assert {"low_light", "shake"} <= {*found["against"]} and "answered" in found["garments.tflite"]["field"]["night"]
+    assert {"low_light", "shake"} <= {*found["against"]} and "answered" in found["garments.tflite"][
+        "field"
+    ]["night"]
 
 
 def test_notebook(example):
@@ -55,7 +65,10 @@ def test_notebook(example):
 def test_ci_gate_fails_a_worse_model(colour_model, npz, tmp_path):
     colour_model().save(tmp_path / "good.keras")
     colour_model(gain=-1).save(tmp_path / "bad.keras")
-    environment = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": ""}
+    environment = {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "GITHUB_STEP_SUMMARY": "",
+    }
     arguments = ["sh", ROOT / "examples/ci_gate.sh", "good.keras", "bad.keras", npz]
     assert subprocess.call(arguments, cwd=tmp_path, env=os.environ | environment) == 1
     assert "worse than the baseline in mCE" in (tmp_path / "gate/summary.md").read_text()
@@ -65,8 +78,13 @@ def test_every_python_block_of_the_readme(colour_model, photos, pictures, tmp_pa
     monkeypatch.chdir(tmp_path)
     photos(tmp_path / "photos", count=4)
     (tmp_path / "photo.jpg").write_bytes(tf.io.encode_jpeg(pictures(3)[0][2]).numpy())
-    (model := colour_model()).compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    variables = {"model": model, "train_ds": tf.data.Dataset.from_tensor_slices(pictures(6)).batch(6)}
+    (model := colour_model()).compile(
+        "sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    )
+    variables = {
+        "model": model,
+        "train_ds": tf.data.Dataset.from_tensor_slices(pictures(6)).batch(6),
+    }
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
     for block in blocks:
         exec(block, variables)

@@ -21,7 +21,11 @@ def folder(tmp_path, monkeypatch):
 def evaluation(folder, pictures, monkeypatch):
     """Evaluate, and return a digest of all the pixels that the model got and the corruptions that were generated."""
     made, generate = [], cells.corrupt_severities
-    monkeypatch.setattr(cells, "corrupt_severities", lambda x, name, **k: made.append(name) or generate(x, name, **k))
+    monkeypatch.setattr(
+        cells,
+        "corrupt_severities",
+        lambda x, name, **k: made.append(name) or generate(x, name, **k),
+    )
 
     def run(data=None, **options):
         seen = hashlib.sha256()
@@ -45,7 +49,9 @@ def test_a_second_evaluation_reads_the_same_pixels(evaluation, monkeypatch):
     assert evaluation() == (pixels, made)
 
 
-def test_other_pixels_seeds_and_generators_have_entries_of_their_own(evaluation, pictures, monkeypatch):
+def test_other_pixels_seeds_and_generators_have_entries_of_their_own(
+    evaluation, pictures, monkeypatch
+):
     images, labels = pictures(6)
     evaluation()
     assert len(evaluation(seed=1)[1]) == 15
@@ -64,7 +70,11 @@ def test_equal_chunks_at_different_places_get_their_own_noise(evaluation, pictur
 
 def test_damaged_entries_are_made_again(evaluation, folder):
     pixels, _ = evaluation()
-    damages = [lambda whole: b"", lambda whole: whole[:-9], lambda whole: bytes([whole[0] ^ 1]) + whole[1:]]
+    damages = [
+        lambda whole: b"",
+        lambda whole: whole[:-9],
+        lambda whole: bytes([whole[0] ^ 1]) + whole[1:],
+    ]
     for entry, damage in zip(folder.iterdir(), damages, strict=False):
         entry.write_bytes(damage(entry.read_bytes()))
     again, made = evaluation()

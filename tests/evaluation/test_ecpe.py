@@ -11,13 +11,20 @@ IMAGES = np.random.default_rng(0).integers(0, 256, (5, 8, 12, 3), "uint8")
 
 def trained(model):
     random = np.random.default_rng(0)
-    model.set_weights([random.normal(weight.name == "gamma", 0.3, weight.shape) for weight in model.weights])
+    model.set_weights(
+        [random.normal(weight.name == "gamma", 0.3, weight.shape) for weight in model.weights]
+    )
     return model
 
 
 def small_vit(patch_norm="none", *between, channels=3):
     embedding = PatchEmbedding(6, 4, patch_norm, name="embedding")
-    stack = [keras.layers.Rescaling(1 / 127.5, -1), embedding, *between, EncoderBlock(2, 4, name="block")]
+    stack = [
+        keras.layers.Rescaling(1 / 127.5, -1),
+        embedding,
+        *between,
+        EncoderBlock(2, 4, name="block"),
+    ]
     return trained(keras.Sequential([keras.Input((8, 12, channels)), *stack]))
 
 
@@ -33,7 +40,9 @@ def test_agrees_with_finite_differences(patch_norm):
         return convert_to_numpy(norm(rows)).reshape(len(IMAGES), -1).sum(axis=1, dtype="float64")
 
     values = vac.ecpe(model, IMAGES)
-    gradients = np.stack([(sums(nudge) - sums(-nudge)) / (2 * step) for nudge in step * np.eye(position.size)])
+    gradients = np.stack(
+        [(sums(nudge) - sums(-nudge)) / (2 * step) for nudge in step * np.eye(position.size)]
+    )
     np.testing.assert_allclose(values, np.maximum(gradients, 0).sum(axis=0), rtol=2e-3)
     assert np.ptp(values) > 0.02 * values.mean()
 
@@ -45,7 +54,9 @@ def test_is_zero_until_trained_and_the_same_for_any_batch_size():
     values = vac.ecpe(model, IMAGES)
     assert (values > 0).all()
     for batch_size in (1, 2):
-        np.testing.assert_allclose(vac.ecpe(model, IMAGES, batch_size=batch_size), values, rtol=1e-5)
+        np.testing.assert_allclose(
+            vac.ecpe(model, IMAGES, batch_size=batch_size), values, rtol=1e-5
+        )
     np.testing.assert_allclose(vac.ecpe(model, IMAGES[3]), values[3:4], rtol=1e-5)
     np.testing.assert_array_equal(model(IMAGES), logits)
 
@@ -74,11 +85,15 @@ def test_finds_the_embedding_in_nested_and_subclassed_models():
     subclassed = Subclassed(inner)
     subclassed(grey / 255)
     for outer in (keras.Model(images, inner(255 * images)), subclassed):
-        np.testing.assert_allclose(vac.ecpe(outer, grey / 255), vac.ecpe(inner, grey[..., 0]), rtol=1e-4)
+        np.testing.assert_allclose(
+            vac.ecpe(outer, grey / 255), vac.ecpe(inner, grey[..., 0]), rtol=1e-4
+        )
 
 
 def test_bad_input_is_refused():
-    cnn = keras.Sequential([keras.Input((8, 12, 3)), keras.layers.Conv2D(2, 1), keras.layers.LayerNormalization()])
+    cnn = keras.Sequential(
+        [keras.Input((8, 12, 3)), keras.layers.Conv2D(2, 1), keras.layers.LayerNormalization()]
+    )
     with pytest.raises(vac.InputError, match="needs a position embedding"):
         vac.ecpe(cnn, IMAGES)
     with pytest.raises(vac.InputError, match="needs a Keras model"):

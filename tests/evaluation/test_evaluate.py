@@ -45,25 +45,36 @@ def test_clean_figures(scored):
     (images, labels), model = scored
     interval = stats.binomtest(6, 60).proportion_ci(method="wilson")
     assert (model["clean"]["error"], model["clean"]["images"]) == (10, 60)
-    assert model["clean"]["interval"] == pytest.approx([100 * interval.low, 100 * interval.high], abs=1e-3)
+    assert model["clean"]["interval"] == pytest.approx(
+        [100 * interval.low, 100 * interval.high], abs=1e-3
+    )
     by_class = [100 * wrong(images, labels)[labels == label].mean() for label in range(3)]
     assert [row["error"] for row in model["clean"]["classes"]] == pytest.approx(by_class)
 
     confidence = softmax(fragile(images), axis=1).max(1)
     gaps, _ = np.histogram(confidence, 15, (0, 1), weights=confidence - ~wrong(images, labels))
-    assert model["clean"]["calibration"]["ece"] == pytest.approx(100 * np.abs(gaps).sum() / 60, abs=1e-3)
+    assert model["clean"]["calibration"]["ece"] == pytest.approx(
+        100 * np.abs(gaps).sum() / 60, abs=1e-3
+    )
 
 
 def test_every_cell_is_what_corrupt_gives_for_the_whole_set(scored):
     (images, labels), model = scored
     expected = {
-        name: [100 * wrong(vac.corrupt(images, name, severity, seed=3), labels).mean() for severity in range(1, 6)]
+        name: [
+            100 * wrong(vac.corrupt(images, name, severity, seed=3), labels).mean()
+            for severity in range(1, 6)
+        ]
         for name in BENCHMARK
     }
     corruptions = model["corruptions"]
-    np.testing.assert_allclose([corruptions["errors"][name] for name in expected], list(expected.values()))
+    np.testing.assert_allclose(
+        [corruptions["errors"][name] for name in expected], list(expected.values())
+    )
     assert corruptions["mce"] == pytest.approx(np.mean(list(expected.values())))
-    assert corruptions["non_blur_mce"] == pytest.approx(np.mean([expected[n] for n in expected if n not in BLURS]))
+    assert corruptions["non_blur_mce"] == pytest.approx(
+        np.mean([expected[n] for n in expected if n not in BLURS])
+    )
     assert corruptions["interval"][0] < corruptions["mce"] < corruptions["interval"][1]
     assert corruptions["source"] == "generated"
 
@@ -74,7 +85,9 @@ def test_examples_are_real_mistakes(scored):
     for example in model["corruptions"]["examples"]:
         index = example["index"]
         assert not wrong(images, labels)[index]
-        assert wrong(vac.corrupt(images, example["corruption"], example["severity"], seed=3), labels)[index]
+        assert wrong(
+            vac.corrupt(images, example["corruption"], example["severity"], seed=3), labels
+        )[index]
 
 
 def test_contrast_is_pillows(scored):
@@ -82,12 +95,15 @@ def test_contrast_is_pillows(scored):
     curve = model["contrast"]
     assert (curve["factors"][0], curve["factors"][-1]) == (0.1, 8)
     for factor, error in zip(curve["factors"], curve["errors"], strict=True):
-        adjusted = [ImageEnhance.Contrast(Image.fromarray(image)).enhance(factor) for image in images]
+        adjusted = [
+            ImageEnhance.Contrast(Image.fromarray(image)).enhance(factor) for image in images
+        ]
         assert error == pytest.approx(100 * wrong(adjusted, labels).mean())
 
 
 @pytest.mark.parametrize(
-    "sweep", ["translation", "rotation", "brightness", "contrast", "blur", "gamma", "saturation", "hue"]
+    "sweep",
+    ["translation", "rotation", "brightness", "contrast", "blur", "gamma", "saturation", "hue"],
 )
 def test_a_sweeps_summary_is_its_mean_away_from_neutral(scored, sweep):
     curve = scored[1][sweep]
@@ -109,7 +125,9 @@ def test_models_of_one_size_share_images_that_are_generated_once(monkeypatch):
 
     generated, seen, real = [], {"a": [], "b": []}, cells.corrupt_severities
     monkeypatch.setattr(
-        cells, "corrupt_severities", lambda *a, **k: generated.extend([a[1]] * (len(a[0]) > 1)) or real(*a, **k)
+        cells,
+        "corrupt_severities",
+        lambda *a, **k: generated.extend([a[1]] * (len(a[0]) > 1)) or real(*a, **k),
     )
 
     def spy(name):
@@ -128,8 +146,12 @@ def test_models_of_one_size_share_images_that_are_generated_once(monkeypatch):
 
 def test_large_images_are_saved_as_jpeg_after_corruption_as_imagenet_c_was():
     (images, labels), seen = labelled(1, side=72), set()
-    vac.evaluate(lambda batch: seen.add(batch.astype(np.uint8).tobytes()) or fragile(batch), (images, labels))
-    Image.fromarray(vac.corrupt(images[0], "fog", 2, table="imagenet")).save(file := io.BytesIO(), "JPEG", quality=85)
+    vac.evaluate(
+        lambda batch: seen.add(batch.astype(np.uint8).tobytes()) or fragile(batch), (images, labels)
+    )
+    Image.fromarray(vac.corrupt(images[0], "fog", 2, table="imagenet")).save(
+        file := io.BytesIO(), "JPEG", quality=85
+    )
     assert Image.open(file).tobytes() in seen
 
 
@@ -146,7 +168,9 @@ def test_memory_does_not_grow_with_images_or_cells():
 
 
 def test_results_print_and_save(tmp_path):
-    results = vac.evaluate({"one": fragile, "other": lambda images: -fragile(images)}, labelled(30), ["contrast"])
+    results = vac.evaluate(
+        {"one": fragile, "other": lambda images: -fragile(images)}, labelled(30), ["contrast"]
+    )
     results.save(tmp_path / "out")
     assert json.loads((tmp_path / "out/results.json").read_text()) == results.to_dict()
     assert {path.name for path in (tmp_path / "out").iterdir()} == {
@@ -162,7 +186,11 @@ def test_results_print_and_save(tmp_path):
 
 def test_a_run_at_chance_is_not_blamed_on_settings_that_it_records(trained_run, pictures):
     images, labels = pictures(30, seed=2)
-    (model,) = vac.evaluate(trained_run, (images, (labels + 1) % 3), ["clean"]).to_dict()["models"].values()
+    (model,) = (
+        vac.evaluate(trained_run, (images, (labels + 1) % 3), ["clean"])
+        .to_dict()["models"]
+        .values()
+    )
     (hint,) = model["hints"]
     assert "history.csv" in hint and "value_range" not in hint
 

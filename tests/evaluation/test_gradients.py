@@ -17,13 +17,18 @@ LABELS[:8] = 1 - LABELS[:8]
 
 
 def linear(gain=1):
-    model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(2, use_bias=False)])
+    model = keras.Sequential(
+        [keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(2, use_bias=False)]
+    )
     model.set_weights([gain * KERNEL])
     return model
 
 
 def worst_case(epsilon):
-    away = np.sign(KERNEL[:, 1] - KERNEL[:, 0]).reshape(8, 8, 3) * (1 - 2 * LABELS)[:, None, None, None]
+    away = (
+        np.sign(KERNEL[:, 1] - KERNEL[:, 0]).reshape(8, 8, 3)
+        * (1 - 2 * LABELS)[:, None, None, None]
+    )
     return np.clip(IMAGES + epsilon * away, 0, 255)
 
 
@@ -43,17 +48,25 @@ def test_pgd_stays_in_the_ball_of_a_real_network_and_raises_its_loss(trained_run
     (images, labels), model = pictures(6), vac.load_model(trained_run)
     attacked = vac.attacks.pgd(trained_run, images, labels, 4)
     assert np.abs(attacked - images).max() == 4
-    before, after = (keras.losses.sparse_categorical_crossentropy(labels, model(x), True) for x in (images, attacked))
+    before, after = (
+        keras.losses.sparse_categorical_crossentropy(labels, model(x), True)
+        for x in (images, attacked)
+    )
     assert np.all(after > before)
 
 
 def test_success_rates_count_only_images_that_were_right(exported):
     results = vac.evaluate({"m": exported}, (IMAGES, LABELS), ["fgsm", "pgd"], batch_size=32)
-    flipped = [(worst_case(epsilon).reshape(80, -1) @ KERNEL).argmax(1)[8:] != LABELS[8:] for epsilon in (2, 8)]
+    flipped = [
+        (worst_case(epsilon).reshape(80, -1) @ KERNEL).argmax(1)[8:] != LABELS[8:]
+        for epsilon in (2, 8)
+    ]
     assert 0 < flipped[0].mean() < flipped[1].mean() < 1
     for suite in ("fgsm", "pgd"):
         block = results.to_dict()["models"]["m"][suite]
-        assert block["images"] == 72 and block["success_rates"] == pytest.approx(100 * np.mean(flipped, axis=1))
+        assert block["images"] == 72 and block["success_rates"] == pytest.approx(
+            100 * np.mean(flipped, axis=1)
+        )
     assert first_fault(results.to_dict()) is None and "PGD 8/255" in str(results)
 
 
@@ -77,25 +90,38 @@ def test_grad_cam_of_a_pooled_linear_head_is_its_class_activation_map():
     keras.utils.set_random_seed(0)
     backbone = keras.Sequential([keras.layers.Conv2D(5, 3, strides=(1, 2), activation="relu")])
     head = keras.layers.Dense(3)
-    model = keras.Sequential([keras.Input((8, 8, 3)), backbone, keras.layers.GlobalAveragePooling2D(), head])
+    model = keras.Sequential(
+        [keras.Input((8, 8, 3)), backbone, keras.layers.GlobalAveragePooling2D(), head]
+    )
     head.kernel.assign(np.random.default_rng(0).uniform(-0.5, 1, (5, 3)))
     images, classes = IMAGES[:6], np.arange(6) % 3
-    maps = np.einsum("nhwc,cn->nhw", backbone(images.astype("f4")), head.kernel.numpy()[:, classes]).clip(0)
+    maps = np.einsum(
+        "nhwc,cn->nhw", backbone(images.astype("f4")), head.kernel.numpy()[:, classes]
+    ).clip(0)
     expected = maps / np.maximum(maps.max((1, 2), keepdims=True), 1e-9)
     assert expected.std() > 0.1
     np.testing.assert_allclose(vac.grad_cam(model, images, classes), expected, atol=1e-5)
-    np.testing.assert_array_equal(vac.grad_cam(model, images), vac.grad_cam(model, images, np.argmax(model(images), 1)))
+    np.testing.assert_array_equal(
+        vac.grad_cam(model, images), vac.grad_cam(model, images, np.argmax(model(images), 1))
+    )
 
 
 @pytest.mark.parametrize("class_token", [True, False])
 def test_grad_cam_of_a_vit_whose_block_adds_nothing_is_each_patchs_logit(class_token):
     keras.utils.set_random_seed(0)
-    embedding, block = vac.layers.PatchEmbedding(6, 4, class_token=class_token), vac.layers.EncoderBlock(2, 8)
+    embedding, block = (
+        vac.layers.PatchEmbedding(6, 4, class_token=class_token),
+        vac.layers.EncoderBlock(2, 8),
+    )
     head = keras.layers.Dense(3)
-    model = keras.Sequential([keras.Input((4, 8, 3)), embedding, block, keras.layers.GlobalAveragePooling1D(), head])
+    model = keras.Sequential(
+        [keras.Input((4, 8, 3)), embedding, block, keras.layers.GlobalAveragePooling1D(), head]
+    )
     block.set_weights([np.zeros(weight.shape) for weight in block.weights])
     images = IMAGES[:20, :4]
-    maps = (embedding(images.astype("f4")).numpy()[:, -2:] @ head.kernel.numpy()[:, 1]).clip(0)[:, None]
+    maps = (embedding(images.astype("f4")).numpy()[:, -2:] @ head.kernel.numpy()[:, 1]).clip(0)[
+        :, None
+    ]
     assert maps.any()
     expected = maps / np.maximum(maps.max((1, 2), keepdims=True), 1e-9)
     np.testing.assert_allclose(vac.grad_cam(model, images, np.ones(20)), expected, atol=1e-4)
@@ -103,7 +129,13 @@ def test_grad_cam_of_a_vit_whose_block_adds_nothing_is_each_patchs_logit(class_t
 
 def test_explain_draws_a_cnn_beside_a_vit(trained_run, npz, exported, tmp_path, command, refusal):
     vac.models.build("quick_vit", image_size=16, num_classes=3).save(tmp_path / "vit.keras")
-    flags = f"--data={npz}", "--corruption=fog", "--severity=5", "--limit=2", f"--output={tmp_path / 'maps'}"
+    flags = (
+        f"--data={npz}",
+        "--corruption=fog",
+        "--severity=5",
+        "--limit=2",
+        f"--output={tmp_path / 'maps'}",
+    )
     assert command("explain", trained_run, tmp_path / "vit.keras", *flags)[0] == 0
     width, height = Image.open(tmp_path / "maps/grad_cam.png").size
     assert width > height  # Three columns, two rows.

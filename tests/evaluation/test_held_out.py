@@ -55,7 +55,9 @@ def test_a_resplit_folder_is_known_under_any_name_and_after_a_change(photos, tra
 
 def test_a_resplit_npz_is_known_under_another_name(npz, train, tmp_path):
     run, _, _ = train(npz, "--resplit")
-    first, renamed = (scored(run, data)["images"] for data in (npz, shutil.copy(npz, tmp_path / "other.npz")))
+    first, renamed = (
+        scored(run, data)["images"] for data in (npz, shutil.copy(npz, tmp_path / "other.npz"))
+    )
     assert (first["fingerprint"], first["count"]) == (renamed["fingerprint"], counts(run)["test"])
     assert scored(run, npz, split="train")["images"]["count"] == counts(run)["train"]
 
@@ -74,7 +76,11 @@ def test_copies_across_the_users_own_splits_are_counted_and_left_out(photos, tra
         photos(tmp_path / "ph" / split, seed=seed)
     shutil.copytree(tmp_path / "ph/train/red", tmp_path / "ph/test/red/more")
     run, output, errors = train(tmp_path / "ph")
-    assert "Leaving out 5 images" in errors and "Images: 15," in output and "5 from these" in " ".join(output.split())
+    assert (
+        "Leaving out 5 images" in errors
+        and "Images: 15," in output
+        and "5 from these" in " ".join(output.split())
+    )
     assert scored(run, tmp_path / "ph")["images"]["count"] == 15
     with pytest.raises(vac.InputError, match="--score_seen"):
         scored(run, tmp_path / "ph/train")
@@ -82,7 +88,12 @@ def test_copies_across_the_users_own_splits_are_counted_and_left_out(photos, tra
 
 @pytest.mark.parametrize(
     ("link", "target"),
-    [("val/red/up", ".."), ("val/red/up", "../../train"), ("val/red/up", "../blue"), ("val/up", "..")],
+    [
+        ("val/red/up", ".."),
+        ("val/red/up", "../../train"),
+        ("val/red/up", "../blue"),
+        ("val/up", ".."),
+    ],
 )
 def test_a_link_does_not_bring_in_other_classes(link, target, photos, colour_model, tmp_path):
     for seed, split in enumerate(["train", "val"]):
@@ -98,4 +109,7 @@ def test_numbered_folders_are_a_models_numbered_outputs(classes, tmp_path):
     for number in classes:
         (tmp_path / str(number)).mkdir()
         Image.new("L", (8, 8), number).save(tmp_path / str(number) / "a.png")
-    assert scored(lambda images: -abs(images[:, 0, 0, :1] - np.arange(12)), tmp_path)["clean"]["error"] == 0
+    assert (
+        scored(lambda images: -abs(images[:, 0, 0, :1] - np.arange(12)), tmp_path)["clean"]["error"]
+        == 0
+    )

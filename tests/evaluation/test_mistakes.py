@@ -11,7 +11,9 @@ from keras_vac.results.statistics import balanced_interval
 
 def test_one_answer_for_all_is_not_flattered(pictures, tmp_path):
     labels = np.repeat([0, 1, 2], [20, 2, 2])
-    results = vac.evaluate({"=same": lambda x: np.tile([2.0, 0, 0], (len(x), 1))}, (pictures(24)[0], labels), ["clean"])
+    results = vac.evaluate(
+        {"=same": lambda x: np.tile([2.0, 0, 0], (len(x), 1))}, (pictures(24)[0], labels), ["clean"]
+    )
     assert results.to_dict()["models"]["=same"]["clean"]["balanced_error"] == pytest.approx(200 / 3)
     results.save(tmp_path)
     page = (tmp_path / "report.html").read_text()
@@ -20,16 +22,20 @@ def test_one_answer_for_all_is_not_flattered(pictures, tmp_path):
     assert page.count('title="100.0%">2</td>') == 2
     rows = list(csv.reader((tmp_path / "mistakes.csv").read_text().splitlines()))
     sure = f"{special.softmax([2, 0, 0])[0]:.4g}"
-    assert rows[1:] == [["'=same", "", str(index), str(labels[index]), "0", sure] for index in range(20, 24)]
+    assert rows[1:] == [
+        ["'=same", "", str(index), str(labels[index]), "0", sure] for index in range(20, 24)
+    ]
 
 
 def test_many_classes_show_their_commonest_pairs(tmp_path):
     labels = np.arange(60) % 20
     images = np.broadcast_to(labels[:, None, None, None], (60, 8, 8, 3)).astype(np.uint8)
-    vac.evaluate(lambda x: np.eye(20)[np.maximum(x[:, 0, 0, 0].astype(int), 1)], (images, labels), ["clean"]).save(
-        tmp_path
+    vac.evaluate(
+        lambda x: np.eye(20)[np.maximum(x[:, 0, 0, 0].astype(int), 1)], (images, labels), ["clean"]
+    ).save(tmp_path)
+    assert (
+        '<th scope="row">0</th><td>1</td><td>3 of 3</td>' in (tmp_path / "report.html").read_text()
     )
-    assert '<th scope="row">0</th><td>1</td><td>3 of 3</td>' in (tmp_path / "report.html").read_text()
 
 
 @pytest.mark.parametrize("sizes", [[200, 10, 10], [20, 2, 2], [500, *[8] * 9]])

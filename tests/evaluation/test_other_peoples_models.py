@@ -27,7 +27,9 @@ SAVERS = {
     "net.keras": lambda model, path: model.save(path),
     "exported": lambda model, path: model.export(path, verbose=False),
     "saved": lambda model, path: tf.saved_model.save(model, str(path)),
-    "bytes_any_size": lambda _, path: save_module(path, channel_means, tf.TensorSpec((None, None, None, 3), tf.uint8)),
+    "bytes_any_size": lambda _, path: save_module(
+        path, channel_means, tf.TensorSpec((None, None, None, 3), tf.uint8)
+    ),
     "batches_of_4": lambda _, path: save_module(path, channel_means, tf.TensorSpec((4, 16, 16, 3))),
 }
 
@@ -37,9 +39,14 @@ def test_every_way_of_saving_scores_alike(name, colour_model, pictures, tmp_path
     images, labels = pictures(10)
     labels[0] = 1
     SAVERS[name](colour_model(), tmp_path / name)
-    scored, expected = clean(tmp_path / name, (images, labels)), clean(colour_model(), (images, labels))
+    scored, expected = (
+        clean(tmp_path / name, (images, labels)),
+        clean(colour_model(), (images, labels)),
+    )
     assert scored["clean"]["error"] == 10
-    assert scored["clean"]["calibration"]["ece"] == pytest.approx(expected["clean"]["calibration"]["ece"], abs=1e-3)
+    assert scored["clean"]["calibration"]["ece"] == pytest.approx(
+        expected["clean"]["calibration"]["ece"], abs=1e-3
+    )
     assert scored["kind"] == ("keras" if name == "net.keras" else "saved_model")
     assert scored["device"] == ("GPU" if tf.config.list_physical_devices("GPU") else "CPU")
 
@@ -71,14 +78,21 @@ def test_logits_probabilities_and_one_unit_agree(pictures):
     for kind, head in heads:
         scored = clean(head, data)
         assert (scored["outputs"], scored["clean"]["error"]) == (kind, 0)
-        assert scored["clean"]["calibration"]["ece"] == pytest.approx(100 * (1 - confidence.mean()), abs=1e-3)
+        assert scored["clean"]["calibration"]["ece"] == pytest.approx(
+            100 * (1 - confidence.mean()), abs=1e-3
+        )
 
 
 def test_a_keras_application_with_its_preprocess_input(pictures, tmp_path, command):
     keras.utils.set_random_seed(0)
     network = keras.applications.MobileNet((32, 32, 3), alpha=0.25, weights=None, classes=3)
-    preprocess, (images, _) = keras.applications.mobilenet.preprocess_input, pictures(12, size=(32, 32))
-    for layer in network.layers:  # With untrained statistics, the output would not depend on the input.
+    preprocess, (images, _) = (
+        keras.applications.mobilenet.preprocess_input,
+        pictures(12, size=(32, 32)),
+    )
+    for (
+        layer
+    ) in network.layers:  # With untrained statistics, the output would not depend on the input.
         layer.momentum = 0.0
     network(preprocess(images.astype("f4")), training=True)
     labels = network(preprocess(images.astype("f4"))).numpy().argmax(1)
@@ -88,7 +102,9 @@ def test_a_keras_application_with_its_preprocess_input(pictures, tmp_path, comma
     def scored(*flags):
         data = f"--data={tmp_path / 'data.npz'}", f"--output={tmp_path}", "--suites=clean"
         _, output, _ = command("evaluate", tmp_path / "net.keras", *data, *flags)
-        return json.loads((tmp_path / "results.json").read_text())["models"]["net"]["clean"]["error"], output
+        return json.loads((tmp_path / "results.json").read_text())["models"]["net"]["clean"][
+            "error"
+        ], output
 
     error, output = scored("--preprocess=mobilenet")
     assert error == 0 and "mobilenet.preprocess_input" in output
@@ -100,15 +116,21 @@ def test_a_keras_application_with_its_preprocess_input(pictures, tmp_path, comma
 def test_crop_and_squash(resize, corner):
     images, seen = np.zeros((2, 20, 60), np.uint8), []
     images[:, :, 15:45] = 255
-    model = vac.Classifier(lambda batch: seen.append(batch) or batch[:, 0, :2, 0], (0, 1), resize=resize, image_size=10)
+    model = vac.Classifier(
+        lambda batch: seen.append(batch) or batch[:, 0, :2, 0], (0, 1), resize=resize, image_size=10
+    )
     clean(model, (images, [0, 1]))
     assert seen[-1].shape == (2, 10, 10, 1)
     assert seen[-1][0, 0, [0, 5], 0].tolist() == pytest.approx([corner, 1])
 
 
 def test_a_grey_model_with_no_channel_axis(pictures):
-    model = keras.Sequential([keras.Input((16, 16)), keras.layers.Flatten(), keras.layers.Dense(1, "sigmoid")])
-    model.set_weights([np.full((256, 1), 1 / 256), np.array([-115.0])])  # Only green's luma is above 115.
+    model = keras.Sequential(
+        [keras.Input((16, 16)), keras.layers.Flatten(), keras.layers.Dense(1, "sigmoid")]
+    )
+    model.set_weights(
+        [np.full((256, 1), 1 / 256), np.array([-115.0])]
+    )  # Only green's luma is above 115.
     images, labels = pictures(9)
     assert clean(model, (images, labels == 1))["clean"]["error"] == 0
 
@@ -118,7 +140,9 @@ def test_a_grey_model_with_no_channel_axis(pictures):
     [
         lambda pairs: pairs,
         lambda pairs: pairs.shuffle(9).batch(4),
-        lambda pairs: pairs.map(lambda x, y: (tf.cast(x, "float32") / 255, tf.one_hot(y, 3), 1.0)).batch(4),
+        lambda pairs: pairs.map(
+            lambda x, y: (tf.cast(x, "float32") / 255, tf.one_hot(y, 3), 1.0)
+        ).batch(4),
         lambda pairs: pairs.map(lambda x, y: {"image": x, "label": y}).filter(lambda _: True),
     ],
 )
@@ -141,6 +165,10 @@ def test_files_that_could_run_code_are_not_opened(pictures, tmp_path):
     keras.Sequential(layers).save(tmp_path / "lambda.keras")
     (tmp_path / "model.pkl").write_bytes(b"\x80\x04N.")
     zipfile.ZipFile(tmp_path / "empty.keras", "w").close()
-    for name, message in [("lambda.keras", "Lambda"), ("model.pkl", "not opened"), ("empty.keras", "cannot load")]:
+    for name, message in [
+        ("lambda.keras", "Lambda"),
+        ("model.pkl", "not opened"),
+        ("empty.keras", "cannot load"),
+    ]:
         with pytest.raises(vac.InputError, match=message):
             clean(tmp_path / name, pictures(3))

@@ -38,12 +38,17 @@ def test_the_guide(pictures, tmp_path, monkeypatch):
 
 
 def test_conditions_are_the_benchmarks_own_cells_and_leave_mce_alone(pictures):
-    data, shuffled = pictures(30), vac.Corruption("fog2", lambda images, _, random: random.permuted(images, axis=3))
+    data, shuffled = (
+        pictures(30),
+        vac.Corruption("fog2", lambda images, _, random: random.permuted(images, axis=3)),
+    )
     alone = entry(data, ["corruptions"])["corruptions"]
     both = entry(data, ["corruptions", "fog", "noise", "corruptions/contrast", "spatter", shuffled])
     conditions = {name: block["errors"] for name, block in both["conditions"].items()}
     assert both["corruptions"] == alone
-    assert {name: conditions.pop(name) for name in list(conditions)[:5]}.items() < alone["errors"].items()
+    assert {name: conditions.pop(name) for name in list(conditions)[:5]}.items() < alone[
+        "errors"
+    ].items()
     wrong = corner(vac.corrupt(data[0], "spatter", 5)).argmax(1) != data[1]
     assert conditions["spatter"][4] == pytest.approx(100 * wrong.mean())
     assert 40 < conditions["fog2"][0] < 90
@@ -53,7 +58,10 @@ def test_conditions_are_the_benchmarks_own_cells_and_leave_mce_alone(pictures):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda images, severity, _: images / 2 if severity == 5 else images, "returned float64.*Return uint8"),
+        (
+            lambda images, severity, _: images / 2 if severity == 5 else images,
+            "returned float64.*Return uint8",
+        ),
         (lambda images, *_: images[0], r"shape \(16, 16, 3\)"),
         (lambda *_: None, "returned NoneType"),
         (lambda images: images, "raised TypeError.*severity, random"),
@@ -75,12 +83,16 @@ def test_a_corruption_cannot_spoil_the_images_of_others(pictures):
         images[:] = 0
         return images
 
-    conditions = entry(pictures(9), [vac.Corruption("a", blacken), vac.Corruption("b", lambda x, *_: x)])["conditions"]
+    conditions = entry(
+        pictures(9), [vac.Corruption("a", blacken), vac.Corruption("b", lambda x, *_: x)]
+    )["conditions"]
     assert conditions["a"]["mean_error"] > 60 and conditions["b"]["mean_error"] == 0
 
 
 def test_from_the_command_line(trained_run, npz, photos, tmp_path, command, refusal):
-    (tmp_path / "mine.py").write_text("def negative(images, severity, random):\n    return images[..., ::-1]\n")
+    (tmp_path / "mine.py").write_text(
+        "def negative(images, severity, random):\n    return images[..., ::-1]\n"
+    )
     photos(tmp_path / "night", seed=4)
     photos(tmp_path / "sites/north", seed=5)
     for file in photos(tmp_path / "sites/south", count=2, seed=6).glob("red/*"):
@@ -90,18 +102,25 @@ def test_from_the_command_line(trained_run, npz, photos, tmp_path, command, refu
     assert "Did you mean 'negative'" in refusal(*evaluate, f"--suites={tmp_path}/mine.py:negativ")
     assert "no folder nowhere" in refusal(*evaluate, "--field=night=nowhere")
     status, output, _ = command(*evaluate, f"--suites=noise,{tmp_path}/mine.py:negative", *fields)
-    assert status == 0 and all(word in output for word in ("negative", "noise, mean", "sites/south", "sites, mean"))
+    assert status == 0 and all(
+        word in output for word in ("negative", "noise, mean", "sites/south", "sites, mean")
+    )
 
     (model,) = json.loads((tmp_path / "out/results.json").read_text())["models"].values()
     assert model["conditions"]["negative"]["errors"] == pytest.approx([200 / 3] * 5)
     errors = {name: block["error"] for name, block in model["field"].items()}
-    assert errors == pytest.approx({"<b>": 0, "sites/north": 0, "sites/south": 100 / 3, "sites": 100 / 6})
+    assert errors == pytest.approx(
+        {"<b>": 0, "sites/north": 0, "sites/south": 100 / 3, "sites": 100 / 6}
+    )
     page, rows = (
         (tmp_path / "out/report.html").read_text(),
         csv.reader((tmp_path / "out/results.csv").read_text().splitlines()),
     )
     assert "&lt;b&gt;" in page and 'id="conditions"' in page
-    assert [row[2:4] for row in rows if row[1] == "field"][-2:] == [["error", "sites/south"], ["mean_error", "sites"]]
+    assert [row[2:4] for row in rows if row[1] == "field"][-2:] == [
+        ["error", "sites/south"],
+        ["mean_error", "sites"],
+    ]
     assert command("report", tmp_path / "out")[1].startswith(output.partition("Report:")[0])
 
 
@@ -109,6 +128,11 @@ def test_a_field_folder_may_lack_classes_that_an_unnamed_model_has(photos, tmp_p
     (tmp_path / "night/red").mkdir(parents=True)
     Image.new("RGB", (16, 16), "red").save(tmp_path / "night/red/a.png")
     models = {"right": corner, "wrong": lambda images: -corner(images)}
-    results = vac.evaluate(models, photos(tmp_path / "day"), "clean", field={"night": tmp_path / "night"})
-    assert [model["field"]["night"]["error"] for model in results.to_dict()["models"].values()] == [0, 100]
+    results = vac.evaluate(
+        models, photos(tmp_path / "day"), "clean", field={"night": tmp_path / "night"}
+    )
+    assert [model["field"]["night"]["error"] for model in results.to_dict()["models"].values()] == [
+        0,
+        100,
+    ]
     assert "error on night" in str(results)

@@ -16,13 +16,17 @@ from keras_vac.images.framing import Framing
 
 LABELS = np.array([0, 1, 2, 0, 1, 2])
 # How many of the six images are made wrong in each cell.
-WRONG = {name: [(row + severity) % 7 for severity in range(1, 6)] for row, name in enumerate(BENCHMARK)}
+WRONG = {
+    name: [(row + severity) % 7 for severity in range(1, 6)] for row, name in enumerate(BENCHMARK)
+}
 
 
 def pictures(wrong=0):
     answers = np.where(np.arange(6) < wrong, (LABELS + 1) % 3, LABELS)
     images = np.zeros((6, 16, 16, 3), np.uint8)
-    images[:, :2] = 255 * np.eye(3)[answers][:, None, None]  # At the edge, where a second crop would lose it.
+    images[:, :2] = (
+        255 * np.eye(3)[answers][:, None, None]
+    )  # At the edge, where a second crop would lose it.
     return images
 
 
@@ -34,7 +38,9 @@ def write_classes(folder, images, names="abc"):
     for index, (image, label) in enumerate(zip(images, LABELS, strict=True)):
         if label < len(names):
             (folder / names[label]).mkdir(parents=True, exist_ok=True)
-            Image.fromarray(image).save(folder / names[label] / f"{index}.JPEG", quality=95, subsampling=0)
+            Image.fromarray(image).save(
+                folder / names[label] / f"{index}.JPEG", quality=95, subsampling=0
+            )
 
 
 @pytest.fixture
@@ -51,7 +57,8 @@ def tree(tmp_path):
         for name in names:
             for severity, count in enumerate(WRONG[name], 1):
                 write_classes(
-                    tmp_path / "C" / (group if group != "blur" else "") / name / str(severity), pictures(count)
+                    tmp_path / "C" / (group if group != "blur" else "") / name / str(severity),
+                    pictures(count),
                 )
     (tmp_path / "C/zoom_blur/2/a/.DS_Store").touch()
     return tmp_path / "C"
@@ -68,7 +75,9 @@ def scored(source, clean=None, **options):
 def test_each_cell_is_read_from_its_own_place(layout, request):
     source = request.getfixturevalue(layout)
     block = scored(source)
-    assert block["errors"] == {name: [100 * count / 6 for count in counts] for name, counts in WRONG.items()}
+    assert block["errors"] == {
+        name: [100 * count / 6 for count in counts] for name, counts in WRONG.items()
+    }
     assert block["source"] == f"files in {source.name}" and "alexnet_mce" not in block
 
 
@@ -87,9 +96,21 @@ def test_a_tree_serves_a_subset_of_its_classes(tree, tmp_path):
             lambda root: np.save(root / "fog.npy", np.load(root / "fog.npy")[:24]),
             "fog.npy has the wrong length",
         ),
-        ("arrays", lambda root: (root / "fog.npy").write_bytes((root / "fog.npy").read_bytes()[:900]), "cut short"),
-        ("arrays", lambda root: np.save(root / "labels.npy", LABELS), "labels.npy has the wrong length"),
-        ("arrays", lambda root: np.save(root / "labels.npy", np.tile(LABELS * 40, 5)), "81 classes"),
+        (
+            "arrays",
+            lambda root: (root / "fog.npy").write_bytes((root / "fog.npy").read_bytes()[:900]),
+            "cut short",
+        ),
+        (
+            "arrays",
+            lambda root: np.save(root / "labels.npy", LABELS),
+            "labels.npy has the wrong length",
+        ),
+        (
+            "arrays",
+            lambda root: np.save(root / "labels.npy", np.tile(LABELS * 40, 5)),
+            "81 classes",
+        ),
         ("tree", lambda root: shutil.rmtree(root / "weather/fog"), "lacks fog"),
         ("tree", lambda root: shutil.rmtree(root / "weather/fog/4"), "lacks the severities fog/4"),
         ("tree", lambda root: shutil.rmtree(root / "weather/fog/4/b"), "lacks the class 'b'"),
@@ -103,12 +124,33 @@ def test_an_incomplete_set_gives_no_figure(layout, damage, message, request):
 
 
 def test_a_model_with_alexnets_errors_has_a_normalised_mce_of_100():
-    published = [886, 894, 923, 820, 826, 786, 798, 867, 827, 819, 565, 853, 646, 718, 607]  # For each 1,000 images.
+    published = [
+        886,
+        894,
+        923,
+        820,
+        826,
+        786,
+        798,
+        867,
+        827,
+        819,
+        565,
+        853,
+        646,
+        718,
+        607,
+    ]  # For each 1,000 images.
     trial = SimpleNamespace(
-        classes=Classes(np.arange(1000), range(1000)), framing=Framing((224, 224)), images=range(1000), groups=None
+        classes=Classes(np.arange(1000), range(1000)),
+        framing=Framing((224, 224)),
+        images=range(1000),
+        groups=None,
     )
     wrong = np.array([[np.arange(1000) < count] * 5 for count in published])
-    assert _summary(trial, wrong, Budget(75, 0), "generated", "imagenet")["alexnet_mce"] == pytest.approx(100, abs=0.03)
+    assert _summary(trial, wrong, Budget(75, 0), "generated", "imagenet")[
+        "alexnet_mce"
+    ] == pytest.approx(100, abs=0.03)
 
 
 def test_a_budget_of_cells_reads_the_same_mistakes(arrays):

@@ -16,7 +16,11 @@ SCALINGS = {
     "0-1": (lambda x: x / 255, [0, 1], None),
     "±1": (lambda x: x / 127.5 - 1, [-1, 1], None),
     "ImageNet": (lambda x: (x / 255 - MEAN) / DEVIATION, [0, 255], "densenet.preprocess_input"),
-    "Caffe": (lambda x: x[..., ::-1] - np.float32([103.939, 116.779, 123.68]), [0, 255], "resnet.preprocess_input"),
+    "Caffe": (
+        lambda x: x[..., ::-1] - np.float32([103.939, 116.779, 123.68]),
+        [0, 255],
+        "resnet.preprocess_input",
+    ),
 }
 LEVELS = np.float32([[40] * 3, [100] * 3, [160] * 3, [220] * 3])
 
@@ -25,7 +29,9 @@ def nearest_level(scale):
     """It names the grey level that is nearest to a picture's mean, if that is scaled as it expects."""
     centres = scale(LEVELS)
     sharpness = 4 / np.sum((centres[1] - centres[0]) ** 2)
-    model = keras.Sequential([keras.Input((8, 8, 3)), layers.GlobalAveragePooling2D(), layers.Dense(4, "softmax")])
+    model = keras.Sequential(
+        [keras.Input((8, 8, 3)), layers.GlobalAveragePooling2D(), layers.Dense(4, "softmax")]
+    )
     model.set_weights([2 * sharpness * centres.T, -sharpness * (centres**2).sum(axis=1)])
     return model
 
@@ -46,7 +52,10 @@ def test_labels_show_the_scaling_and_it_is_recorded(name):
     scale, value_range, preprocess = SCALINGS[name]
     entry = scored(nearest_level(scale), greys())
     assert entry["clean"]["error"] == 0
-    assert (entry["input"]["value_range"], entry["input"]["preprocess"]) == (value_range, preprocess)
+    assert (entry["input"]["value_range"], entry["input"]["preprocess"]) == (
+        value_range,
+        preprocess,
+    )
 
 
 def test_a_range_that_the_user_names_is_kept():
@@ -55,27 +64,38 @@ def test_a_range_that_the_user_names_is_kept():
 
 
 @pytest.mark.parametrize(("gain", "value_range"), [(10, [0, 1]), (0.05, [0, 255])])
-def test_a_model_with_the_same_answers_either_way_is_fed_what_does_not_saturate_it(gain, value_range, pictures):
+def test_a_model_with_the_same_answers_either_way_is_fed_what_does_not_saturate_it(
+    gain, value_range, pictures
+):
     model = nearest_level(SCALINGS["0-1"][0])
     model.set_weights([gain * np.eye(4, 3).T[::-1], np.zeros(4)])
     assert scored(model, pictures(30, size=(8, 8)))["input"]["value_range"] == value_range
 
 
-def test_a_model_that_looks_at_the_edges_is_given_squashed_pictures(colour_model, pictures, tmp_path, capsys):
+def test_a_model_that_looks_at_the_edges_is_given_squashed_pictures(
+    colour_model, pictures, tmp_path, capsys
+):
     for number, (edge, label) in enumerate(zip(*pictures(30), strict=True)):
         (tmp_path / str(label)).mkdir(exist_ok=True)
-        Image.fromarray(np.hstack([edge, np.full_like(edge, 99), edge])).save(tmp_path / f"{label}/{number}.png")
+        Image.fromarray(np.hstack([edge, np.full_like(edge, 99), edge])).save(
+            tmp_path / f"{label}/{number}.png"
+        )
     entry = scored(colour_model(), tmp_path)
     assert (entry["clean"]["error"], entry["input"]["resize"]) == (0, "squash")
     assert "--resize=squash" in capsys.readouterr().err
     assert scored(vac.Classifier(colour_model(), resize="crop"), tmp_path)["clean"]["error"] > 60
 
 
-def test_shuffled_labels_get_their_renumbering_and_a_bad_model_is_only_scored(colour_model, pictures):
+def test_shuffled_labels_get_their_renumbering_and_a_bad_model_is_only_scored(
+    colour_model, pictures
+):
     images, labels = pictures(30)
     with pytest.raises(vac.InputError, match="become 2, 0, 1"):
         scored(colour_model(), (images, (labels + 1) % 3))
-    assert scored(vac.Classifier(colour_model(gain=-1), (0, 255)), (images, labels))["clean"]["error"] == 100
+    assert (
+        scored(vac.Classifier(colour_model(gain=-1), (0, 255)), (images, labels))["clean"]["error"]
+        == 100
+    )
 
 
 def test_with_no_labels_and_nothing_to_go_by_it_asks(photos, tmp_path, refusal, command):
@@ -93,7 +113,9 @@ def test_an_export_takes_its_range_from_labelled_data(tmp_path):
 
 
 def with_first_layers(*first):
-    return keras.Sequential([keras.Input((32, 32, 3)), *first, layers.GlobalAveragePooling2D(), layers.Dense(2)])
+    return keras.Sequential(
+        [keras.Input((32, 32, 3)), *first, layers.GlobalAveragePooling2D(), layers.Dense(2)]
+    )
 
 
 def predicted_as_its_owner_would(model, scale, image, tmp_path, command):
@@ -108,7 +130,10 @@ def predicted_as_its_owner_would(model, scale, image, tmp_path, command):
 def scenes():
     """Smooth shapes at three scales, with the mean and the deviation of photographs."""
     random = np.random.default_rng(0)
-    fields = [ndimage.gaussian_filter(random.normal(size=(64, 32, 32, 3)), (0, s, s, 2)) * s for s in (1.5, 4, 8)]
+    fields = [
+        ndimage.gaussian_filter(random.normal(size=(64, 32, 32, 3)), (0, s, s, 2)) * s
+        for s in (1.5, 4, 8)
+    ]
     return np.clip(120 + 62 * sum(fields) / sum(fields).std(), 0, 255).astype(np.uint8)
 
 
@@ -123,5 +148,7 @@ def test_a_norms_stored_statistics_show_the_scaling(name, scenes, tmp_path, comm
 
 @pytest.mark.parametrize(("name", "factor", "offset"), [("0-255", 1 / 255, 0), ("0-1", 2, -1)])
 def test_a_rescaling_layer_shows_the_scaling(name, factor, offset, scenes, tmp_path, command):
-    model = with_first_layers(layers.Resizing(16, 16), layers.Rescaling(factor, offset), layers.Conv2D(4, 3))
+    model = with_first_layers(
+        layers.Resizing(16, 16), layers.Rescaling(factor, offset), layers.Conv2D(4, 3)
+    )
     assert predicted_as_its_owner_would(model, SCALINGS[name][0], scenes[0], tmp_path, command)

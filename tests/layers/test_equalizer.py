@@ -15,7 +15,9 @@ def photographs(shape, seed=0):
     random = np.random.default_rng(seed)
     waves = random.choice([-1, 1], (count, height, width, 1)) + random.choice([-0.1, 0.1], shape)
     scenes = fft.idctn(waves * amplitudes[..., None], axes=(1, 2), norm="ortho")
-    return (random.uniform(100, 150, (count, 1, 1, channels)) + 50 * scenes / spread(scenes)).astype("float32")
+    return (
+        random.uniform(100, 150, (count, 1, 1, channels)) + 50 * scenes / spread(scenes)
+    ).astype("float32")
 
 
 def spread(images):
@@ -33,7 +35,9 @@ def images(request):
 
 def test_a_photograph_passes_almost_unchanged_at_any_size(images):
     result = equalized(images)
-    np.testing.assert_allclose(result.mean(axis=(1, 2), dtype=float), images.mean(axis=(1, 2), dtype=float), atol=0.01)
+    np.testing.assert_allclose(
+        result.mean(axis=(1, 2), dtype=float), images.mean(axis=(1, 2), dtype=float), atol=0.01
+    )
     assert (spread(result - images) < 0.1 * spread(images)).all()
 
 
@@ -45,16 +49,24 @@ def test_lost_contrast_is_restored(images):
 
 def test_loud_stripes_are_turned_down_to_a_tenth(images):
     width = images.shape[2]
-    stripes = 30 * np.cos(np.pi * (width - 1) * (np.arange(width) + 0.5) / width)[:, None].astype("float32")
-    left = ((equalized(images + stripes) - equalized(images)) * stripes).mean() / (stripes**2).mean()
+    stripes = 30 * np.cos(np.pi * (width - 1) * (np.arange(width) + 0.5) / width)[:, None].astype(
+        "float32"
+    )
+    left = ((equalized(images + stripes) - equalized(images)) * stripes).mean() / (
+        stripes**2
+    ).mean()
     assert 0 < left < 0.1
 
 
 def test_an_image_does_not_depend_on_its_batch_its_orientation_or_its_units(images):
     whole = equalized(images)
     np.testing.assert_allclose(equalized(images[1:2]), whole[1:2], atol=0.01)
-    np.testing.assert_allclose(equalized(np.rot90(images, axes=(1, 2))), np.rot90(whole, axes=(1, 2)), atol=0.01)
-    np.testing.assert_allclose(equalized(images / 127.5 - 1, value_range=(-1, 1)), whole / 127.5 - 1, atol=1e-4)
+    np.testing.assert_allclose(
+        equalized(np.rot90(images, axes=(1, 2))), np.rot90(whole, axes=(1, 2)), atol=0.01
+    )
+    np.testing.assert_allclose(
+        equalized(images / 127.5 - 1, value_range=(-1, 1)), whole / 127.5 - 1, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("shape", [(2, 8, 8, 3), (1, 1, 5, 1), (1, 1, 1, 3)])

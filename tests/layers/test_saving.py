@@ -14,10 +14,28 @@ from keras_vac import layers, load_model
 IMAGES = np.random.default_rng(0).normal(size=(3, 20, 28, 1)).astype("float32")
 ARGUMENTS = {
     layers.Equalizer: {"value_range": [-3, 3]},
-    layers.PatchEmbedding: {"width": 6, "patch_size": 2, "patch_norm": "dual", "class_token": False, "epsilon": 0.1},
+    layers.PatchEmbedding: {
+        "width": 6,
+        "patch_size": 2,
+        "patch_norm": "dual",
+        "class_token": False,
+        "epsilon": 0.1,
+    },
     layers.EncoderBlock: {"heads": 3, "mlp_width": 5, "dropout": 0.25, "epsilon": 0.2},
-    layers.StandardisedConv2D: {"filters": 4, "kernel_size": [3, 3], "strides": [2, 2], "padding": "same"},
-    layers.SwinBlock: {"heads": 2, "mlp_width": 7, "window_size": 3, "shifted": True, "dropout": 0.5, "epsilon": 0.3},
+    layers.StandardisedConv2D: {
+        "filters": 4,
+        "kernel_size": [3, 3],
+        "strides": [2, 2],
+        "padding": "same",
+    },
+    layers.SwinBlock: {
+        "heads": 2,
+        "mlp_width": 7,
+        "window_size": 3,
+        "shifted": True,
+        "dropout": 0.5,
+        "epsilon": 0.3,
+    },
     layers.PatchMerging: {"epsilon": 0.4},
     layers.Smoothing: {},
 }
@@ -32,7 +50,9 @@ print(json.dumps({"outputs": outputs, "configs": {layer.name: layer.get_config()
 
 
 def every_layer(dtype="float32"):
-    made = [kind(**arguments, name=kind.__name__, dtype=dtype) for kind, arguments in ARGUMENTS.items()]
+    made = [
+        kind(**arguments, name=kind.__name__, dtype=dtype) for kind, arguments in ARGUMENTS.items()
+    ]
     up_to_tokens, on_maps = made[:3], made[3:]
     pool = keras.layers.GlobalAveragePooling2D(dtype="float32")
     to_map = keras.layers.Reshape((10, 14, 6), dtype=dtype)
@@ -51,7 +71,9 @@ def test_a_fresh_process_reloads_every_argument(model, tmp_path):
     assert {kind.__name__ for kind in ARGUMENTS} == set(layers.__all__)
     model.save(tmp_path / "model.keras")
     np.save(tmp_path / "images.npy", IMAGES)
-    printed = subprocess.run([sys.executable, "-c", RELOAD, tmp_path], capture_output=True, text=True, check=True)
+    printed = subprocess.run(
+        [sys.executable, "-c", RELOAD, tmp_path], capture_output=True, text=True, check=True
+    )
     reloaded = json.loads(printed.stdout)
     np.testing.assert_allclose(reloaded["outputs"], model(IMAGES), atol=1e-5)
     for kind, arguments in ARGUMENTS.items():
@@ -89,4 +111,6 @@ def test_a_training_step_reaches_every_weight_under_mixed_precision():
     mixed.compile(keras.optimizers.SGD(1.0), "mse", jit_compile=False)
     mixed.train_on_batch(IMAGES, np.ones((3, 8)))
     for old, weight in zip(before, mixed.trainable_weights, strict=True):
-        assert np.isfinite(weight.numpy()).all() and not np.array_equal(old, weight.numpy()), weight.path
+        assert np.isfinite(weight.numpy()).all() and not np.array_equal(old, weight.numpy()), (
+            weight.path
+        )

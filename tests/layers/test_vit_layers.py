@@ -5,7 +5,13 @@ from keras.ops import convert_to_numpy
 from scipy.special import erf, softmax
 
 from keras_vac import InputError
-from keras_vac.layers import EncoderBlock, PatchEmbedding, PatchMerging, StandardisedConv2D, SwinBlock
+from keras_vac.layers import (
+    EncoderBlock,
+    PatchEmbedding,
+    PatchMerging,
+    StandardisedConv2D,
+    SwinBlock,
+)
 
 
 def randomised(layer, shape):
@@ -18,7 +24,9 @@ def randomised(layer, shape):
 
 def norm(layer, x):
     gamma, beta = layer.get_weights()
-    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + layer.epsilon) * gamma + beta
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(
+        x.var(-1, keepdims=True) + layer.epsilon
+    ) * gamma + beta
 
 
 def dense(layer, x):
@@ -32,8 +40,12 @@ def block_by_hand(block, tokens, bias=0):
         np.split(part, block.heads, -1)
         for part in np.split(dense(block.qkv, norm(block.attention_norm, tokens)), 3, -1)
     )
-    scores = np.stack([q @ k.T / np.sqrt(q.shape[-1]) for q, k in zip(query, key, strict=True)]) + bias
-    tokens = tokens + dense(block.attention_out, np.hstack(list(softmax(scores, -1) @ np.stack(value))))
+    scores = (
+        np.stack([q @ k.T / np.sqrt(q.shape[-1]) for q, k in zip(query, key, strict=True)]) + bias
+    )
+    tokens = tokens + dense(
+        block.attention_out, np.hstack(list(softmax(scores, -1) @ np.stack(value)))
+    )
     hidden = dense(block.mlp_in, norm(block.mlp_norm, tokens))
     return tokens + dense(block.mlp_out, hidden * (1 + erf(hidden / np.sqrt(2))) / 2)
 
@@ -42,7 +54,9 @@ def block_by_hand(block, tokens, bias=0):
 @pytest.mark.parametrize(("channels", "class_token"), [(3, True), (1, False)])
 def test_patch_embedding_follows_its_formula(patch_norm, channels, class_token):
     layer, images = randomised(PatchEmbedding(6, 4, patch_norm, class_token), (2, 8, 12, channels))
-    x = np.stack([images[:, y : y + 4, x : x + 4].reshape(2, -1) for y in (0, 4) for x in (0, 4, 8)], axis=1)
+    x = np.stack(
+        [images[:, y : y + 4, x : x + 4].reshape(2, -1) for y in (0, 4) for x in (0, 4, 8)], axis=1
+    )
     x = dense(layer.projection, norm(layer.pixel_norm, x) if patch_norm == "dual" else x)
     x = x if patch_norm == "none" else norm(layer.token_norm, x)
     if class_token:
@@ -64,7 +78,9 @@ def test_dual_sees_faint_patches_under_mixed_precision():
     layer, images = randomised(PatchEmbedding(16, 4, "dual", dtype="mixed_bfloat16"), (2, 8, 8, 3))
     faint = layer(200 + images / 5)  # bfloat16 steps by 1 at 200
     assert keras.backend.standardize_dtype(faint.dtype) == "bfloat16"
-    np.testing.assert_allclose(keras.ops.cast(faint, "float32"), keras.ops.cast(layer(images), "float32"), atol=0.05)
+    np.testing.assert_allclose(
+        keras.ops.cast(faint, "float32"), keras.ops.cast(layer(images), "float32"), atol=0.05
+    )
 
 
 def test_encoder_block_follows_its_formula_and_drops_only_in_training():
@@ -75,14 +91,19 @@ def test_encoder_block_follows_its_formula_and_drops_only_in_training():
 
 
 @pytest.mark.parametrize(
-    ("height", "width", "shifted", "window", "shift"), [(8, 12, False, 4, 0), (8, 12, True, 4, 2), (3, 6, True, 3, 0)]
+    ("height", "width", "shifted", "window", "shift"),
+    [(8, 12, False, 4, 0), (8, 12, True, 4, 2), (3, 6, True, 3, 0)],
 )
 def test_swin_block_is_full_attention_confined_to_windows(height, width, shifted, window, shift):
-    block, maps = randomised(SwinBlock(2, 10, window_size=4, shifted=shifted), (2, height, width, 6))
+    block, maps = randomised(
+        SwinBlock(2, 10, window_size=4, shifted=shifted), (2, height, width, 6)
+    )
     y, x = np.indices((height, width)).reshape(2, -1)
     window_of = (y - shift) // window * 100 + (x - shift) // window
     table = block.offset_bias.numpy().reshape(7, 7, 2)
-    offsets = table[np.clip(y[:, None] - y + 3, 0, 6), np.clip(x[:, None] - x + 3, 0, 6)].transpose(2, 0, 1)
+    offsets = table[np.clip(y[:, None] - y + 3, 0, 6), np.clip(x[:, None] - x + 3, 0, 6)].transpose(
+        2, 0, 1
+    )
     bias = np.where(window_of[:, None] == window_of, offsets, -np.inf)
     expected = np.stack([block_by_hand(block, image.reshape(-1, 6), bias) for image in maps])
     np.testing.assert_allclose(block(maps), expected.reshape(maps.shape), atol=1e-4)
@@ -92,7 +113,9 @@ def test_patch_merging_joins_neighbours_column_by_column_and_pads_odd_sides():
     layer, maps = randomised(PatchMerging(), (2, 3, 4, 5))
     padded = np.pad(maps, ((0, 0), (0, 1), (0, 0), (0, 0)))
     joined = np.concatenate([padded[:, y::2, x::2] for x in (0, 1) for y in (0, 1)], axis=-1)
-    np.testing.assert_allclose(layer(maps), dense(layer.reduction, norm(layer.norm, joined)), atol=1e-5)
+    np.testing.assert_allclose(
+        layer(maps), dense(layer.reduction, norm(layer.norm, joined)), atol=1e-5
+    )
 
 
 def test_standardised_convolution_standardises_each_filter():

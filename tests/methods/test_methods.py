@@ -20,8 +20,12 @@ def small_cnn():
 
 
 def test_lambert_w_is_scipys():
-    x = np.concatenate([-1 / math.e + np.logspace(-4, -0.5, 60), np.logspace(-3, 4, 60)]).astype("f4")
-    np.testing.assert_allclose(lambert_w(tf.constant(x)), special.lambertw(x.astype(float)).real, atol=3e-5)
+    x = np.concatenate([-1 / math.e + np.logspace(-4, -0.5, 60), np.logspace(-3, 4, 60)]).astype(
+        "f4"
+    )
+    np.testing.assert_allclose(
+        lambert_w(tf.constant(x)), special.lambertw(x.astype(float)).real, atol=3e-5
+    )
     assert float(lambert_w(tf.constant(-1 / math.e))) == pytest.approx(-1, abs=1e-3)
 
 
@@ -31,14 +35,18 @@ def test_superloss_and_its_gradient(regularisation, one_hot):
     random = np.random.default_rng(0)
     logits, labels = random.normal(0, 3, (60, 10)).astype("f4"), random.integers(10, size=60)
     excess = special.logsumexp(logits, axis=1) - logits[np.arange(60), labels] - math.log(10)
-    weights = np.exp(-special.lambertw(0.5 * np.maximum(-2 / math.e + 1e-12, excess / regularisation)).real)
+    weights = np.exp(
+        -special.lambertw(0.5 * np.maximum(-2 / math.e + 1e-12, excess / regularisation)).real
+    )
 
     loss = vac.methods.SuperLoss(regularisation, reduction=None)
     loss = keras.losses.deserialize(keras.losses.serialize(loss))
     with tf.GradientTape() as tape:
         tape.watch(scores := tf.constant(logits))
         values = loss(np.eye(10)[labels] if one_hot else labels, scores)
-    np.testing.assert_allclose(values, excess * weights + regularisation * np.log(weights) ** 2, rtol=2e-3, atol=1e-4)
+    np.testing.assert_allclose(
+        values, excess * weights + regularisation * np.log(weights) ** 2, rtol=2e-3, atol=1e-4
+    )
     plain = special.softmax(logits, axis=1) - np.eye(10)[labels]
     np.testing.assert_allclose(tape.gradient(values, scores), weights[:, None] * plain, atol=3e-3)
 
@@ -52,8 +60,14 @@ def test_smoothing_is_a_3x3_gaussian():
 
 
 def test_smoothing_sits_between_each_main_path_convolution_and_what_follows():
-    model = vac.methods.with_smoothing(vac.models.build("preact_resnet18", image_size=8, num_classes=2))
-    smoothed = {layer.name.removesuffix("_smoothing") for layer in model.layers if isinstance(layer, Smoothing)}
+    model = vac.methods.with_smoothing(
+        vac.models.build("preact_resnet18", image_size=8, num_classes=2)
+    )
+    smoothed = {
+        layer.name.removesuffix("_smoothing")
+        for layer in model.layers
+        if isinstance(layer, Smoothing)
+    }
     assert len(smoothed) == 17 and not any("shortcut" in name for name in smoothed)
     names = [layer.name for layer in model.layers]
     assert names[names.index("stage1_block0_norm2") - 1] == "stage1_block0_conv1_smoothing"
@@ -64,7 +78,9 @@ def test_cbs_decays_as_published_and_stays_in_the_saved_model(pictures, tmp_path
     model = vac.methods.with_smoothing(plain)
     model.compile("sgd", CROSS_ENTROPY)
     options = {"callbacks": [vac.methods.SmoothingCurriculum()], "verbose": 0}
-    sigmas = model.fit(images, labels, epochs=200, initial_epoch=189, **options).history["smoothing_sigma"]
+    sigmas = model.fit(images, labels, epochs=200, initial_epoch=189, **options).history[
+        "smoothing_sigma"
+    ]
     assert sigmas == pytest.approx([0.9**37] + [0.9**38] * 5 + [0.9**39] * 5)
     # The last of six steps begins at epoch 166 of 200.
     model.fit(images, labels, batch_size=4, epochs=2, **options)
@@ -89,7 +105,10 @@ def test_fixres_trains_small_and_then_only_the_classifier(pictures):
         before = model.get_weights()
         trained.compile("sgd", CROSS_ENTROPY)
         trained.fit(images, labels, verbose=0)
-        return [not np.array_equal(old, new) for old, new in zip(before, model.get_weights(), strict=True)]
+        return [
+            not np.array_equal(old, new)
+            for old, new in zip(before, model.get_weights(), strict=True)
+        ]
 
     assert changed_by_fitting(small)[0]
     vac.methods.freeze_features(model)
@@ -98,8 +117,13 @@ def test_fixres_trains_small_and_then_only_the_classifier(pictures):
 
 def test_adversarial_training_steps_on_the_linear_models_worst_image():
     random = np.random.default_rng(0)
-    kernel, images = random.normal(0, 1e-3, (48, 2)), random.uniform(40, 200, (1, 4, 4, 3)).astype("f4")
-    model = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(2, use_bias=False)])
+    kernel, images = (
+        random.normal(0, 1e-3, (48, 2)),
+        random.uniform(40, 200, (1, 4, 4, 3)).astype("f4"),
+    )
+    model = keras.Sequential(
+        [keras.Input((4, 4, 3)), keras.layers.Flatten(), keras.layers.Dense(2, use_bias=False)]
+    )
     model.set_weights([kernel])
     trainer = vac.methods.AdversarialTraining(model)
     trainer.compile(keras.optimizers.SGD(1e-6), CROSS_ENTROPY)
@@ -113,7 +137,9 @@ def test_adversarial_training_steps_on_the_linear_models_worst_image():
     assert edge.min() < 255 == edge.max()
 
 
-@pytest.mark.parametrize("method", [vac.methods.with_smoothing, lambda model: vac.methods.at_resolution(model, 8)])
+@pytest.mark.parametrize(
+    "method", [vac.methods.with_smoothing, lambda model: vac.methods.at_resolution(model, 8)]
+)
 def test_a_transformer_is_refused(method):
     with pytest.raises(vac.InputError, match="convolutional networks"):
         method(vac.models.build("quick_vit", image_size=16, num_classes=2))

@@ -28,8 +28,12 @@ def test_a_kernel_follows_the_polynomial_of_its_singular_values(shape):
     for gradient in gradients:
         momentum = 0.9 * momentum + gradient
         matrix = (gradient + 0.9 * momentum).reshape(-1, shape[-1])
-        expected = expected * (1 - 0.1 * 0.5) - 0.1 * 0.2 * max(matrix.shape) ** 0.5 * by_svd(matrix).reshape(shape)
-    np.testing.assert_allclose(descended(Muon(0.1, kernel_decay=0.5), start, gradients), expected, atol=1e-4)
+        expected = expected * (1 - 0.1 * 0.5) - 0.1 * 0.2 * max(matrix.shape) ** 0.5 * by_svd(
+            matrix
+        ).reshape(shape)
+    np.testing.assert_allclose(
+        descended(Muon(0.1, kernel_decay=0.5), start, gradients), expected, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("shape", [(5,), (6, 4), (3, 3, 4, 1)])
@@ -45,9 +49,15 @@ def test_no_gradient_makes_no_step():
 
 
 def test_a_saved_model_trains_on_as_if_it_had_not_stopped(pictures, tmp_path):
-    layers = [vac.layers.Equalizer(), keras.layers.Conv2D(4, 3), keras.layers.GlobalAveragePooling2D()]
+    layers = [
+        vac.layers.Equalizer(),
+        keras.layers.Conv2D(4, 3),
+        keras.layers.GlobalAveragePooling2D(),
+    ]
     model, batch = keras.Sequential([keras.Input((16, 16, 3)), *layers]), pictures(6)
-    model.compile(Muon(0.01, kernel_decay=0.3), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.compile(
+        Muon(0.01, kernel_decay=0.3), keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    )
     model.train_on_batch(*batch)
     model.save(tmp_path / "model.keras")
     reloaded = keras.saving.load_model(tmp_path / "model.keras")

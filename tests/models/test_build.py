@@ -45,7 +45,9 @@ CIFAR_PARAMETERS = {
 def without_weights():
     with keras.StatelessScope(initialize_variables=False):
         yield
-    keras.backend.clear_session(free_memory=False)  # or the next model to be built would allocate them all
+    keras.backend.clear_session(
+        free_memory=False
+    )  # or the next model to be built would allocate them all
 
 
 @pytest.fixture
@@ -66,7 +68,9 @@ def test_parameter_count_is_the_published_one(name, without_weights):
     count = sum(math.prod(weight.shape) for weight in model.trainable_weights)
     assert count == (IMAGENET_PARAMETERS | CIFAR_PARAMETERS)[name]
     assert (model.name, model.output_shape) == (name, (None, classes))
-    assert family(model) == ("transformer" if name.startswith(("swin", "deit")) or "vit" in name else "cnn")
+    assert family(model) == (
+        "transformer" if name.startswith(("swin", "deit")) or "vit" in name else "cnn"
+    )
     assert not any(isinstance(layer, keras.layers.Lambda) for layer in model.layers)
 
 
@@ -92,7 +96,10 @@ def test_grey_oblong_images_give_float32_logits_under_mixed_precision(name, size
 def test_reloads_in_safe_mode(name, tmp_path):
     model = models.build(name, image_size=8, num_classes=3, mean=(0.1, 0.2, 0.3), std=0.4)
     model.save(tmp_path / "model.keras")
-    reloaded, images = keras.saving.load_model(tmp_path / "model.keras", safe_mode=True), pixels(2, 8, 8, 3)
+    reloaded, images = (
+        keras.saving.load_model(tmp_path / "model.keras", safe_mode=True),
+        pixels(2, 8, 8, 3),
+    )
     np.testing.assert_array_equal(reloaded(images), model(images))
     normalised = reloaded.get_layer("normalise")(images)
     np.testing.assert_allclose(normalised, (images / 255 - (0.1, 0.2, 0.3)) / 0.4, atol=1e-5)
@@ -103,7 +110,9 @@ def test_reloads_in_safe_mode(name, tmp_path):
 def test_only_dual_ignores_a_gain_and_an_offset(patch_norm, gain, offset):
     model = models.build("quick_vit", image_size=(8, 12), num_classes=10, patch_norm=patch_norm)
     random = np.random.default_rng(0)
-    model.set_weights([random.normal(weight.name == "gamma", 0.2, weight.shape) for weight in model.weights])
+    model.set_weights(
+        [random.normal(weight.name == "gamma", 0.2, weight.shape) for weight in model.weights]
+    )
     images = 80 + pixels(4, 8, 12, 3) / 4
     before, after = (convert_to_numpy(model(x)) for x in (images, gain * images + offset))
     change = np.abs(after - before).max() / before.std()
@@ -111,7 +120,9 @@ def test_only_dual_ignores_a_gain_and_an_offset(patch_norm, gain, offset):
 
 
 def test_dual_makes_deit_normalise_its_channels_alike(without_weights):
-    normalise = models.build("deit_base", image_size=16, num_classes=2, patch_norm="dual").get_layer("normalise")
+    normalise = models.build(
+        "deit_base", image_size=16, num_classes=2, patch_norm="dual"
+    ).get_layer("normalise")
     assert len(set(normalise.scale)) == len(set(normalise.offset)) == 1
 
 
@@ -145,7 +156,11 @@ def test_family_looks_inside_nested_models_and_layers():
         ("swin_tiny", {"patch_norm": "pre"}, "position embedding, and swin_tiny has none"),
         ("quick_vit", {"patch_norm": "post"}, "Unknown patch_norm 'post'"),
         ("vit_tiny", {"image_size": 30}, "patch size 16 does not divide the image size 30×30"),
-        ("swin_tiny", {"image_size": (32, 30)}, "patch size 4 does not divide the image size 32×30"),
+        (
+            "swin_tiny",
+            {"image_size": (32, 30)},
+            "patch size 4 does not divide the image size 32×30",
+        ),
         ("quick_cnn", {"image_size": (32, 32, 3)}, r"one side or \(height, width\)"),
         ("quick_cnn", {"image_size": 32.5}, "image_size must be a whole number"),
         ("quick_cnn", {"num_classes": 0}, "num_classes must be a whole number"),

@@ -16,12 +16,17 @@ def trained_vit(patch_norm="none"):
     """A user's own ViT: nested, with tokens far from unit scale, so that a norm left at its default would wreck it."""
     embedding = PatchEmbedding(32, 4, patch_norm, name="embedding")
     stem = keras.Sequential(
-        [keras.Input(IMAGES.shape[1:]), keras.layers.Rescaling(1 / 127.5, -1), embedding], name="stem"
+        [keras.Input(IMAGES.shape[1:]), keras.layers.Rescaling(1 / 127.5, -1), embedding],
+        name="stem",
     )
     images = keras.Input(IMAGES.shape[1:])
-    model = keras.Model(images, keras.layers.Dense(5)(EncoderBlock(2, 16)(stem(images))[:, 1]), name="mine")
+    model = keras.Model(
+        images, keras.layers.Dense(5)(EncoderBlock(2, 16)(stem(images))[:, 1]), name="mine"
+    )
     random = np.random.default_rng(0)
-    model.set_weights([random.normal(weight.name == "gamma", 0.2, weight.shape) for weight in model.weights])
+    model.set_weights(
+        [random.normal(weight.name == "gamma", 0.2, weight.shape) for weight in model.weights]
+    )
     embedding.projection.set_weights([10 * weight for weight in embedding.projection.get_weights()])
     return model
 

@@ -33,34 +33,62 @@ def test_every_flag_keeps_its_type_and_default(name):
 @pytest.mark.parametrize("name", INTERFACE["signatures"])
 def test_every_argument_keeps_its_place_and_default_and_new_ones_are_optional(name):
     parameters = inspect.signature(attrgetter(name)(vac)).parameters.values()
-    now = [f"{p.replace(annotation=p.empty)}{' (keyword)' * (p.kind == p.KEYWORD_ONLY)}" for p in parameters]
-    positional = [one for one in INTERFACE["signatures"][name] if "(keyword)" not in one and "**" not in one]
+    now = [
+        f"{p.replace(annotation=p.empty)}{' (keyword)' * (p.kind == p.KEYWORD_ONLY)}"
+        for p in parameters
+    ]
+    positional = [
+        one for one in INTERFACE["signatures"][name] if "(keyword)" not in one and "**" not in one
+    ]
     assert now[: len(positional)] == positional and set(now) >= set(INTERFACE["signatures"][name])
     assert all("=" in one for one in set(now) - set(INTERFACE["signatures"][name]))
 
 
 def test_the_documented_modules():
-    from keras_vac.corruptions import BENCHMARK, GROUPS, VALIDATION, corrupt_severities, jpeg_round_trip, sweeps
+    from keras_vac.corruptions import (
+        BENCHMARK,
+        GROUPS,
+        VALIDATION,
+        corrupt_severities,
+        jpeg_round_trip,
+        sweeps,
+    )
 
     image = np.full((1, 8, 8, 3), 100, np.uint8)
-    assert (len(BENCHMARK), len(GROUPS), len(VALIDATION), len(list(corrupt_severities(image, "fog")))) == (15, 4, 4, 5)
+    assert (
+        len(BENCHMARK),
+        len(GROUPS),
+        len(VALIDATION),
+        len(list(corrupt_severities(image, "fog"))),
+    ) == (15, 4, 4, 5)
     assert sweeps.brightness(jpeg_round_trip(image, 90), 2).max() == 200
 
 
 def figures(value, path=""):
     if isinstance(value, dict | list):
         items = value.items() if isinstance(value, dict) else enumerate(value)
-        return {key: leaf for name, part in items for key, leaf in figures(part, f"{path}.{name}").items()}
+        return {
+            key: leaf
+            for name, part in items
+            for key, leaf in figures(part, f"{path}.{name}").items()
+        }
     return {path: value}
 
 
 def test_a_finished_run_scores_as_it_did(stored):
     before = json.loads(Path("evaluation/results.json").read_text())["models"]["finished"]
-    suites = [key for key, block in before.items() if isinstance(block, dict) and "intervals" in block]
+    suites = [
+        key for key, block in before.items() if isinstance(block, dict) and "intervals" in block
+    ]
     now = figures(vac.evaluate("finished", "photos", suites).to_dict()["models"]["finished"])
-    expected = {key: value for key, value in figures(before).items() if not key.endswith((".clean", ".corrupted"))}
+    expected = {
+        key: value
+        for key, value in figures(before).items()
+        if not key.endswith((".clean", ".corrupted"))
+    }
     close = {
-        key: pytest.approx(value, 1e-3, 1e-3) if type(value) is float else value for key, value in expected.items()
+        key: pytest.approx(value, 1e-3, 1e-3) if type(value) is float else value
+        for key, value in expected.items()
     }
     assert {key: now.get(key) for key in expected} == close
     assert vac.load_model("finished").get_layer("embedding").patch_norm == "dual"
@@ -69,7 +97,9 @@ def test_a_finished_run_scores_as_it_did(stored):
 def test_results_rebuild_the_same_spreadsheet(stored, command):
     before = [Path("evaluation", name).read_bytes() for name in ("results.json", "results.csv")]
     assert command("report", "evaluation")[0] == 0
-    assert [Path("evaluation", name).read_bytes() for name in ("results.json", "results.csv")] == before
+    assert [
+        Path("evaluation", name).read_bytes() for name in ("results.json", "results.csv")
+    ] == before
 
 
 def test_an_unfinished_run_resumes_by_its_own_command(stored, command):

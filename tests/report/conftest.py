@@ -31,11 +31,17 @@ AWKWARD_NAMES = [
 
 
 def _cells(wrong):
-    return (100 * wrong.mean(1)).tolist(), [wilson_interval(int(row.sum()), row.size) for row in wrong]
+    return (100 * wrong.mean(1)).tolist(), [
+        wilson_interval(int(row.sum()), row.size) for row in wrong
+    ]
 
 
 def _summary(wrong):
-    return {"interval": mean_interval(wrong.mean(0)), "cells": len(wrong), "per_image": pack_counts(wrong.sum(0))}
+    return {
+        "interval": mean_interval(wrong.mean(0)),
+        "cells": len(wrong),
+        "per_image": pack_counts(wrong.sum(0)),
+    }
 
 
 def _png(pixels):
@@ -47,18 +53,31 @@ def _png(pixels):
 def _corruptions(wrong_at, clean, frailty, classes):
     names = [name for group in GROUPS.values() for name in group]
     wrong = {
-        name: np.array([wrong_at(clean + frailty * severity / 3 * (0.4 + index % 4 * 0.4)) for severity in range(1, 6)])
+        name: np.array(
+            [
+                wrong_at(clean + frailty * severity / 3 * (0.4 + index % 4 * 0.4))
+                for severity in range(1, 6)
+            ]
+        )
         for index, name in enumerate(names)
     }
     everything = np.concatenate(list(wrong.values()))
     non_blur = np.concatenate([wrong[name] for name in names if name not in GROUPS["blur"]])
     ramp = np.indices((32, 32, 3)).sum(0) * 3
-    example = {"index": 7, "corruption": "fog", "severity": 3, "label": classes[0], "predictions": {}}
+    example = {
+        "index": 7,
+        "corruption": "fog",
+        "severity": 3,
+        "label": classes[0],
+        "predictions": {},
+    }
     return _summary(everything) | {
         "mce": 100 * float(everything.mean()),
         "non_blur_mce": 100 * float(non_blur.mean()),
         "non_blur_interval": mean_interval(non_blur.mean(0)),
-        "groups": {group: 100 * float(np.mean([wrong[name] for name in GROUPS[group]])) for group in GROUPS},
+        "groups": {
+            group: 100 * float(np.mean([wrong[name] for name in GROUPS[group]])) for group in GROUPS
+        },
         "errors": {name: _cells(wrong[name])[0] for name in names},
         "intervals": {name: _cells(wrong[name])[1] for name in names},
         "source": "generated",
@@ -85,7 +104,14 @@ def _sweep(wrong_at, clean, frailty, suite):
 
 
 def simulated_model(
-    clean=0.1, frailty=0.2, *, suites=("corruptions", "contrast"), images=400, seed=0, classes=("cat", "dog"), **blocks
+    clean=0.1,
+    frailty=0.2,
+    *,
+    suites=("corruptions", "contrast"),
+    images=400,
+    seed=0,
+    classes=("cat", "dog"),
+    **blocks,
 ):
     """A model that is wrong on the hardest images: the share `clean`, and about `frailty` more when corrupted."""
     hardness = np.random.default_rng(0).random(images)
@@ -116,12 +142,19 @@ def simulated_model(
             "images": images,
             "per_image": pack_counts(wrong),
             "classes": [
-                {"name": name, "images": int((labels == i).sum()), "error": 100 * float(wrong[labels == i].mean())}
+                {
+                    "name": name,
+                    "images": int((labels == i).sum()),
+                    "error": 100 * float(wrong[labels == i].mean()),
+                }
                 for i, name in enumerate(classes)
             ],
             "calibration": {
                 "ece": 40 * clean,
-                "bins": [{"confidence": c, "accuracy": c - 40 * clean, "images": c**2 // 50} for c in (45, 70, 85, 98)],
+                "bins": [
+                    {"confidence": c, "accuracy": c - 40 * clean, "images": c**2 // 50}
+                    for c in (45, 70, 85, 98)
+                ],
             },
         },
     }
@@ -136,8 +169,14 @@ def simulated_model(
 def simulated_results(models):
     for name, model in models.items():
         for example in model.get("corruptions", {}).get("examples", []):
-            example["predictions"] = {other: "fox" if other == name else example["label"] for other in models}
-    return {"format": FORMAT, "versions": {"keras-vac": "0.1.0", "keras": "3.16.0"}, "models": models}
+            example["predictions"] = {
+                other: "fox" if other == name else example["label"] for other in models
+            }
+    return {
+        "format": FORMAT,
+        "versions": {"keras-vac": "0.1.0", "keras": "3.16.0"},
+        "models": models,
+    }
 
 
 def crowded_results(names, classes, suites):
@@ -145,13 +184,23 @@ def crowded_results(names, classes, suites):
     models = {}
     for index, name in enumerate(names):
         model = simulated_model(
-            0.06 + 0.02 * (index * 3 % 8), 0.1 + 0.02 * index, suites=suites, images=1000, seed=index, classes=classes
+            0.06 + 0.02 * (index * 3 % 8),
+            0.1 + 0.02 * index,
+            suites=suites,
+            images=1000,
+            seed=index,
+            classes=classes,
         )
         models[name] = model | {"family": "cnn" if index < 4 else "transformer", "source": name}
         if index >= 4:
             values = [900 / (1 + factor * (index - 4)) for factor in FACTORS]
             intervals = [[0.9 * value, 1.1 * value] for value in values]
-            models[name]["ecpe"] = {"factors": FACTORS, "values": values, "intervals": intervals, "images": 64}
+            models[name]["ecpe"] = {
+                "factors": FACTORS,
+                "values": values,
+                "intervals": intervals,
+                "images": 64,
+            }
     mix = [{"2": 1.0}, {"2": 0.33, "1": 0.67}, *[{"2": 0.07, "1": 0.13, "0": 0.8}] * 8]
     files = [
         {
@@ -182,7 +231,9 @@ def results():
 
 @pytest.fixture
 def pair():
-    return simulated_results({"vanilla": simulated_model(0.1, 0.3), "vac": simulated_model(0.14, 0.15, seed=1)})
+    return simulated_results(
+        {"vanilla": simulated_model(0.1, 0.3), "vac": simulated_model(0.14, 0.15, seed=1)}
+    )
 
 
 @pytest.fixture(scope="session")
@@ -194,4 +245,6 @@ def awkward():
 
 @pytest.fixture(scope="session")
 def every_sweep():
-    return crowded_results([f"model_{index}" for index in range(8)], ("cat", "dog"), ("corruptions", *SWEEPS))
+    return crowded_results(
+        [f"model_{index}" for index in range(8)], ("cat", "dog"), ("corruptions", *SWEEPS)
+    )

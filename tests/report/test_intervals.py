@@ -2,10 +2,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from keras_vac.results.statistics import mean_interval, pack_counts, paired_interval, unpack_counts, wilson_interval
+from keras_vac.results.statistics import (
+    mean_interval,
+    pack_counts,
+    paired_interval,
+    unpack_counts,
+    wilson_interval,
+)
 
 
-@pytest.mark.parametrize(("wrong", "total"), [(0, 1), (1, 1), (0, 50), (3, 17), (50, 50), (1080, 10_000)])
+@pytest.mark.parametrize(
+    ("wrong", "total"), [(0, 1), (1, 1), (0, 50), (3, 17), (50, 50), (1080, 10_000)]
+)
 def test_wilson_matches_scipy(wrong, total):
     expected = stats.binomtest(wrong, total).proportion_ci(method="wilson")
     low, high = wilson_interval(wrong, total)
@@ -16,7 +24,9 @@ def test_wilson_matches_scipy(wrong, total):
 def test_mean_interval_is_students_on_many_images():
     values = np.random.default_rng(0).beta(0.4, 1, 5000)
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert mean_interval(values) == pytest.approx([100 * expected.low, 100 * expected.high], abs=0.02)
+    assert mean_interval(values) == pytest.approx(
+        [100 * expected.low, 100 * expected.high], abs=0.02
+    )
 
 
 @pytest.mark.parametrize("value", [0, 0.3, 1])
@@ -43,7 +53,9 @@ def test_paired_interval_covers_the_true_gap():
     covered = []
     for _ in range(1000):
         hardness = random.beta(0.5, 1.5, 200)  # Its mean is 0.25, so the true gap is 5 points.
-        low, high = paired_interval(random.binomial(75, hardness) / 75, random.binomial(75, 0.8 * hardness) / 75)
+        low, high = paired_interval(
+            random.binomial(75, hardness) / 75, random.binomial(75, 0.8 * hardness) / 75
+        )
         covered.append(low <= 5 <= high)
     assert 0.94 < np.mean(covered) < 1
 

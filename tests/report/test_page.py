@@ -41,13 +41,22 @@ def test_sections_follow_the_blocks_that_are_present(every_sweep, results, model
     assert page.count('class="plot"') == 8 + 1 + 9 + 1 + 1
     assert set(re.findall(r'(?:src|href)="(data:|#|[^"]*)', page)) == {"data:", "#"}
     sharp = model(suites=(), training={"curriculum": "none", "epochs": 1, "mix": [{"0": 1.0}]})
-    assert sections(html_report(results(a=sharp))) == ["verdict", "summary", "classes", "calibration", "method"]
+    assert sections(html_report(results(a=sharp))) == [
+        "verdict",
+        "summary",
+        "classes",
+        "calibration",
+        "method",
+    ]
 
 
 def test_heat_maps_show_each_cell_and_the_difference(pair):
     vanilla, vac, difference = all_panels(pair["models"], verdict(pair["models"]))[0].content
     before, after = (model["corruptions"]["errors"]["snow"][4] for model in pair["models"].values())
-    assert [heat.rows["Snow"][4].text for heat in (vanilla, vac)] == [f"{before:.0f}", f"{after:.0f}"]
+    assert [heat.rows["Snow"][4].text for heat in (vanilla, vac)] == [
+        f"{before:.0f}",
+        f"{after:.0f}",
+    ]
     assert (difference.model, difference.minus) == ("vac", "vanilla")
     assert difference.rows["Snow"][4].text == f"{after - before:+.0f}"
 
@@ -55,9 +64,13 @@ def test_heat_maps_show_each_cell_and_the_difference(pair):
 def test_classes_are_matched_by_name_and_the_worst_comes_first(model):
     a, b = model(suites=()), model(suites=())
     a["clean"]["classes"] = [
-        {"name": name, "images": 5, "error": error} for name, error in [("crane", 20), ("cat", 40), ("crane", 80)]
+        {"name": name, "images": 5, "error": error}
+        for name, error in [("crane", 20), ("cat", 40), ("crane", 80)]
     ]
-    b["clean"]["classes"] = [{"name": "cat", "images": 5, "error": 60}, {"name": "owl", "images": 0, "error": None}]
+    b["clean"]["classes"] = [
+        {"name": "cat", "images": 5, "error": 60},
+        {"name": "owl", "images": 0, "error": None},
+    ]
     assert [(row.name, row.errors) for row in class_rows({"a": a, "b": b})] == [
         ("crane", {"a": 80}),
         ("cat", {"a": 40, "b": 60}),
@@ -72,9 +85,13 @@ def test_the_notebook_fragment_keeps_names_as_text(awkward):
 
 
 def test_on_a_phone_nothing_overflows_and_names_stay_text(awkward, tmp_path):
-    browser = next(filter(None, map(shutil.which, ["chromium", "google-chrome", "chromium-browser"])), None)
+    browser = next(
+        filter(None, map(shutil.which, ["chromium", "google-chrome", "chromium-browser"])), None
+    )
     if browser is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Needs chromium or google-chrome on PATH.")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(
+            "Needs chromium or google-chrome on PATH."
+        )
     phone = tmp_path / "phone.html"
     phone.write_text(PHONE % html.escape(html_report(awkward)), "utf-8")
     flags = [
@@ -89,7 +106,9 @@ def test_on_a_phone_nothing_overflows_and_names_stay_text(awkward, tmp_path):
     ]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("--no-sandbox")  # Chromium will not start as root with its sandbox on.
-    shown = subprocess.run([browser, *flags, "--dump-dom", phone.as_uri()], capture_output=True, timeout=120)
+    shown = subprocess.run(
+        [browser, *flags, "--dump-dom", phone.as_uri()], capture_output=True, timeout=120
+    )
     found = re.search("<pre>(.+?)</pre>", shown.stdout.decode())
     assert found, shown.stderr.decode(errors="replace")
     seen = json.loads(html.unescape(found[1]))
@@ -97,4 +116,6 @@ def test_on_a_phone_nothing_overflows_and_names_stay_text(awkward, tmp_path):
     assert seen["injected"] == 0
     assert seen["title"].startswith("Robustness report: <script>")
     assert seen["legend"] == list(awkward["models"])
-    assert seen["drawn"] == [True] * (6 + 2 * 8)  # The plots, and a pair of examples for each model.
+    assert seen["drawn"] == [True] * (
+        6 + 2 * 8
+    )  # The plots, and a pair of examples for each model.

@@ -22,10 +22,17 @@ def drawn(results, name):
 def test_a_sweep_draws_each_models_errors_inside_its_band(pair):
     axes = drawn(pair, "contrast")
     assert axes.get_xscale() == "log"
-    for model, line, band in zip(pair["models"].values(), axes.lines[:2], axes.collections, strict=True):
+    for model, line, band in zip(
+        pair["models"].values(), axes.lines[:2], axes.collections, strict=True
+    ):
         sweep = model["contrast"]
-        assert (list(line.get_xdata()), list(line.get_ydata())) == (sweep["factors"], sweep["errors"])
-        assert set(band.get_paths()[0].vertices[:, 1]) == {end for ends in sweep["intervals"] for end in ends}
+        assert (list(line.get_xdata()), list(line.get_ydata())) == (
+            sweep["factors"],
+            sweep["errors"],
+        )
+        assert set(band.get_paths()[0].vertices[:, 1]) == {
+            end for ends in sweep["intervals"] for end in ends
+        }
 
 
 def test_the_mix_stacks_the_strongest_blur_lowest(every_sweep):
@@ -36,11 +43,24 @@ def test_the_mix_stacks_the_strongest_blur_lowest(every_sweep):
 
 def test_each_plot_is_saved_under_its_name(pair, tmp_path):
     paths = save_plots(pair, tmp_path)
-    assert [path.name for path in paths] == ["headline.png", "corruptions.png", "contrast.png", "calibration.png"]
+    assert [path.name for path in paths] == [
+        "headline.png",
+        "corruptions.png",
+        "contrast.png",
+        "calibration.png",
+    ]
     assert set(tmp_path.iterdir()) == set(paths)
     marks = re.findall(r'class="mark \w+" style="background: #(\w{6})', html_report(pair))
-    with Image.open(paths[0]) as headline:  # Each model has a colour of its own, and the same one as on the page.
-        assert len({bytes(rgb).hex() for _, rgb in headline.convert("RGB").getcolors(10**6)} & set(marks)) == 2
+    with Image.open(
+        paths[0]
+    ) as headline:  # Each model has a colour of its own, and the same one as on the page.
+        assert (
+            len(
+                {bytes(rgb).hex() for _, rgb in headline.convert("RGB").getcolors(10**6)}
+                & set(marks)
+            )
+            == 2
+        )
 
 
 @pytest.mark.filterwarnings("error")
@@ -51,9 +71,13 @@ def test_legends_keep_awkward_names(awkward, tmp_path):
     }
     headline, _ = save_plots(awkward | {"models": models}, tmp_path, format="svg")
     # Matplotlib draws outlines, and leaves each line's text in a comment.
-    labels = [html.unescape(label) for label in re.findall("<!-- (.*?) -->", headline.read_text("utf-8"))]
+    labels = [
+        html.unescape(label) for label in re.findall("<!-- (.*?) -->", headline.read_text("utf-8"))
+    ]
     assert set(list(models)[:5]) <= set(labels)
-    assert "modèle 猫" in labels or r"modèle \u732b" in labels  # The latter where no installed font has the character.
+    assert (
+        "modèle 猫" in labels or r"modèle \u732b" in labels
+    )  # The latter where no installed font has the character.
 
 
 def test_the_callers_style_neither_changes_the_report_nor_is_changed(pair):

@@ -26,8 +26,14 @@ def refusal(paths):
 def test_a_written_folder_reads_back_and_rebuilds_the_same_report(pair, tmp_path):
     pair["models"]["vac"]["a later suite"] = {"error": 1}
     write_report(pair, tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["report.html", "results.csv", "results.json"]
-    assert read_results(str(tmp_path)) == read_results([tmp_path, tmp_path / "results.json"]) == pair
+    assert sorted(path.name for path in tmp_path.iterdir()) == [
+        "report.html",
+        "results.csv",
+        "results.json",
+    ]
+    assert (
+        read_results(str(tmp_path)) == read_results([tmp_path, tmp_path / "results.json"]) == pair
+    )
     assert html_report(read_results(tmp_path)) == (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -43,10 +49,16 @@ def test_the_figures_are_saved_even_if_drawing_fails(pair, tmp_path, monkeypatch
 
 def test_merging_tells_namesakes_apart_and_still_pairs_them(results, model, tmp_path):
     monday = saved(results(net=model(0.1, 0.1), other=model(0.3)), tmp_path / "monday/results.json")
-    friday = saved(results(net=model(0.2)) | {"versions": {"keras": "3.17.0"}}, tmp_path / "friday/results.json")
+    friday = saved(
+        results(net=model(0.2)) | {"versions": {"keras": "3.17.0"}},
+        tmp_path / "friday/results.json",
+    )
     both = read_results([monday, friday.parent])
     assert list(both["models"]) == ["net (monday)", "other", "net (friday)"]
-    assert list(both["models"]["other"]["corruptions"]["examples"][0]["predictions"]) == ["net (monday)", "other"]
+    assert list(both["models"]["other"]["corruptions"]["examples"][0]["predictions"]) == [
+        "net (monday)",
+        "other",
+    ]
     assert both["versions"] == {"keras-vac": "0.1.0", "keras": "3.16.0, 3.17.0"}
     assert "net (monday) has the lowest mCE" in text_table(both)
 
@@ -64,7 +76,10 @@ def test_namesakes_in_folders_of_one_name(results, model, tmp_path, paths, names
 
 
 def test_merging_never_drops_a_model(results, model, tmp_path):
-    first = saved(results(**{"net": model(suites=()), "net (b)": model(suites=())}), tmp_path / "a/results.json")
+    first = saved(
+        results(**{"net": model(suites=()), "net (b)": model(suites=())}),
+        tmp_path / "a/results.json",
+    )
     second = saved(results(net=model(suites=())), tmp_path / "b/results.json")
     assert list(read_results([first, second])["models"]) == ["net (a)", "net (b)", "net (b) 2"]
 
@@ -76,8 +91,14 @@ def test_merging_never_drops_a_model(results, model, tmp_path):
         ("[]", "no format number"),
         ('{"format": 2}', "Upgrade keras-vac"),
         ('{"format": 1, "versions": {}}', "models: Field required"),
-        ('{"format": 1, "versions": {}, "models": {}}', "models: Dictionary should have at least 1 item"),
-        ('{"format": 1, "versions": {}, "models": {"a\\nb": 3}}', r"models.a\nb: Input should be a valid dict"),
+        (
+            '{"format": 1, "versions": {}, "models": {}}',
+            "models: Dictionary should have at least 1 item",
+        ),
+        (
+            '{"format": 1, "versions": {}, "models": {"a\\nb": 3}}',
+            r"models.a\nb: Input should be a valid dict",
+        ),
         pytest.param("[" * 100_000, "Give a file that keras-vac", id="deep"),
     ],
 )
@@ -109,13 +130,18 @@ def test_damage_is_located(pair, tmp_path, block, key, value, cause):
 
 def test_the_sparest_results_that_are_accepted_can_be_shown(results, model, tmp_path):
     spare = model(0, 0, images=1, classes=("cat",), source=None, device=None)
-    spare["clean"] |= {"classes": [{"name": "cat", "images": 0, "error": None}], "calibration": {"ece": 0, "bins": []}}
+    spare["clean"] |= {
+        "classes": [{"name": "cat", "images": 0, "error": None}],
+        "calibration": {"ece": 0, "bins": []},
+    }
     spare["contrast"] |= {"factors": [0], "errors": [0], "intervals": [[0, 0]]}
     spare["corruptions"] |= {"groups": {}, "table": None, "examples": []}
     spare["training"] = {"curriculum": "custom", "epochs": 2, "mix": [{}, {"0.5": 1}]}
     spare["serving"] = {"files": 1, "disagreements": []}
     spare["ecpe"] = {"factors": [1], "values": [0], "intervals": [[0, 0]], "images": 1}
-    read = read_results(saved(results(items=spare, values=copy.deepcopy(spare)), tmp_path / "results.json"))
+    read = read_results(
+        saved(results(items=spare, values=copy.deepcopy(spare)), tmp_path / "results.json")
+    )
     for view in text_table, html_table, html_report:
         assert "items and values are within noise" in view(read)
         assert "None" not in view(read).split()

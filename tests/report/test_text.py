@@ -11,7 +11,11 @@ from keras_vac.report.text import results_csv, text_table
 
 def test_says_what_was_measured_and_how(pair):
     pair["models"]["vac"] |= {"device": "GPU", "hints": ["Check the class order."]}
-    pair["models"]["vac"]["input"] |= {"value_range": [0, 1], "preprocess": "preprocess_input", "resize": "squash"}
+    pair["models"]["vac"]["input"] |= {
+        "value_range": [0, 1],
+        "preprocess": "preprocess_input",
+        "resize": "squash",
+    }
     text = text_table(pair)
     assert text.isascii(), "A console of any encoding must be able to print it."
     for expected in (
@@ -33,7 +37,9 @@ def test_eight_models_fit_the_width_with_every_figure_on_its_models_row(every_sw
     assert "\x1b" not in text
     assert "Distance from the CNNs' line" in text
     for name, model in every_sweep["models"].items():
-        rows = " ".join(" ".join(line.split()) for line in text.splitlines() if line.startswith(name))
+        rows = " ".join(
+            " ".join(line.split()) for line in text.splitlines() if line.startswith(name)
+        )
         for suite, key in ("clean", "error"), ("corruptions", "mce"), ("translation", "mean_error"):
             low, high = model[suite]["interval"]
             assert f"{model[suite][key]:.1f} [{low:.1f}, {high:.1f}]" in rows
@@ -58,14 +64,22 @@ def test_csv_has_a_row_for_each_cell_and_summary(pair):
     assert len(found) == len(rows) == (2 + 2) + (2 + 4 + 75) + (2 + 7)
     vac = pair["models"]["vac"]
     for key, expected in {
-        ("corruptions", "mce", "", ""): [vac["corruptions"]["mce"], *vac["corruptions"]["interval"]],
+        ("corruptions", "mce", "", ""): [
+            vac["corruptions"]["mce"],
+            *vac["corruptions"]["interval"],
+        ],
         ("corruptions", "error", "fog", "4"): [
             vac["corruptions"]["errors"]["fog"][3],
             *vac["corruptions"]["intervals"]["fog"][3],
         ],
-        ("contrast", "error", "", "0.3"): [vac["contrast"]["errors"][1], *vac["contrast"]["intervals"][1]],
+        ("contrast", "error", "", "0.3"): [
+            vac["contrast"]["errors"][1],
+            *vac["contrast"]["intervals"][1],
+        ],
     }.items():
-        assert [float(found[key][column]) for column in ("value", "low", "high")] == pytest.approx(expected, rel=1e-5)
+        assert [float(found[key][column]) for column in ("value", "low", "high")] == pytest.approx(
+            expected, rel=1e-5
+        )
     assert found["clean", "class_error", "cat", ""]["images"] == "200"
 
 
@@ -79,4 +93,9 @@ def test_csv_keeps_formulas_as_text(awkward):
 
 def test_importing_loads_no_heavy_library():
     code = "import sys, keras_vac.report; print(*{'keras', 'tensorflow', 'matplotlib'} & sys.modules.keys())"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", code], capture_output=True, text=True, check=True
+        ).stdout
+        == "\n"
+    )

@@ -30,7 +30,9 @@ DAMAGE = {
     "contrast": lambda image: ImageEnhance.Contrast(image).enhance(0.35),
     "defocus_blur": lambda image: image.filter(ImageFilter.GaussianBlur(2)),
     "shake": lambda image: image.filter(ImageFilter.BoxBlur((4, 0))),
-    "gaussian_noise": lambda image: Image.blend(image, Image.effect_noise(image.size, 120).convert("RGB"), 0.15),
+    "gaussian_noise": lambda image: Image.blend(
+        image, Image.effect_noise(image.size, 120).convert("RGB"), 0.15
+    ),
     "jpeg_compression": compressed,
     "colour_cast": lambda image: image.convert("RGB", (1, 0, 0, 0, 0, 0.95, 0, 0, 0, 0, 0.65, 0)),
 }
@@ -47,7 +49,9 @@ def split(images):
 
 @pytest.mark.parametrize("kind", DAMAGE)
 def test_it_names_damage_that_pillow_made(kind, scenes):
-    assert diagnose(split([*map(DAMAGE[kind], scenes[30:])]), split(scenes[:30])).against()[:1] == [kind] * bool(kind)
+    assert diagnose(split([*map(DAMAGE[kind], scenes[30:])]), split(scenes[:30])).against()[:1] == [
+        kind
+    ] * bool(kind)
 
 
 def test_the_command(scenes, command, refusal, tmp_path):
@@ -58,9 +62,15 @@ def test_the_command(scenes, command, refusal, tmp_path):
         (DAMAGE["low_light"](image) if number >= 35 else image).save(folder / f"{number}.png")
     Image.new("RGB", (3, 2)).save(tmp_path / "<night>/black.png")
     data = f"--data={tmp_path / 'my photos'}"
-    status, printed, _ = command("diagnose", tmp_path / "<night>", data, f"--output={tmp_path / 'out'}")
+    status, printed, _ = command(
+        "diagnose", tmp_path / "<night>", data, f"--output={tmp_path / 'out'}"
+    )
     assert status == 0 and "<night>/black.png" in printed
     assert shlex.split(printed.splitlines()[-1])[3::2] == [data, "--against=low_light"]
     page = (tmp_path / "out/diagnosis.html").read_text()
-    assert page.count('class="photo"') == 6 and page.count('class="plot"') == 9 and "<night>" not in page
+    assert (
+        page.count('class="photo"') == 6
+        and page.count('class="plot"') == 9
+        and "<night>" not in page
+    )
     assert "too few" in refusal("diagnose", tmp_path / "<night>/black.png", data)

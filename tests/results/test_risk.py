@@ -12,13 +12,14 @@ def test_the_temperature_undoes_a_known_scale():
     targets = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
     assert fit_temperature(logits / 4, targets) == pytest.approx(0.25, rel=0.05)
     flawless = np.eye(3)[np.arange(98) % 3]
-    assert special.softmax(flawless / fit_temperature(flawless, np.arange(98) % 3), 1).max() == pytest.approx(
-        0.98, abs=0.01
-    )
+    assert special.softmax(
+        flawless / fit_temperature(flawless, np.arange(98) % 3), 1
+    ).max() == pytest.approx(0.98, abs=0.01)
 
 
 @pytest.mark.parametrize(
-    ("floor", "slope", "least_coverage"), [(0, 0.15, 0.2), (0.045, 0.05, 0), (0.051, 0, 0), (0, 0.02, 0.9)]
+    ("floor", "slope", "least_coverage"),
+    [(0, 0.15, 0.2), (0.045, 0.05, 0), (0.051, 0, 0), (0, 0.02, 0.9)],
 )
 def test_the_bound_holds_nineteen_times_in_twenty(floor, slope, least_coverage):
     """Confidences are uniform and wrong with a chance of floor + slope * (1 - confidence), so the risk is known."""
@@ -44,4 +45,6 @@ def test_the_least_number_of_images_is_just_enough():
 
 
 def test_risk_by_coverage():
-    assert risks_by_coverage(np.arange(20), np.arange(20) < 2) == pytest.approx([0] * 18 + [100 / 19, 10])
+    assert risks_by_coverage(np.arange(20), np.arange(20) < 2) == pytest.approx(
+        [0] * 18 + [100 / 19, 10]
+    )

@@ -38,7 +38,12 @@ def segment(marker, body):
 def tags(order, *entries):
     """An EXIF block of (tag, type, count, packed value)."""
     rows = b"".join(struct.pack(f"{order}HHI4s", *entry) for entry in entries)
-    return (b"MM\0*" if order == ">" else b"II*\0") + struct.pack(f"{order}IH", 8, len(entries)) + rows + bytes(4)
+    return (
+        (b"MM\0*" if order == ">" else b"II*\0")
+        + struct.pack(f"{order}IH", 8, len(entries))
+        + rows
+        + bytes(4)
+    )
 
 
 def turned(value, order=">", before=()):
@@ -53,12 +58,18 @@ def jpeg_with(*segments):
 def bmp32(pixels, masks=None):
     height, width, _ = pixels.shape
     extra = struct.pack("<4I", *masks).ljust(68, b"\0") if masks else b""
-    header = struct.pack("<IiiHHI20x", 40 + len(extra), width, -height, 1, 32, 3 if masks else 0) + extra
+    header = (
+        struct.pack("<IiiHHI20x", 40 + len(extra), width, -height, 1, 32, 3 if masks else 0) + extra
+    )
     body = pixels[..., [2, 1, 0, 3]].tobytes()
-    return b"BM" + struct.pack("<I4xI", 14 + len(header) + len(body), 14 + len(header)) + header + body
+    return (
+        b"BM" + struct.pack("<I4xI", 14 + len(header) + len(body), 14 + len(header)) + header + body
+    )
 
 
-@pytest.mark.parametrize("framing", [Framing((24, 24)), FRAMING, Framing((24, 24), 1, "squash")], ids=str)
+@pytest.mark.parametrize(
+    "framing", [Framing((24, 24)), FRAMING, Framing((24, 24), 1, "squash")], ids=str
+)
 def test_every_size_and_mode(framing):
     random, files = np.random.default_rng(0), {}
     for size in [(24, 24), (20, 36), (301, 97), (9, 14), (1, 1), (48, 72), (1300, 11)]:
@@ -71,10 +82,20 @@ def test_every_size_and_mode(framing):
             "PNG": "RGB RGBA LA L P 1",
         }
         for format, mode in [(key, one) for key in modes for one in modes[key].split()]:
-            files[format, mode, size] = encoded(image.convert(mode), format, lossless=mode == "RGBA")
-        for mode, options in [("P", {"bits": 2}), ("P", {"transparency": 0}), ("L", {"transparency": 0})]:
-            files[mode, str(options), size] = encoded(image.convert("RGB").quantize(4).convert(mode), "PNG", **options)
-        files["16 bits", size] = encoded(Image.fromarray(random.integers(0, 2**16, size, np.uint16)), "PNG")
+            files[format, mode, size] = encoded(
+                image.convert(mode), format, lossless=mode == "RGBA"
+            )
+        for mode, options in [
+            ("P", {"bits": 2}),
+            ("P", {"transparency": 0}),
+            ("L", {"transparency": 0}),
+        ]:
+            files[mode, str(options), size] = encoded(
+                image.convert("RGB").quantize(4).convert(mode), "PNG", **options
+            )
+        files["16 bits", size] = encoded(
+            Image.fromarray(random.integers(0, 2**16, size, np.uint16)), "PNG"
+        )
     batch = batch_decoder(framing)(tf.constant(list(files.values()))).numpy()
     for (name, content), pixels in zip(files.items(), batch, strict=True):
         np.testing.assert_array_equal(pixels, framing(decode(content)), err_msg=str(name))
@@ -89,7 +110,12 @@ def test_every_orientation_wherever_it_lies(value, order):
     for content in [
         jpeg_with(segment(b"\xff\xe1", b"Exif\0\0" + exif)),
         jpeg_with(*decoys, segment(b"\xff\xe1", b"Exif\0\0" + exif)),
-        jpeg_with(segment(b"\xff\xe1", b'http://ns.adobe.com/xap/1.0/\0\xff<x tiff:Orientation="%d"/>\n' % value)),
+        jpeg_with(
+            segment(
+                b"\xff\xe1",
+                b'http://ns.adobe.com/xap/1.0/\0\xff<x tiff:Orientation="%d"/>\n' % value,
+            )
+        ),
         png[:33] + chunk(b"eXIf", exif) + png[33:],
         png[:-12] + chunk(b"eXIf", exif) + png[-12:],
         encoded(RGB, "WEBP", exif=exif),
@@ -112,7 +138,10 @@ def test_every_orientation_wherever_it_lies(value, order):
     ],
 )
 def test_odd_tags(exif, is_turned):
-    for content in jpeg_with(segment(b"\xff\xe1", b"Exif\0\0" + exif)), encoded(RGB, "PNG", exif=exif):
+    for content in (
+        jpeg_with(segment(b"\xff\xe1", b"Exif\0\0" + exif)),
+        encoded(RGB, "PNG", exif=exif),
+    ):
         pixels = decode(content)
         assert (pixels.shape[0] == RGB.width) == is_turned
         np.testing.assert_array_equal(served(content), FRAMING(pixels))
@@ -121,7 +150,10 @@ def test_odd_tags(exif, is_turned):
 def test_xmp_in_png_and_webp():
     xmp, text = "<tiff:Orientation>8</tiff:Orientation>", PngImagePlugin.PngInfo()
     text.add_itxt("XML:com.adobe.xmp", xmp)
-    for content in encoded(RGB, "PNG", pnginfo=text), encoded(RGB, "WEBP", xmp=xmp.encode(), lossless=True):
+    for content in (
+        encoded(RGB, "PNG", pnginfo=text),
+        encoded(RGB, "WEBP", xmp=xmp.encode(), lossless=True),
+    ):
         np.testing.assert_array_equal(served(content), FRAMING(np.rot90(np.asarray(RGB))))
 
 
@@ -130,7 +162,12 @@ def test_palettes_padding_and_transparency():
     indexed = Image.new("P", size, 1)
     indexed.putpalette([0, 0, 0, *red])
     no_alpha = np.full((*size, 4), (*red, 0), np.uint8)
-    frames = {"save_all": True, "append_images": [RGB.resize(size)], "comment": "x" * 600, "loop": 0}
+    frames = {
+        "save_all": True,
+        "append_images": [RGB.resize(size)],
+        "comment": "x" * 600,
+        "loop": 0,
+    }
     for content, colour in [
         (encoded(indexed, "BMP"), red),
         (bmp32(no_alpha), red),
@@ -160,22 +197,34 @@ def claiming(format, start, packed, **options):
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 REFUSED = {
-    "huge PNG": (claiming("PNG", 16, struct.pack(">II", 18_000, 18_000)), "more than 70,000,000 pixels"),
+    "huge PNG": (
+        claiming("PNG", 16, struct.pack(">II", 18_000, 18_000)),
+        "more than 70,000,000 pixels",
+    ),
     "endless PNG": (claiming("PNG", 16, b"\xff" * 8), "more than 70"),
     "huge JPEG": (claiming("JPEG", None, struct.pack(">HH", 9000, 9000)), "more than 70"),
     "huge GIF": (claiming("GIF", 6, struct.pack("<HH", 9000, 9000)), "more than 70"),
     "huge BMP": (claiming("BMP", 18, struct.pack("<ii", 9000, -9000)), "more than 70"),
     "huge WebP": (claiming("WEBP", 26, struct.pack("<HH", 9000, 9000)), "more than 70"),
-    "huge lossless WebP": (claiming("WEBP", 21, struct.pack("<I", 9000 << 14 | 9000), lossless=True), "more than 70"),
+    "huge lossless WebP": (
+        claiming("WEBP", 21, struct.pack("<I", 9000 << 14 | 9000), lossless=True),
+        "more than 70",
+    ),
     "huge extended WebP": (claiming("WEBP", 24, b"\0\x30\0" * 2, exif=turned(1)), "more than 70"),
     "TIFF": (encoded(RGB, "TIFF"), "no JPEG, PNG"),
     "nothing": (b"", "no JPEG, PNG"),
-    "profiled CMYK": (encoded(RGB.convert("CMYK"), "JPEG", icc_profile=PROFILE), "Convert it to RGB"),
+    "profiled CMYK": (
+        encoded(RGB.convert("CMYK"), "JPEG", icc_profile=PROFILE),
+        "Convert it to RGB",
+    ),
     "1-bit BMP": (encoded(RGB.convert("1"), "BMP"), "unusual depth"),
     "RGBA BMP": (bmp32(np.asarray(RGBA), (0xFF, 0xFF00, 0xFF0000, 0xFF000000)), "order of colours"),
     "small frame": (claiming("GIF", 6, struct.pack("<HH", 90, 90)), "does not fill"),
     "16-bit key": (encoded(Image.new("I;16", (9, 9)), "PNG", transparency=0), "transparent colour"),
-    "orientation as text": (encoded(RGB, "PNG", exif=tags(">", (0x0112, 2, 2, b"6"))), "orientation is malformed"),
+    "orientation as text": (
+        encoded(RGB, "PNG", exif=tags(">", (0x0112, 2, 2, b"6"))),
+        "orientation is malformed",
+    ),
 }
 
 

@@ -36,11 +36,15 @@ print(json.dumps({
 
 
 def served(folder, images):
-    answer = tf.saved_model.load(str(folder)).signatures["serve_images"](images=tf.constant(images, tf.float32))
+    answer = tf.saved_model.load(str(folder)).signatures["serve_images"](
+        images=tf.constant(images, tf.float32)
+    )
     return {name: tensor.numpy() for name, tensor in answer.items()}
 
 
-def test_a_runs_export_needs_only_tensorflow_and_loads_as_serving_loads_it(trained_run, pictures, tmp_path):
+def test_a_runs_export_needs_only_tensorflow_and_loads_as_serving_loads_it(
+    trained_run, pictures, tmp_path
+):
     images, _ = pictures(3, size=(40, 70))
     files = [tmp_path / name for name in ("a.jpg", "b.png", "c.bmp")]
     for image, file in zip(images, files, strict=True):
@@ -49,10 +53,14 @@ def test_a_runs_export_needs_only_tensorflow_and_loads_as_serving_loads_it(train
     answer = json.loads(subprocess.run(arguments, capture_output=True, check=True).stdout)
 
     model = vac.load_model(trained_run)
-    expected = model(np.stack([ImageOps.fit(Image.open(file), (16, 16), Image.BILINEAR) for file in files]))
+    expected = model(
+        np.stack([ImageOps.fit(Image.open(file), (16, 16), Image.BILINEAR) for file in files])
+    )
     np.testing.assert_allclose(answer["session"], expected, atol=0.03)
     np.testing.assert_allclose(answer["eager"], answer["session"], atol=1e-4)
-    np.testing.assert_allclose(answer["probabilities"], softmax(answer["session"], axis=1), atol=1e-6)
+    np.testing.assert_allclose(
+        answer["probabilities"], softmax(answer["session"], axis=1), atol=1e-6
+    )
     assert answer["names"] == ["blue", "green", "red"]
     assert "Conv2D" in answer["ops"] and not [op for op in answer["ops"] if "PyFunc" in op]
     assert not answer["ours"]
@@ -66,17 +74,23 @@ def test_a_classifiers_handling_goes_into_the_graph(colour_model, pictures, tmp_
     vac.export(vac.Classifier(model, (0, 100), caffe, class_names=["a", "c", "é"]), tmp_path)
     answer, expected = served(tmp_path / "1", images), model(caffe(images * (100 / 255))).numpy()
     np.testing.assert_allclose(answer["probabilities"], expected, atol=1e-5)
-    assert [name.decode() for name in answer["class_name"]] == [["a", "c", "é"][best] for best in expected.argmax(1)]
+    assert [name.decode() for name in answer["class_name"]] == [
+        ["a", "c", "é"][best] for best in expected.argmax(1)
+    ]
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", None])
 def test_one_unit_becomes_two_classes(activation, pictures, tmp_path):
     images, _ = pictures(6)
     head = keras.layers.Dense(1, activation, kernel_initializer=keras.initializers.Constant(0.001))
-    model = keras.Sequential([keras.Input((16, 16, 3)), keras.layers.GlobalAveragePooling2D(), head])
+    model = keras.Sequential(
+        [keras.Input((16, 16, 3)), keras.layers.GlobalAveragePooling2D(), head]
+    )
     vac.export(vac.Classifier(model, (0, 255)), tmp_path)
     positive = 1 / (1 + np.exp(-0.001 * images.mean((1, 2)).sum(1)))
-    np.testing.assert_allclose(served(tmp_path / "1", images)["probabilities"].T, [1 - positive, positive], atol=1e-5)
+    np.testing.assert_allclose(
+        served(tmp_path / "1", images)["probabilities"].T, [1 - positive, positive], atol=1e-5
+    )
 
 
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16", "bfloat16"])
@@ -103,7 +117,9 @@ def test_versions_and_overwriting(colour_model, pictures, tmp_path, command, ref
     assert command("export", tmp_path / "wrong.keras", output)[0] == 0
     assert "--overwrite" in refusal("export", tmp_path / "right.keras", output)
     assert command("export", tmp_path / "right.keras", output, "--version=2")[0] == 0
-    scored = vac.evaluate({"newest": tmp_path / "served", "first": tmp_path / "served/1"}, pictures(9), ["clean"])
+    scored = vac.evaluate(
+        {"newest": tmp_path / "served", "first": tmp_path / "served/1"}, pictures(9), ["clean"]
+    )
     assert [model["clean"]["error"] for model in scored.to_dict()["models"].values()] == [0, 100]
 
 

@@ -10,10 +10,18 @@ from keras_vac.results.risk import fit_threshold
 from keras_vac.serving.fresh_images import fresh_images
 
 
-def test_a_folder_that_a_foreign_model_may_have_trained_on_is_refused(colour_model, photos, tmp_path, refusal, command):
+def test_a_folder_that_a_foreign_model_may_have_trained_on_is_refused(
+    colour_model, photos, tmp_path, refusal, command
+):
     colour_model().save(tmp_path / "birds.keras")
     data = photos(tmp_path / "photos", count=15)
-    arguments = "export", tmp_path / "birds.keras", f"--data={data}", "--max_risk=20", f"--output={tmp_path / 'out'}"
+    arguments = (
+        "export",
+        tmp_path / "birds.keras",
+        f"--data={data}",
+        "--max_risk=20",
+        f"--output={tmp_path / 'out'}",
+    )
     assert "--held_out" in refusal(*arguments)
     assert command(*arguments, "--held_out")[0] == 0
 
@@ -55,8 +63,13 @@ def test_abstaining_is_dropped_only_on_request(name, colour_model, pictures, tmp
     careful = vac.export(model, tmp_path / name, data=pictures(45), held_out=True, max_risk=20)
     attempts = [(model, tmp_path / name, {"overwrite": True})]
     if name == "served":
-        attempts += [(model, tmp_path / name, {"version": 2}), (careful, tmp_path / "other.tflite", {})]
+        attempts += [
+            (model, tmp_path / name, {"version": 2}),
+            (careful, tmp_path / "other.tflite", {}),
+        ]
     for source, target, options in attempts:
         with pytest.raises(vac.InputError, match="can abstain, and this one could not"):
             vac.export(source, target, **options)
-    assert not open_model(vac.export(model, tmp_path / name, overwrite=True, max_risk=100)).model.can_abstain
+    assert not open_model(
+        vac.export(model, tmp_path / name, overwrite=True, max_risk=100)
+    ).model.can_abstain

@@ -17,11 +17,15 @@ DATA = IMAGES, np.arange(6) % 3
 
 def network(*first, size=16):
     keras.utils.set_random_seed(0)
-    return keras.Sequential([keras.Input((size, size, 3)), *first, layers.Flatten(), layers.Dense(3)])
+    return keras.Sequential(
+        [keras.Input((size, size, 3)), *first, layers.Flatten(), layers.Dense(3)]
+    )
 
 
 def served(folder, images=IMAGES):
-    return tf.saved_model.load(str(folder / "1")).signatures["serve_images"](images=tf.constant(images))["logits"]
+    return tf.saved_model.load(str(folder / "1")).signatures["serve_images"](
+        images=tf.constant(images)
+    )["logits"]
 
 
 def assert_refused(model, message, tmp_path):
@@ -36,7 +40,9 @@ def assert_refused(model, message, tmp_path):
 def test_a_live_random_layer(tmp_path):
     model, archive = network(layers.RandomFlip()), keras.export.ExportArchive()
     archive.track(model)
-    archive.add_endpoint("serve", lambda x: model(x, training=True), [tf.TensorSpec((None, 16, 16, 3))])
+    archive.add_endpoint(
+        "serve", lambda x: model(x, training=True), [tf.TensorSpec((None, 16, 16, 3))]
+    )
     archive.write_out(str(tmp_path / "live"), verbose=False)
     assert_refused(tmp_path / "live", r"other answers each time.*\.keras file", tmp_path)
     vac.export(vac.Classifier(model, (0, 255)), tmp_path)
@@ -76,14 +82,21 @@ def test_a_tasks_preprocessor_is_applied(tmp_path):
     vac.export(task, tmp_path)
     np.testing.assert_allclose(served(tmp_path), expected, atol=1e-5)
     assert (
-        vac.evaluate({"m": task}, (IMAGES, expected.argmax(1)), "clean").to_dict()["models"]["m"]["clean"]["error"] == 0
+        vac.evaluate({"m": task}, (IMAGES, expected.argmax(1)), "clean").to_dict()["models"]["m"][
+            "clean"
+        ]["error"]
+        == 0
     )
 
 
 @pytest.mark.parametrize("adapted", [False, True])
 def test_a_normalization_built_in_half_precision(adapted, tmp_path):
     def build():
-        norm = layers.Normalization() if adapted else layers.Normalization(mean=[123.7] * 3, variance=[3409.9] * 3)
+        norm = (
+            layers.Normalization()
+            if adapted
+            else layers.Normalization(mean=[123.7] * 3, variance=[3409.9] * 3)
+        )
         model = network(norm)
         if adapted:
             norm.set_weights([np.full(3, 123.7), np.full(3, 3409.9), np.array(1)])
@@ -108,7 +121,13 @@ def test_grouped_convolutions_need_no_xla_and_can_still_be_attacked(tmp_path, mo
     assert b"_XlaMustCompile" not in (tmp_path / "1/saved_model.pb").read_bytes()
     np.testing.assert_allclose(served(tmp_path), model(IMAGES), atol=1e-4)
     labels = np.argmax(model(IMAGES), 1)
-    assert np.mean(vac.attacks.fgsm(tmp_path, IMAGES, labels, 2) == vac.attacks.fgsm(model, IMAGES, labels, 2)) > 0.99
+    assert (
+        np.mean(
+            vac.attacks.fgsm(tmp_path, IMAGES, labels, 2)
+            == vac.attacks.fgsm(model, IMAGES, labels, 2)
+        )
+        > 0.99
+    )
 
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
     program = f"""
@@ -116,27 +135,47 @@ import tensorflow as tf
 loaded = tf.saved_model.load({str(tmp_path / "1")!r})
 print(*loaded.signatures["serve_images"](images=tf.ones((1, 16, 16, 3)))["logits"][0].numpy())
 """
-    output = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
-    np.testing.assert_allclose(np.array(output.split(), float), model(np.ones((2, 16, 16, 3)))[0], atol=1e-4)
+    output = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, text=True, check=True
+    ).stdout
+    np.testing.assert_allclose(
+        np.array(output.split(), float), model(np.ones((2, 16, 16, 3)))[0], atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(("most_constants", "lone"), [(0, 2), (10**6, 1)])
-def test_a_lone_image_is_doubled_only_for_kernels_that_are_variables(most_constants, lone, monkeypatch, tmp_path):
+def test_a_lone_image_is_doubled_only_for_kernels_that_are_variables(
+    most_constants, lone, monkeypatch, tmp_path
+):
     """oneDNN has only its reference code for those on AVX2."""
     monkeypatch.setattr("keras_vac.serving.traced._MOST_CONSTANTS", most_constants)
 
     class CountsImages(layers.Layer):
         def call(self, logits):
-            return 0 * logits + tf.cast(tf.shape(logits)[0], tf.float32) * tf.constant([0.0, 1, 0]) + [1.5, 0, 0]
+            return (
+                0 * logits
+                + tf.cast(tf.shape(logits)[0], tf.float32) * tf.constant([0.0, 1, 0])
+                + [1.5, 0, 0]
+            )
 
     model = keras.Sequential([network(layers.Conv2D(2, 3)), CountsImages()])
     model.build((None, 16, 16, 3))
     vac.export(vac.Classifier(model, (0, 255)), tmp_path)
-    assert [served(tmp_path, IMAGES[:count]).numpy()[:, 1].tolist() for count in (1, 3)] == [[lone], [3, 3, 3]]
-    assert vac.evaluate({"m": model}, (IMAGES[:1], [1]), "clean").to_dict()["models"]["m"]["clean"]["error"] == 0
+    assert [served(tmp_path, IMAGES[:count]).numpy()[:, 1].tolist() for count in (1, 3)] == [
+        [lone],
+        [3, 3, 3],
+    ]
+    assert (
+        vac.evaluate({"m": model}, (IMAGES[:1], [1]), "clean").to_dict()["models"]["m"]["clean"][
+            "error"
+        ]
+        == 0
+    )
 
 
 def test_tf32_is_off_while_scoring_and_recorded():
     is_on, states = tf.config.experimental.tensor_float_32_execution_enabled, set()
-    results = vac.evaluate({"m": lambda images: states.add(is_on()) or images[:, 0, 0]}, DATA, "clean").to_dict()
+    results = vac.evaluate(
+        {"m": lambda images: states.add(is_on()) or images[:, 0, 0]}, DATA, "clean"
+    ).to_dict()
     assert (states, is_on(), results["models"]["m"]["tf32"]) == ({False}, True, False)

@@ -50,9 +50,21 @@ def flags(tmp_path):
     images[..., 0], images[:, 8, 8, 1] = np.arange(IMAGES)[:, None, None], 255
     labels = np.arange(IMAGES) % 2
     np.savez(
-        tmp_path / "data.npz", x_train=images, y_train=labels, x_test=images, y_test=labels, x_val=images, y_val=labels
+        tmp_path / "data.npz",
+        x_train=images,
+        y_train=labels,
+        x_test=images,
+        y_test=labels,
+        x_val=images,
+        y_val=labels,
     )
-    return [f"--data={tmp_path / 'data.npz'}", f"--epochs={EPOCHS}", "--batch_size=8", "--crop=none", "--keep=best"]
+    return [
+        f"--data={tmp_path / 'data.npz'}",
+        f"--epochs={EPOCHS}",
+        "--batch_size=8",
+        "--crop=none",
+        "--keep=best",
+    ]
 
 
 def start(devices, notes, *flags, **environment):
@@ -81,7 +93,9 @@ def assert_shared_out(fed):
 
 def test_two_devices(flags, tmp_path):
     flags += ["--optimizer=muon", "--learning_rate=0.02"]  # The workers below have SGD.
-    ((output, status),) = finish(start(2, tmp_path / "notes", *flags, f"--output={tmp_path / 'run'}"))
+    ((output, status),) = finish(
+        start(2, tmp_path / "notes", *flags, f"--output={tmp_path / 'run'}")
+    )
     assert status == 0, output
     notes = np.load(tmp_path / "notes.npz")
     assert_shared_out(notes["fed"])
@@ -91,7 +105,13 @@ def test_two_devices(flags, tmp_path):
 
 def test_harden_on_two_devices(colour_model, npz, tmp_path):
     colour_model(bias=(3, 0, 0)).save(model := tmp_path / "model.keras")
-    flags = f"--model={model}", f"--data={npz}", "--recipe=harden", "--steps=80", f"--output={tmp_path / 'run'}"
+    flags = (
+        f"--model={model}",
+        f"--data={npz}",
+        "--recipe=harden",
+        "--steps=80",
+        f"--output={tmp_path / 'run'}",
+    )
     ((output, status),) = finish(start(2, tmp_path / "notes", *flags))
     assert status == 0 and "by a short trial" in output, output
     np.testing.assert_array_equal(*np.load(tmp_path / "notes.npz")["copies"])
@@ -99,13 +119,18 @@ def test_harden_on_two_devices(colour_model, npz, tmp_path):
 
 def test_two_workers(flags, tmp_path):
     with ExitStack() as sockets:
-        ports = [sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(2)]
+        ports = [
+            sockets.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1]
+            for _ in range(2)
+        ]
 
     def worker(index):
         cluster = {"worker": [f"127.0.0.1:{port}" for port in ports]}
         config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
         output = f"--output={tmp_path / f'run{index}'}"
-        return start(1, tmp_path / f"notes{index}", *flags, output, TF_CONFIG=config, no_proxy="127.0.0.1")
+        return start(
+            1, tmp_path / f"notes{index}", *flags, output, TF_CONFIG=config, no_proxy="127.0.0.1"
+        )
 
     for output, status in finish(worker(0), worker(1)):
         assert status == 0, output
@@ -117,5 +142,8 @@ def test_two_workers(flags, tmp_path):
 
 
 def test_a_bad_tf_config(flags, tmp_path, refusal, monkeypatch):
-    monkeypatch.setenv("TF_CONFIG", '{"cluster": {"worker": ["127.0.0.1:1"]}, "task": {"type": "worker", "index": 3}}')
+    monkeypatch.setenv(
+        "TF_CONFIG",
+        '{"cluster": {"worker": ["127.0.0.1:1"]}, "task": {"type": "worker", "index": 3}}',
+    )
     assert "TF_CONFIG names no worker" in refusal("train", *flags, f"--output={tmp_path / 'run'}")

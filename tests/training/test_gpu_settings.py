@@ -25,7 +25,9 @@ def test_xla_half_precision_and_several_steps_in_a_call(name, npz, tmp_path, com
     def small(*_):
         """A recipe's own network takes XLA minutes on a CPU."""
         images = keras.Input((16, 16, 3))
-        x = keras.layers.Conv2D(4, 3)(keras.layers.Rescaling(1 / 255, name="normalise", dtype="float32")(images))
+        x = keras.layers.Conv2D(4, 3)(
+            keras.layers.Rescaling(1 / 255, name="normalise", dtype="float32")(images)
+        )
         x = keras.layers.GlobalAveragePooling2D()(keras.layers.BatchNormalization()(x))
         return keras.Model(images, keras.layers.Dense(3, dtype="float32")(x))
 
@@ -35,12 +37,25 @@ def test_xla_half_precision_and_several_steps_in_a_call(name, npz, tmp_path, com
     monkeypatch.setattr(source, "_network", small)
     monkeypatch.setattr(RunWriter, "write_model", stop)
     monkeypatch.setattr(hardware, "_compute_capability", lambda: 7.5)
-    monkeypatch.setattr(plan, "execution_for", lambda chosen, _, *rest: hardware.execution_for(chosen, "GPU", *rest))
+    monkeypatch.setattr(
+        plan, "execution_for", lambda chosen, _, *rest: hardware.execution_for(chosen, "GPU", *rest)
+    )
     flags = "--epochs=2 --image_size=16 --batch_size=6 --limit=12 --classes=all"
-    assert command("train", f"--data={npz}", f"--output={tmp_path}", *f"{flags} {FLAGS[name]}".split())[0] == 130
+    assert (
+        command(
+            "train", f"--data={npz}", f"--output={tmp_path}", *f"{flags} {FLAGS[name]}".split()
+        )[0]
+        == 130
+    )
     recorded = json.loads((tmp_path / "config.json").read_text())["hardware"]
-    assert (recorded["precision"], recorded["xla"], recorded["steps_per_execution"]) == ("mixed_float16", True, 2)
-    assert recorded["tf32"] is False and len((tmp_path / "history.csv").read_text().splitlines()) == 3
+    assert (recorded["precision"], recorded["xla"], recorded["steps_per_execution"]) == (
+        "mixed_float16",
+        True,
+        2,
+    )
+    assert (
+        recorded["tf32"] is False and len((tmp_path / "history.csv").read_text().splitlines()) == 3
+    )
 
 
 TWO_REPLICAS = """
@@ -49,7 +64,7 @@ start_keras()
 import os, keras, numpy as np, tensorflow as tf
 from keras_vac.training.hardware import Execution
 from keras_vac.training.compiling import Compiler
-from keras_vac.training.recipes import resolve_settings
+from keras_vac.training.resolving import resolve_settings
 
 tf.config.set_visible_devices([], "GPU")
 cpu = tf.config.list_physical_devices("CPU")[0]
@@ -57,7 +72,8 @@ tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfigur
 with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
     head = keras.layers.Dense(2, kernel_initializer="zeros", dtype="mixed_float16")
     model = keras.Sequential([keras.Input((1,)), head])
-    compiler = Compiler(9, Execution("mixed_float16", False, 1), lambda model: model)
+    loss = keras.losses.CategoricalCrossentropy(from_logits=True)
+    compiler = Compiler(9, Execution("mixed_float16", False, 1), lambda model: model, loss)
     compiler(model, resolve_settings({"data": "d"}, (16, 16)))
 for second in (1000, 1):
     model.fit(np.array([[1], [second]], "f4"), np.eye(2)[[0, 0]], batch_size=2, shuffle=False, verbose=0)
@@ -68,6 +84,8 @@ print(os.environ["TF_FORCE_GPU_ALLOW_GROWTH"])
 
 def test_an_overflow_on_the_second_replica_skips_the_step():
     environment = {name: value for name, value in os.environ.items() if "GROWTH" not in name}
-    done = subprocess.run([sys.executable, "-c", TWO_REPLICAS], capture_output=True, text=True, env=environment)
+    done = subprocess.run(
+        [sys.executable, "-c", TWO_REPLICAS], capture_output=True, text=True, env=environment
+    )
     skipped, stepped, growth = done.stdout.split()
     assert float(skipped) == 0 < float(stepped) < 1 and growth == "true"

@@ -8,31 +8,39 @@ from keras import layers
 from scipy.special import softmax
 
 import keras_vac as vac
-from keras_vac.training.checkpoint import Monitor
-from keras_vac.training.objectives.base import JointLoss
+from keras_vac.records.config import ImageCounts
+from keras_vac.training.head import fit_head
+from keras_vac.training.monitor import Monitor
+from keras_vac.training.objectives.base import JointLoss, Reading
+from keras_vac.training.objectives.labels import Labels
 from keras_vac.training.objectives.own_answers import OwnAnswers, OwnFeatures
-from keras_vac.training.plan import set_up
+from keras_vac.training.preparing import set_up
 from keras_vac.training.rate_trial import bearable_rate
-from keras_vac.training.recipes import Facts, OwnModel, resolve_settings
 from keras_vac.training.relative_adam import RelativeAdam
 from keras_vac.training.request import request_for
-from keras_vac.training.student import fit_head
+from keras_vac.training.resolving import Facts, OwnModel, resolve_settings
 from keras_vac.training.user_model import open_for_training
 
 # A red lamp: it is so strong that a plain model calls everything red.
-LAMP = (
-    "def lamp(images, severity, random):\n    return images // 4 + (images[..., :1] * 0 + 1) * np.uint8([150, 0, 0])\n"
-)
+LAMP = "def lamp(images, severity, random):\n    return images // 4 + (images[..., :1] * 0 + 1) * np.uint8([150, 0, 0])\n"
 
 
 def results(run):
     return json.loads((run / "results.json").read_text())
 
 
-def test_a_run_is_hardened_against_the_users_corruption_and_resumes(trained_run, npz, tmp_path, command, monkeypatch):
+def test_a_run_is_hardened_against_the_users_corruption_and_resumes(
+    trained_run, npz, tmp_path, command, monkeypatch
+):
     (tmp_path / "mine.py").write_text(f"import numpy as np\n{LAMP}")
     before, begin = (trained_run / "model.keras").read_bytes(), Monitor.on_epoch_begin
-    flags = f"--data={npz}", f"--against={tmp_path}/mine.py:lamp", "--epochs=5", "--batch_size=8", "--test_limit=9"
+    flags = (
+        f"--data={npz}",
+        f"--against={tmp_path}/mine.py:lamp",
+        "--epochs=5",
+        "--batch_size=8",
+        "--test_limit=9",
+    )
 
     def stop(self, epoch, logs=None):
         if epoch == 3:
@@ -45,7 +53,11 @@ def test_a_run_is_hardened_against_the_users_corruption_and_resumes(trained_run,
     assert status == 130 and "s left" in output
     rate = output.partition("Learning rate: ")[2].split()[0]
     status, output, _ = command("harden", trained_run, *flags, f"--output={tmp_path / 'hard'}")
-    assert status == 0 and "Resuming after epoch 3" in output and "Clean error went from 0.0% to 0.0% on 30" in output
+    assert (
+        status == 0
+        and "Resuming after epoch 3" in output
+        and "Clean error went from 0.0% to 0.0% on 30" in output
+    )
     found = json.loads((tmp_path / "hard/config.json").read_text())["outcome"]["learning_rate"]
     assert f"{found:.2g}" == rate and "Learning rate" not in output
     assert (trained_run / "model.keras").read_bytes() == before
@@ -65,27 +77,46 @@ def test_train_spares_a_transformer_unless_its_run_began_from_scratch(npz, tmp_p
         request = request_for(npz, tmp_path / "next", {"model": model, "recipe": "robust-finetune"})
         return set_up(request, None, open_for_training(request)).settings.learning_rate
 
-    assert (rate(run), rate(run / "model.keras"), rate(tmp_path / "bare.keras")) == (1e-3, 1e-3, None)
+    assert (rate(run), rate(run / "model.keras"), rate(tmp_path / "bare.keras")) == (
+        1e-3,
+        1e-3,
+        None,
+    )
     onward = vac.train(npz, tmp_path / "onward", model=run, epochs=1, limit=24)
     assert rate(onward) == 1e-3
 
 
 def test_train_goes_on_from_a_run_with_one_steered_corruption(trained_run, npz, tmp_path, command):
-    flags = f"--data={npz}", f"--output={tmp_path}", "--epochs=1", "--learning_rate=0", "--limit=12", "--steer=damage"
+    flags = (
+        f"--data={npz}",
+        f"--output={tmp_path}",
+        "--epochs=1",
+        "--learning_rate=0",
+        "--limit=12",
+        "--steer=damage",
+    )
     assert command("train", f"--model={trained_run}", "--augment=motion_blur", *flags)[0] == 0
-    np.testing.assert_array_equal(*(vac.load_model(run).get_weights()[0] for run in (tmp_path, trained_run)))
-    assert json.loads((tmp_path / "config.json").read_text())["trained_on"]["damage"] == ["motion_blur"]
+    np.testing.assert_array_equal(
+        *(vac.load_model(run).get_weights()[0] for run in (tmp_path, trained_run))
+    )
+    assert json.loads((tmp_path / "config.json").read_text())["trained_on"]["damage"] == [
+        "motion_blur"
+    ]
     assert "share_at_sigma_2" in (tmp_path / "history.csv").read_text()
 
 
 def test_train_holds_out_validation_pictures_of_a_folder_but_not_of_arrays(photos, npz, tmp_path):
     def counts(data, **settings):
-        return set_up(request_for(data, tmp_path / "run", settings)).data.record()["images"]
+        return set_up(request_for(data, tmp_path / "run", settings)).data.counts()
 
     folder = photos(tmp_path / "photos", count=25)
-    assert counts(folder) == {"train": 54, "validation": 6, "test": 15}
-    assert counts(folder, validate=False)["validation"] == counts(folder, recipe="cifar10")["validation"] == 0
-    assert counts(npz)["validation"] == counts(photos(tmp_path / "few", count=2))["validation"] == 0
+    assert counts(folder) == ImageCounts(train=54, validation=6, test=15)
+    assert (
+        counts(folder, validate=False).validation
+        == counts(folder, recipe="cifar10").validation
+        == 0
+    )
+    assert counts(npz).validation == counts(photos(tmp_path / "few", count=2)).validation == 0
 
 
 @pytest.mark.parametrize(
@@ -99,7 +130,12 @@ def test_train_holds_out_validation_pictures_of_a_folder_but_not_of_arrays(photo
     ],
 )
 def test_refusals(model, flag, message, trained_run, npz, tmp_path, refusal):
-    flags = f"--data={npz}", f"--output={tmp_path / 'hard'}", "--overwrite", flag.format(run=trained_run)
+    flags = (
+        f"--data={npz}",
+        f"--output={tmp_path / 'hard'}",
+        "--overwrite",
+        flag.format(run=trained_run),
+    )
     assert message in refusal("harden", f"{trained_run}{model}", *flags)
     assert not (tmp_path / "hard").exists()
 
@@ -115,13 +151,19 @@ def test_the_fitted_head_is_a_minimum_of_the_penalised_loss():
 
 
 def test_the_joint_loss_is_its_closed_form_and_a_wrong_start_teaches_no_answer():
-    answers = OwnAnswers.of(np.float32([[2 * np.log(3), 0], [0, 5]]), np.array([0, 0]), weight=0.5)
-    features = OwnFeatures.of(np.float32([[1, 1], [5, 5]]), weight=2)
-    loss = JointLoss(keras.losses.CategoricalCrossentropy(from_logits=True), 2, [answers, features])
-    targets = np.hstack([[[1, 0], [1, 0]], answers.targets, features.targets]).astype(np.float32)
+    logits = np.float32([[2 * np.log(3), 0], [0, 5]])
+    reading = Reading(logits, features=np.float32([[1, 1], [5, 5]]), labels=np.array([0, 0]))
+    cross_entropy = keras.losses.CategoricalCrossentropy(from_logits=True)
+    labels = Labels.of(reading, cross_entropy, is_labelled=True, scores_each_class=False)
+    answers = OwnAnswers.of(reading, weight=0.5)
+    features = OwnFeatures.of(reading, weight=2)
+    loss = JointLoss(labels, [answers, features])
+    targets = np.hstack([labels.targets, answers.targets, features.targets]).astype(np.float32)
     divergence = 0.75 * np.log(1.5) + 0.25 * np.log(0.5)
     expected = np.log(2) + np.array([0.5 * 4 * divergence + 2 * 5 / 4, 0])
-    np.testing.assert_allclose(loss.call(targets, np.float32([[0, 0, 2, 4], [0, 0, 5, 5]])), expected, rtol=1e-5)
+    np.testing.assert_allclose(
+        loss.call(targets, np.float32([[0, 0, 2, 4], [0, 0, 5, 5]])), expected, rtol=1e-5
+    )
 
 
 def test_relative_adam_is_keras_adam_at_each_tensors_own_scale():
@@ -145,26 +187,33 @@ def test_the_trial_follows_what_a_model_bears_over_two_orders(edge):
 
 def test_the_length_is_counted_in_steps():
     def settings(images, **choices):
-        own = OwnModel({"image_size": (96, 96)}, False, is_small=False, suits_the_recipes=False)
-        return resolve_settings({"data": "d", "recipe": "harden", **choices}, (96, 96), None, Facts(own, bool, images))
+        own = OwnModel((96, 96), "float32", {}, False, is_small=False, suits_the_recipes=False)
+        return resolve_settings(
+            {"data": "d", "recipe": "harden", **choices}, (96, 96), None, Facts(own, bool, images)
+        )
 
     assert [settings(images).steps for images in (200, 3200, 200_000)] == [400, 800, 4000]
     assert settings(200).distil == 0
     assert settings(200, epochs=16).steps is None
-    assert (settings(200).optimizer, settings(200, learning_rate=1e-3).optimizer) == ("relative", "adamw")
+    assert (settings(200).optimizer, settings(200, learning_rate=1e-3).optimizer) == (
+        "relative",
+        "adamw",
+    )
 
 
-def test_robust_suits_itself_to_a_pretrained_model_but_an_older_run_keeps_its_settings():
-    def resolved(earlier=None, **choices):
-        return resolve_settings({"data": "d", **choices}, (200, 200), earlier)
+def test_robust_suits_itself_to_a_pretrained_model():
+    def resolved(**choices):
+        return resolve_settings({"data": "d", **choices}, (200, 200))
 
     cnn, vit = (
-        resolved(recipe="robust", model=name) for name in ("timm/resnet18.a1_in1k", "google/vit-base-patch16-224")
+        resolved(recipe="robust", model=name)
+        for name in ("timm/resnet18.a1_in1k", "google/vit-base-patch16-224")
     )
-    assert cnn.recipe == vit.recipe == "robust-finetune" and vit.learning_rate < cnn.learning_rate / 10
-    assert resolved(recipe="robust", model="acme/resnet50-dinosaurs").learning_rate == cnn.learning_rate
+    assert (
+        cnn.recipe == vit.recipe == "robust-finetune" and vit.learning_rate < cnn.learning_rate / 10
+    )
+    assert (
+        resolved(recipe="robust", model="acme/resnet50-dinosaurs").learning_rate
+        == cnn.learning_rate
+    )
     assert resolved(recipe="robust-finetune", image_size=128).image_size == (126, 126)
-    assert resolved({"settings": {}}, recipe="robust", model=cnn.model).equalize
-    assert resolved({"settings": {}}, model=cnn.model).learning_rate == 5e-4 < resolved(model=cnn.model).learning_rate
-    then = {"choices": {"epochs": 2}, "settings": vars(resolved(epochs=2, learning_rate=7))}
-    assert (resolved(then, epochs=2).learning_rate, resolved(then, epochs=3).learning_rate) == (7, 0.05)

@@ -11,34 +11,54 @@ from keras_vac.training.array_feed import ArrayFeed
 from keras_vac.training.batches import Batches
 from keras_vac.training.dataset_feed import DatasetFeed
 from keras_vac.training.hardware import Execution, execution_for
-from keras_vac.training.recipes import resolve_settings
+from keras_vac.training.resolving import resolve_settings
 
 
 def settings(**choices):
     return resolve_settings({"data": "d", **choices}, (16, 16))
 
 
-@pytest.mark.parametrize(("has_bfloat16", "precision"), [(True, "mixed_bfloat16"), (False, "float32")])
-def test_a_cpu_gets_bfloat16_only_with_the_instructions_for_it(monkeypatch, has_bfloat16, precision):
+@pytest.mark.parametrize(
+    ("has_bfloat16", "precision"), [(True, "mixed_bfloat16"), (False, "float32")]
+)
+def test_a_cpu_gets_bfloat16_only_with_the_instructions_for_it(
+    monkeypatch, has_bfloat16, precision
+):
     monkeypatch.setattr(hardware, "_cpu_has_bfloat16", lambda: has_bfloat16)
     assert execution_for(settings(), "CPU", 1, 391) == Execution(precision, False, 1)
     assert execution_for(settings(model="quick_vit"), "CPU", 1, 391).precision == "float32"
 
 
-@pytest.mark.parametrize(("capability", "precision"), [(9, "mixed_bfloat16"), (7.5, "mixed_float16"), (6, "float32")])
-def test_a_gpu_gets_its_tensor_cores_and_calls_that_end_with_the_epoch(monkeypatch, capability, precision):
+@pytest.mark.parametrize(
+    ("capability", "precision"), [(9, "mixed_bfloat16"), (7.5, "mixed_float16"), (6, "float32")]
+)
+def test_a_gpu_gets_its_tensor_cores_and_calls_that_end_with_the_epoch(
+    monkeypatch, capability, precision
+):
     monkeypatch.setattr(hardware, "_compute_capability", lambda: capability)
     assert execution_for(settings(), "GPU", 1, 17 * 23) == Execution(precision, True, 23)
     assert execution_for(settings(), "GPU", 2, 17 * 23) == Execution(precision, False, 1)
-    assert execution_for(settings(precision="float32", xla=False), "GPU", 1, 37) == Execution("float32", False, 1)
+    assert execution_for(settings(precision="float32", xla=False), "GPU", 1, 37) == Execution(
+        "float32", False, 1
+    )
 
 
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
 def test_a_run_records_its_precision_and_saves_float32(precision, npz, command, tmp_path):
-    flags = f"--data={npz}", f"--output={tmp_path}", "--epochs=1", "--limit=6", f"--precision={precision}"
+    flags = (
+        f"--data={npz}",
+        f"--output={tmp_path}",
+        "--epochs=1",
+        "--limit=6",
+        f"--precision={precision}",
+    )
     assert command("train", *flags)[0] == 0
     recorded = json.loads((tmp_path / "config.json").read_text())["hardware"]
-    assert (recorded["precision"], recorded["xla"], recorded["steps_per_execution"]) == (precision, False, 1)
+    assert (recorded["precision"], recorded["xla"], recorded["steps_per_execution"]) == (
+        precision,
+        False,
+        1,
+    )
     assert {layer.compute_dtype for layer in vac.load_model(tmp_path).layers} == {"float32"}
     assert keras.config.dtype_policy().name == "float32"
 
@@ -51,6 +71,8 @@ def test_both_feeds_make_the_same_augmented_batches(pictures):
     dataset = feed.training(0)
     callbacks.on_train_begin()
     callbacks.on_epoch_begin(0)
-    for ours, theirs in zip(dataset.take(3).as_numpy_iterator(), ArrayFeed(batches).training(0), strict=False):
+    for ours, theirs in zip(
+        dataset.take(3).as_numpy_iterator(), ArrayFeed(batches).training(0), strict=False
+    ):
         np.testing.assert_array_equal(ours[0], theirs[0])
         np.testing.assert_array_equal(ours[1], theirs[1])

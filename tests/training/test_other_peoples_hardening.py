@@ -11,7 +11,7 @@ from keras import layers
 from PIL import Image, ImageFilter
 
 import keras_vac as vac
-from keras_vac.training.judging import Answers, clean_fault, survives_a_mirror
+from keras_vac.training.harm import Answers, clean_fault, survives_a_mirror
 
 pytestmark = pytest.mark.slow
 NAMES = ["bag", "boot", "shirt", "trouser"]
@@ -24,7 +24,13 @@ def garments():
     """600 pictures to train on and 1,000 that are held out, at 14 px in RGB."""
     sample = np.load(files("keras_vac") / "data/sample/fashion_mnist.npz")
     rows = np.flatnonzero(np.isin(sample["y_train"], _FASHION_CLASSES))[:1600]
-    images = sample["x_train"][rows].reshape(-1, 14, 2, 14, 2, 1).mean(axis=(2, 4)).astype(np.uint8).repeat(3, 3)
+    images = (
+        sample["x_train"][rows]
+        .reshape(-1, 14, 2, 14, 2, 1)
+        .mean(axis=(2, 4))
+        .astype(np.uint8)
+        .repeat(3, 3)
+    )
     labels = np.array([_FASHION_CLASSES.index(label) for label in sample["y_train"][rows].ravel()])
     return (images[:600], labels[:600]), (images[600:], labels[600:])
 
@@ -44,18 +50,30 @@ def fitted(model, images, labels, epochs=12, loss="sparse_categorical_crossentro
 
 def small_cnn(units=4, activation="softmax", shape=(14, 14, 3)):
     keras.utils.set_random_seed(0)
-    body = [layers.Conv2D(8, 3, activation="relu"), layers.MaxPooling2D(), layers.Flatten(), layers.Dropout(0.2)]
+    body = [
+        layers.Conv2D(8, 3, activation="relu"),
+        layers.MaxPooling2D(),
+        layers.Flatten(),
+        layers.Dropout(0.2),
+    ]
     return keras.Sequential([keras.Input(shape), *body, layers.Dense(units, activation)])
 
 
 def errors(model, images, labels, scale=255):
     """On clean pictures, and on faint and noisy ones."""
-    damaged = np.concatenate([vac.corrupt(images, name, 5) for name in ("contrast", "impulse_noise", "brightness")])
-    return [np.mean(np.argmax(model(batch / scale), 1) != np.resize(labels, len(batch))) for batch in (images, damaged)]
+    damaged = np.concatenate(
+        [vac.corrupt(images, name, 5) for name in ("contrast", "impulse_noise", "brightness")]
+    )
+    return [
+        np.mean(np.argmax(model(batch / scale), 1) != np.resize(labels, len(batch)))
+        for batch in (images, damaged)
+    ]
 
 
 def assert_improved(before, after, held_out, scale=255):
-    (clean_before, damaged_before), (clean, damaged) = (errors(model, *held_out, scale) for model in (before, after))
+    (clean_before, damaged_before), (clean, damaged) = (
+        errors(model, *held_out, scale) for model in (before, after)
+    )
     assert clean < clean_before + 0.015 and damaged < 0.85 * damaged_before
 
 
@@ -69,24 +87,40 @@ def owner(garments, tmp_path_factory):
     return folder
 
 
-def test_a_file_that_takes_0_to_1_with_the_flat_folder_that_it_trained_on(owner, garments, tmp_path, command):
+def test_a_file_that_takes_0_to_1_with_the_flat_folder_that_it_trained_on(
+    owner, garments, tmp_path, command
+):
     flags = f"--data={owner / 'photos'}", "--steps=120", "--test_limit=2"
-    status, output, notes = command("harden", owner / "model.keras", *flags, f"--output={tmp_path / 'hard'}")
+    status, output, notes = command(
+        "harden", owner / "model.keras", *flags, f"--output={tmp_path / 'hard'}"
+    )
     assert status == 0 and "Feeding the model 0-1 (--value_range=0,1)" in notes
-    before, after = (keras.saving.load_model(home / "model.keras") for home in (owner, tmp_path / "hard"))
+    before, after = (
+        keras.saving.load_model(home / "model.keras") for home in (owner, tmp_path / "hard")
+    )
     assert_improved(before, after, garments[1])
     assert after.get_compile_config() == before.get_compile_config()
     images, labels = garments[1]
-    assert after.evaluate(images / 255, labels, verbose=0)[1] == pytest.approx(1 - errors(after, images, labels)[0])
+    assert after.evaluate(images / 255, labels, verbose=0)[1] == pytest.approx(
+        1 - errors(after, images, labels)[0]
+    )
 
     notice = json.loads((tmp_path / "hard/results.json").read_text())["notice"]
-    assert notice.startswith("The clean errors cannot be compared") and "folder named test" in notice
-    assert not any(claim in output for claim in ("rose", "Clean error went", "of clean error", "test images"))
+    assert (
+        notice.startswith("The clean errors cannot be compared") and "folder named test" in notice
+    )
+    assert not any(
+        claim in output for claim in ("rose", "Clean error went", "of clean error", "test images")
+    )
     later = vac.evaluate([tmp_path / "hard", owner / "model.keras"], owner / "photos", ["clean"])
     assert later.to_dict()["notice"] == notice and "not ranked" in repr(later)
 
-    assert command("harden", owner / "model.keras", *flags, f"--output={tmp_path / 'again'}")[0] == 0
-    assert all(map(np.array_equal, after.get_weights(), vac.load_model(tmp_path / "again").get_weights()))
+    assert (
+        command("harden", owner / "model.keras", *flags, f"--output={tmp_path / 'again'}")[0] == 0
+    )
+    assert all(
+        map(np.array_equal, after.get_weights(), vac.load_model(tmp_path / "again").get_weights())
+    )
 
 
 def test_the_tutorials_frozen_backbone_keeps_its_statistics_and_its_make(garments, tmp_path):
@@ -95,13 +129,21 @@ def test_the_tutorials_frozen_backbone_keeps_its_statistics_and_its_make(garment
     # Weights this small make any usual rate ruinous.
     faint = keras.initializers.RandomNormal(stddev=1e-3)
     norm = layers.BatchNormalization(momentum=0.5, epsilon=1e-9)
-    stages = [layers.Rescaling(1 / 255), layers.Conv2D(8, 3, 2, use_bias=False, kernel_initializer=faint), norm]
-    backbone = keras.Sequential([keras.Input((14, 14, 3)), *stages, layers.ReLU(), layers.Flatten()])
+    stages = [
+        layers.Rescaling(1 / 255),
+        layers.Conv2D(8, 3, 2, use_bias=False, kernel_initializer=faint),
+        norm,
+    ]
+    backbone = keras.Sequential(
+        [keras.Input((14, 14, 3)), *stages, layers.ReLU(), layers.Flatten()]
+    )
     for _ in range(30):
         backbone(images[:200], training=True)
     backbone.trainable = False
     inputs = keras.Input((14, 14, 3))
-    model = keras.Model(inputs, layers.Dense(4, "softmax")(layers.Dropout(0.2)(backbone(inputs, training=False))))
+    model = keras.Model(
+        inputs, layers.Dense(4, "softmax")(layers.Dropout(0.2)(backbone(inputs, training=False)))
+    )
     fitted(model, images[:160], labels[:160], epochs=20)
     weights, description = model.get_weights(), model.to_json()
 
@@ -112,19 +154,23 @@ def test_the_tutorials_frozen_backbone_keeps_its_statistics_and_its_make(garment
     kept = hardened.layers[1].layers[2]
     assert not kept.trainable and kept.momentum == 0.5 and hardened.layers[2].rate == 0.2
     np.testing.assert_array_equal(kept.moving_variance, norm.moving_variance)
-    assert not np.array_equal(kept.gamma, norm.gamma) and not np.array_equal(hardened.get_weights()[0], weights[0])
+    assert not np.array_equal(kept.gamma, norm.gamma) and not np.array_equal(
+        hardened.get_weights()[0], weights[0]
+    )
     history = np.genfromtxt(run / "history.csv", delimiter=",", names=True)
     assert history["loss"].min() > 0 and history["accuracy"].min() > 0.5
 
 
 def test_a_loaded_grey_model_with_one_sigmoid_and_a_dataset(garments, tmp_path):
     (images, labels), (fresh, fresh_labels) = ((x[..., :1], y % 2) for x, y in garments)
-    fitted(small_cnn(1, "sigmoid", (14, 14, 1)), images / 255, labels, loss="binary_crossentropy").save(
-        tmp_path / "mine.keras"
-    )
+    fitted(
+        small_cnn(1, "sigmoid", (14, 14, 1)), images / 255, labels, loss="binary_crossentropy"
+    ).save(tmp_path / "mine.keras")
     model = keras.saving.load_model(tmp_path / "mine.keras")
     dataset = tf.data.Dataset.from_tensor_slices((images / 255, labels)).batch(32)
-    hardened = keras.saving.load_model(vac.harden(model, dataset, tmp_path / "hard", **QUICK) / "model.keras")
+    hardened = keras.saving.load_model(
+        vac.harden(model, dataset, tmp_path / "hard", **QUICK) / "model.keras"
+    )
 
     def two_units(one):
         return lambda batch: np.hstack([1 - one(batch), one(batch)])
@@ -151,28 +197,40 @@ def test_a_loss_of_the_owners_own_stays_in_the_file(owner, garments, tmp_path):
     assert keras.saving.load_model(run / "model.keras", {"focal": focal}).loss is focal
 
 
-def test_outputs_in_another_order_stop_it_with_the_names_that_work(owner, garments, tmp_path, refusal, command):
+def test_outputs_in_another_order_stop_it_with_the_names_that_work(
+    owner, garments, tmp_path, refusal, command
+):
     names = ["tote", "ankle boot", "top", "jeans"]
     data = as_folder(tmp_path / "photos", *garments[0], names)
     flags = f"--data={data}", f"--output={tmp_path / 'hard'}"
-    assert "--class_names='tote,ankle boot,top,jeans'" in refusal("harden", owner / "model.keras", *flags)
+    assert "--class_names='tote,ankle boot,top,jeans'" in refusal(
+        "harden", owner / "model.keras", *flags
+    )
     assert not (tmp_path / "hard").exists()
     flags += (f"--class_names={','.join(names)}", "--steps=120", "--test_limit=2")
     assert command("harden", owner / "model.keras", *flags)[0] == 0
-    assert_improved(vac.load_model(owner / "model.keras"), vac.load_model(tmp_path / "hard"), garments[1])
+    assert_improved(
+        vac.load_model(owner / "model.keras"), vac.load_model(tmp_path / "hard"), garments[1]
+    )
 
 
 def test_a_missing_class_and_a_model_at_chance_are_refused(owner, garments, tmp_path):
     images, labels = garments[0]
     named = vac.Classifier(owner / "model.keras", class_names=NAMES)
     with pytest.raises(vac.InputError, match=r"lack 1 of the model's 4 classes \('boot'\)"):
-        vac.harden(named, as_folder(tmp_path / "photos", images[labels != 1], labels[labels != 1]), tmp_path / "hard")
+        vac.harden(
+            named,
+            as_folder(tmp_path / "photos", images[labels != 1], labels[labels != 1]),
+            tmp_path / "hard",
+        )
     with pytest.raises(vac.InputError, match="near chance"):
         vac.harden(named, (images, np.random.default_rng(0).permutation(labels)), tmp_path / "hard")
     assert not (tmp_path / "hard").exists()
 
 
-def test_unlabelled_pictures_teach_if_they_are_good_and_are_refused_if_not(owner, garments, tmp_path):
+def test_unlabelled_pictures_teach_if_they_are_good_and_are_refused_if_not(
+    owner, garments, tmp_path
+):
     model = vac.Classifier(owner / "model.keras", value_range=(0, 1))
     changes = {
         "good": lambda picture: picture,
@@ -191,7 +249,9 @@ def test_unlabelled_pictures_teach_if_they_are_good_and_are_refused_if_not(owner
     assert_improved(vac.load_model(owner / "model.keras"), vac.load_model(run), garments[1])
 
 
-@pytest.mark.parametrize(("rate", "reason"), [(0, "beats the start"), (30, "raise the error"), (1e38, "NaN")])
+@pytest.mark.parametrize(
+    ("rate", "reason"), [(0, "beats the start"), (30, "raise the error"), (1e38, "NaN")]
+)
 def test_no_model_is_written_unless_one_beats_the_start(rate, reason, owner, tmp_path, command):
     flags = f"--data={owner / 'photos'}", f"--output={tmp_path}", "--steps=8", "--value_range=0,1"
     status, _, message = command("harden", owner / "model.keras", *flags, f"--learning_rate={rate}")
@@ -204,23 +264,33 @@ def test_the_advice_for_two_heads_and_for_lambda_layers_works(owner, garments, t
     inputs = keras.Input((14, 14, 3))
     scores = mine(layers.Lambda(lambda x: x / 255)(inputs))
     keras.Model(inputs, scores).save(tmp_path / "lambda.keras")
-    keras.Model(mine.inputs[0], [mine.outputs[0], mine.layers[2].output]).save(tmp_path / "two.keras")
+    keras.Model(mine.inputs[0], [mine.outputs[0], mine.layers[2].output]).save(
+        tmp_path / "two.keras"
+    )
     flags = f"--data={owner / 'photos'}", f"--output={tmp_path / 'hard'}"
 
-    assert "keras.Model(model.inputs[0], model.outputs[0])" in refusal("harden", tmp_path / "two.keras", *flags)
+    assert "keras.Model(model.inputs[0], model.outputs[0])" in refusal(
+        "harden", tmp_path / "two.keras", *flags
+    )
     two = keras.saving.load_model(tmp_path / "two.keras")
     keras.Model(two.inputs[0], two.outputs[0]).save(tmp_path / "one.keras")
     assert vac.harden(tmp_path / "one.keras", owner / "photos", tmp_path / "one", **QUICK)
 
-    assert "safe_mode=False), and pass that model to vac.harden" in refusal("harden", tmp_path / "lambda.keras", *flags)
+    assert "safe_mode=False), and pass that model to vac.harden" in refusal(
+        "harden", tmp_path / "lambda.keras", *flags
+    )
     trusted = keras.saving.load_model(tmp_path / "lambda.keras", safe_mode=False)
     run = vac.harden(trusted, owner / "photos", tmp_path / "hard", **QUICK)
-    assert_improved(trusted, keras.saving.load_model(run / "model.keras", safe_mode=False), garments[1], scale=1)
+    assert_improved(
+        trusted, keras.saving.load_model(run / "model.keras", safe_mode=False), garments[1], scale=1
+    )
 
 
 def test_a_sigmoid_for_each_class_stays_one(garments, tmp_path):
     (images, labels), held_out = garments
-    model = fitted(small_cnn(activation="sigmoid"), images / 255, np.eye(4)[labels], loss="binary_crossentropy")
+    model = fitted(
+        small_cnn(activation="sigmoid"), images / 255, np.eye(4)[labels], loss="binary_crossentropy"
+    )
     hardened = vac.load_model(vac.harden(model, (images, labels), tmp_path, **QUICK))
     assert_improved(model, hardened, held_out)
     assert np.abs(hardened(held_out[0] / 255) - np.eye(4)[held_out[1]]).mean() < 0.06
@@ -233,7 +303,13 @@ def answers(labels, wrong):
 def test_a_candidate_that_gains_over_all_but_loses_a_class_is_worse():
     labels = np.repeat([0, 1, 2], [100, 100, 4])
     start = answers(labels, np.arange(204) < 30)
-    assert "'rare' from 0% to 100%" in clean_fault(start, answers(labels, labels == 2), ["a", "b", "rare"], slack=2)
+    assert "'rare' from 0% to 100%" in clean_fault(
+        start, answers(labels, labels == 2), ["a", "b", "rare"], slack=2
+    )
     assert clean_fault(start, answers(labels, np.arange(204) < 32), "abc", slack=2) is None
-    assert "from 14.7% to 16.2%" in clean_fault(start, answers(labels, np.arange(204) < 33), "abc", slack=2)
-    assert survives_a_mirror(start, start) and not survives_a_mirror(start, answers(labels, labels == 1))
+    assert "from 14.7% to 16.2%" in clean_fault(
+        start, answers(labels, np.arange(204) < 33), "abc", slack=2
+    )
+    assert survives_a_mirror(start, start) and not survives_a_mirror(
+        start, answers(labels, labels == 1)
+    )

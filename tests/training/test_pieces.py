@@ -14,11 +14,15 @@ from keras_vac.cli.shared_flags import chosen_settings
 from keras_vac.data.split import Split
 from keras_vac.images.framing import Framing
 from keras_vac.training.batches import Batches
+from keras_vac.training.choices import check_choices
 from keras_vac.training.optimizers import LearningRate, TorchSGD
-from keras_vac.training.recipes import RECIPES, check_choices, resolve_settings
+from keras_vac.training.recipes import RECIPES
+from keras_vac.training.resolving import resolve_settings
 
 
-@pytest.mark.parametrize(("nesterov", "expected"), [(False, [0.75, 0.025]), (True, [0.525, -0.35975])])
+@pytest.mark.parametrize(
+    ("nesterov", "expected"), [(False, [0.75, 0.025]), (True, [0.525, -0.35975])]
+)
 def test_sgd_steps_as_pytorch_defines_them(nesterov, expected):
     """By hand, for w = 1, gradients 2 and 1, decay 0.5, momentum 0.9, and a rate of 0.1 and then 0.2."""
     weight, seen = keras.Variable(1.0), []
@@ -40,11 +44,17 @@ def test_sgd_steps_as_pytorch_defines_them(nesterov, expected):
 )
 def test_the_papers_rates_by_epoch(recipe, rates):
     schedule = LearningRate(resolve_settings({"recipe": recipe}, (224, 224)), steps_per_epoch=10)
-    assert {epoch: float(schedule(round(10 * epoch))) for epoch in rates} == pytest.approx(rates, abs=1e-8)
+    assert {epoch: float(schedule(round(10 * epoch))) for epoch in rates} == pytest.approx(
+        rates, abs=1e-8
+    )
 
 
 def test_the_papers_recipes_have_the_published_segments():
-    assert resolve_settings({"recipe": "cifar10"}, (32, 32)).schedule.segments == ((13, 2), (27, 1), (160, 0))
+    assert resolve_settings({"recipe": "cifar10"}, (32, 32)).schedule.segments == (
+        (13, 2),
+        (27, 1),
+        (160, 0),
+    )
     assert resolve_settings({"recipe": "imagenet100"}, (375, 500)).schedule.segments == (
         (1, 8),
         (3, 4),
@@ -64,7 +74,11 @@ def test_the_papers_recipes_have_the_published_segments():
         ({}, (100, 100), ("photos", "resnet18", (96, 96), 4)),
         ({"image_size": 48}, (500, 400), ("quick", "quick_cnn", (48, 48), 2)),
         ({"recipe": "quick", "sigma_max": 1}, (500, 400), ("quick", "quick_cnn", (32, 32), 1)),
-        ({"model": "timm/resnet50.a1_in1k"}, (32, 32), ("finetune", "timm/resnet50.a1_in1k", (224, 224), 8)),
+        (
+            {"model": "timm/resnet50.a1_in1k"},
+            (32, 32),
+            ("finetune", "timm/resnet50.a1_in1k", (224, 224), 8),
+        ),
     ],
 )
 def test_flags_over_recipe_over_image_size(choices, pictures, expected):
@@ -76,13 +90,16 @@ def test_flags_over_recipe_over_image_size(choices, pictures, expected):
 def test_a_recipe_passes_the_checks_that_flags_do(name):
     """So that naming it gives the run that typing out its flags would."""
     spelt = {
-        key: ",".join(map(str, value)) if isinstance(value, tuple) else value for key, value in RECIPES[name].items()
+        key: ",".join(map(str, value)) if isinstance(value, tuple) else value
+        for key, value in RECIPES[name].values().items()
     }
     typed = [f"--{key}" if value is True else f"--{key}={value}" for key, value in spelt.items()]
     train.define_flags(values := flags.FlagValues())
     parse(values, [*typed, f"--recipe={name}", "--data=d"])
     by_flags = resolve_settings(check_choices(chosen_settings(values)), (32, 32))
-    assert by_flags == resolve_settings({**RECIPES[name], "data": "d", "recipe": name}, (32, 32))
+    assert by_flags == resolve_settings(
+        {**RECIPES[name].values(), "data": "d", "recipe": name}, (32, 32)
+    )
 
 
 @pytest.mark.parametrize(("count", "workers"), [(40, 1), (33, 1), (35, 2), (37, 2), (3, 3)])
@@ -91,7 +108,10 @@ def test_workers_share_out_each_epoch_in_a_new_order(count, workers):
     settings = resolve_settings({"data": "d", "batch_size": 8}, (8, 8))
     shards = [Batches(split, 1, settings, worker, workers, workers) for worker in range(workers)]
     steps = shards[0].steps_per_epoch
-    epochs = [[shard.indices(epoch * steps + step) for step in range(steps) for shard in shards] for epoch in (0, 1)]
+    epochs = [
+        [shard.indices(epoch * steps + step) for step in range(steps) for shard in shards]
+        for epoch in (0, 1)
+    ]
     for batches in epochs:
         assert sorted(np.concatenate(batches)) == list(range(count))
         assert min(map(len, batches)) >= min(2, count // workers)
@@ -99,14 +119,17 @@ def test_workers_share_out_each_epoch_in_a_new_order(count, workers):
 
 
 @pytest.mark.parametrize(
-    ("crop", "reach", "mode"), [("shift", 4, "constant"), ("nudge", 2, "mirror"), ("none", 0, "wrap")]
+    ("crop", "reach", "mode"),
+    [("shift", 4, "constant"), ("nudge", 2, "mirror"), ("none", 0, "wrap")],
 )
 def test_a_crop_draws_every_move_within_its_reach(crop, reach, mode):
     random = np.random.default_rng(0)
     image = random.integers(256, size=(32, 36, 1), dtype=np.uint8)
     moves = itertools.product(range(-reach, reach + 1), repeat=2)
     expected = {ndimage.shift(image, (*move, 0), order=0, mode=mode).tobytes() for move in moves}
-    assert {window.tobytes() for window in shifted(np.repeat(image[None], 1500, axis=0), crop, random)} == expected
+    assert {
+        window.tobytes() for window in shifted(np.repeat(image[None], 1500, axis=0), crop, random)
+    } == expected
 
 
 def test_resized_crops_span_their_range_of_areas():

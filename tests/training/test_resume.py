@@ -15,7 +15,7 @@ from keras_vac.training.folder import RunWriter
 SIGNALLED = """
 import os, sys
 from keras_vac.cli.main import main
-from keras_vac.training.checkpoint import Monitor
+from keras_vac.training.monitor import Monitor
 
 steps = []
 def on_train_batch_begin(self, batch, logs=None):
@@ -25,7 +25,14 @@ def on_train_batch_begin(self, batch, logs=None):
 Monitor.on_train_batch_begin = on_train_batch_begin
 main(sys.argv[2:])
 """
-FLAGS = ["--epochs=4", "--batch_size=16", "--color_jitter=0.2", "--keep=best", "--learning_rate=0.02", "--seed=5"]
+FLAGS = [
+    "--epochs=4",
+    "--batch_size=16",
+    "--color_jitter=0.2",
+    "--keep=best",
+    "--learning_rate=0.02",
+    "--seed=5",
+]
 
 
 def history(run):
@@ -35,7 +42,9 @@ def history(run):
 
 def assert_same_run(run, other):
     assert history(run) == history(other)
-    for weight, expected in zip(vac.load_model(run).get_weights(), vac.load_model(other).get_weights(), strict=True):
+    for weight, expected in zip(
+        vac.load_model(run).get_weights(), vac.load_model(other).get_weights(), strict=True
+    ):
         np.testing.assert_array_equal(weight, expected)
 
 
@@ -53,10 +62,16 @@ def uninterrupted(npz, tmp_path_factory):
     return folder / "run"
 
 
-@pytest.mark.parametrize(("cause", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 130)])
-def test_a_killed_run_resumes_to_the_same_weights(cause, status, uninterrupted, npz, tmp_path, command, refusal):
+@pytest.mark.parametrize(
+    ("cause", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 130)]
+)
+def test_a_killed_run_resumes_to_the_same_weights(
+    cause, status, uninterrupted, npz, tmp_path, command, refusal
+):
     train = ["train", f"--data={npz}", f"--output={tmp_path}", *FLAGS]
-    killed = subprocess.run([sys.executable, "-c", SIGNALLED, str(int(cause)), *train], capture_output=True, text=True)
+    killed = subprocess.run(
+        [sys.executable, "-c", SIGNALLED, str(int(cause)), *train], capture_output=True, text=True
+    )
     assert killed.returncode == status and "Traceback" not in killed.stderr
     assert len(history(tmp_path)) == 2
 
@@ -70,7 +85,13 @@ def test_a_killed_run_resumes_to_the_same_weights(cause, status, uninterrupted, 
 
 
 def test_the_python_form_gives_the_commands_run(uninterrupted, npz, tmp_path):
-    settings = {"epochs": np.int64(4), "batch_size": 16, "color_jitter": 0.2, "keep": "best", "learning_rate": 0.02}
+    settings = {
+        "epochs": np.int64(4),
+        "batch_size": 16,
+        "color_jitter": 0.2,
+        "keep": "best",
+        "learning_rate": 0.02,
+    }
     assert vac.train(npz, str(tmp_path), seed=5, augment=[], limit=None, **settings) == tmp_path
     assert_same_run(tmp_path, uninterrupted)
 
@@ -89,7 +110,9 @@ def test_the_python_form_checks_its_settings(setting, message, npz, tmp_path):
         vac.train(npz, tmp_path, **setting)
 
 
-def test_a_full_disk_keeps_the_last_checkpoint(uninterrupted, npz, tmp_path, command, refusal, monkeypatch):
+def test_a_full_disk_keeps_the_last_checkpoint(
+    uninterrupted, npz, tmp_path, command, refusal, monkeypatch
+):
     write_bytes, saves = Path.write_bytes, []
 
     def fill_up(path, content):
@@ -113,7 +136,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(uninterrupted, npz, tmp_path, com
 
 
 def test_the_best_epoch_is_the_one_exported(npz, tmp_path, command, monkeypatch):
-    from keras_vac.training.checkpoint import Monitor
+    from keras_vac.training.monitor import Monitor
 
     weights, on_epoch_end = [], Monitor.on_epoch_end
 
@@ -122,9 +145,14 @@ def test_the_best_epoch_is_the_one_exported(npz, tmp_path, command, monkeypatch)
         on_epoch_end(self, epoch, logs | {"val_accuracy": [0.2, 0.9, 0.5, 0.4][epoch]})
 
     monkeypatch.setattr(Monitor, "on_epoch_end", with_set_accuracy)
-    assert "Keeping epoch 2" in command("train", f"--data={npz}", f"--output={tmp_path}", *FLAGS, "--tensorboard")[1]
+    assert (
+        "Keeping epoch 2"
+        in command("train", f"--data={npz}", f"--output={tmp_path}", *FLAGS, "--tensorboard")[1]
+    )
     np.testing.assert_array_equal(vac.load_model(tmp_path).get_weights()[-1], weights[1])
-    assert any(b"epoch_blur_sigma" in path.read_bytes() for path in tmp_path.glob("logs/train/events*"))
+    assert any(
+        b"epoch_blur_sigma" in path.read_bytes() for path in tmp_path.glob("logs/train/events*")
+    )
 
 
 def test_a_finished_run_is_replaced_only_on_request_and_by_a_valid_one(trained_run, npz, refusal):
@@ -143,7 +171,9 @@ def test_other_peoples_files_are_not_replaced(npz, tmp_path, refusal):
 
 def test_two_runs_cannot_share_a_folder(npz, tmp_path, refusal):
     with RunWriter(tmp_path, overwrite=False).locked():
-        assert "Another run" in refusal("train", f"--data={npz}", f"--output={tmp_path}", "--overwrite")
+        assert "Another run" in refusal(
+            "train", f"--data={npz}", f"--output={tmp_path}", "--overwrite"
+        )
 
 
 def test_a_diverged_run_stops_and_can_be_overwritten(npz, tmp_path, command, refusal):

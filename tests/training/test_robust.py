@@ -2,7 +2,6 @@ import numpy as np
 import tensorflow as tf
 
 import keras_vac as vac
-from keras_vac.training.recipes import check_choices, resolve_settings
 
 
 def test_the_robust_recipe_learns_and_serves_its_equalizer(npz, pictures, command, tmp_path):
@@ -16,13 +15,12 @@ def test_the_robust_recipe_learns_and_serves_its_equalizer(npz, pictures, comman
     np.testing.assert_allclose(logits, model(images), atol=1e-3)
 
     means = images.mean(axis=(1, 2), keepdims=True)
-    np.testing.assert_allclose(serve(images=means + 4 * (images - means))["logits"], logits, atol=0.1)
+    np.testing.assert_allclose(
+        serve(images=means + 4 * (images - means))["logits"], logits, atol=0.1
+    )
     assert vac.grad_cam(model, images[:2].astype("uint8")).shape == (2, 2, 2)
 
 
-def test_the_curriculums_options_bring_it_along():
-    plain, blurred = (
-        resolve_settings(check_choices({"data": "sample", "recipe": "robust", **more}), (32, 32))
-        for more in ({}, {"sigma_max": 4})
-    )
-    assert (plain.schedule, plain.augment, blurred.schedule.segments[0][1]) == (None, ("damage",), 4)
+def test_the_curriculums_options_need_the_curriculum(npz, tmp_path, refusal):
+    flags = f"--data={npz}", f"--output={tmp_path}", "--recipe=robust", "--sigma_max=4"
+    assert "Add --curriculum=vac" in refusal("train", *flags)

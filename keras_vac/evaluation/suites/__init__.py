@@ -32,7 +32,8 @@ def suites_for(
     cache = Cache.from_environment()
     conditions = {name: Conditions([corruption], cache) for name, corruption in CORRUPTIONS.items()}
     conditions |= {
-        group: Conditions([CORRUPTIONS[name] for name in names], cache, group) for group, names in NAMED_GROUPS.items()
+        group: Conditions([CORRUPTIONS[name] for name in names], cache, group)
+        for group, names in NAMED_GROUPS.items()
     }
     named: dict[str, Suite] = {
         "clean": CleanSuite(),
@@ -44,7 +45,10 @@ def suites_for(
         **{name: AttackSuite(name) for name in ATTACKS},
     }
     # A sweep keeps the name that it shares with a corruption or a group.
-    named |= {f"corruptions/{name}" if name in named else name: suite for name, suite in conditions.items()}
+    named |= {
+        f"corruptions/{name}" if name in named else name: suite
+        for name, suite in conditions.items()
+    }
 
     def suite_for(given: Any) -> Suite:
         given = from_users_file(given) if isinstance(given, str) and ".py:" in given else given
@@ -54,7 +58,9 @@ def suites_for(
             return named[given]
         given = given() if isinstance(given, type) and issubclass(given, Suite) else given
         if not isinstance(given, Suite | Corruption):
-            raise InputError(f"{given!r} is no suite. Give a name, a vac.Corruption(name, function) or a vac.Suite.")
+            raise InputError(
+                f"{given!r} is no suite. Give a name, a vac.Corruption(name, function) or a vac.Suite."
+            )
         return given if isinstance(given, Suite) else Conditions([given], cache)
 
     if isinstance(asked, str):
@@ -62,14 +68,22 @@ def suites_for(
     suites = [suite_for(given) for given in (asked if isinstance(asked, Iterable) else [asked])]
     if not suites:
         raise InputError(f"No suite is named. Choose from: {', '.join(named)}.")
-    if (corruptions_from is not None or budget.cells < ALL_CELLS) and named["corruptions"] not in suites:
+    if (corruptions_from is not None or budget.cells < ALL_CELLS) and named[
+        "corruptions"
+    ] not in suites:
         given = "cells" if corruptions_from is None else "corruptions_from"
         raise InputError(f"{given} is for the corruptions suite. Add that suite, or leave it out.")
-    corruptions = {one for suite in suites if isinstance(suite, Conditions) for one in suite.corruptions}
+    corruptions = {
+        one for suite in suites if isinstance(suite, Conditions) for one in suite.corruptions
+    }
     if len(corruptions) > len({one.name for one in corruptions}):
         raise InputError("Two of the corruptions have one name. Give each a name of its own.")
     if not isinstance(field or {}, Mapping):
         raise InputError('field takes names and folders, such as {"night": "photos/night"}.')
     suites += [FieldSuite(str(name), folder, selection) for name, folder in (field or {}).items()]
     risk = RiskSuite(named["corruptions"] if named["corruptions"] in suites else None)
-    return list(dict.fromkeys([named["clean"], *suites, risk, ServingSuite(), TrainingSuite(), OverlapSuite()]))
+    return list(
+        dict.fromkeys(
+            [named["clean"], *suites, risk, ServingSuite(), TrainingSuite(), OverlapSuite()]
+        )
+    )

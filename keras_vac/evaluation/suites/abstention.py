@@ -39,7 +39,9 @@ class RiskSuite(Suite):
         return block
 
 
-def answered_of(abstains: np.ndarray, wrong: np.ndarray, groups: Groups, picked: np.ndarray | None = None) -> Answered:
+def answered_of(
+    abstains: np.ndarray, wrong: np.ndarray, groups: Groups, picked: np.ndarray | None = None
+) -> Answered:
     """From booleans of shape (cells, images). The interval is over images, whose cells are not independent."""
     picked = np.ones_like(wrong) if picked is None else picked
     answers, mistakes = (picked & ~abstains).sum(axis=0), (picked & ~abstains & wrong).sum(axis=0)
@@ -47,6 +49,14 @@ def answered_of(abstains: np.ndarray, wrong: np.ndarray, groups: Groups, picked:
     if not answers.any():
         return {"share": share, "error": None, "interval": [0, 100]}
     groups = None if groups is None else groups[answers > 0]
-    answers, mistakes, error = answers[answers > 0], mistakes[answers > 0], mistakes.sum() / answers.sum()
-    interval = error_interval(mistakes, groups) if answers.max() == 1 else ratio_interval(mistakes, answers, groups)
+    answers, mistakes, error = (
+        answers[answers > 0],
+        mistakes[answers > 0],
+        mistakes.sum() / answers.sum(),
+    )
+    interval = (
+        error_interval(mistakes, groups)
+        if answers.max() == 1
+        else ratio_interval(mistakes, answers, groups)
+    )
     return {"share": share, "error": float(100 * error), "interval": interval}

@@ -13,7 +13,17 @@ from keras_vac.evaluation.suites.base import Suite
 from keras_vac.formats.predictor import ONE_LABEL, Predictor
 from keras_vac.images.decode import decode
 from keras_vac.images.framing import PIXEL_RANGE, thumbnail
-from keras_vac.results.schema import Bin, Calibration, Clean, Disagreement, Error, Mistake, Serving, TrainedOn, Training
+from keras_vac.results.schema import (
+    Bin,
+    Calibration,
+    Clean,
+    Disagreement,
+    Error,
+    Mistake,
+    Serving,
+    TrainedOn,
+    Training,
+)
 from keras_vac.results.statistics import (
     balanced_interval,
     design_effect,
@@ -39,9 +49,15 @@ class CleanSuite(Suite):
         return {
             **error_of(trial),
             "balanced_error": float(100 * np.mean(mistakes[present] / sizes[present])),
-            "balanced_interval": balanced_interval(mistakes[present] / effect, sizes[present] / effect),
+            "balanced_interval": balanced_interval(
+                mistakes[present] / effect, sizes[present] / effect
+            ),
             "classes": [
-                {"name": names[c], "images": int(sizes[c]), "error": float(100 * mistakes[c] / sizes[c])}
+                {
+                    "name": names[c],
+                    "images": int(sizes[c]),
+                    "error": float(100 * mistakes[c] / sizes[c]),
+                }
                 for c in present.tolist()
             ],
             "calibration": _calibration(trial.confidences, right=~wrong),
@@ -77,8 +93,8 @@ class TrainingSuite(Suite):
     def block(self, trial: Trial) -> Training | None:
         if not (run := trial.opened.run):
             return None
-        settings, mixes = run.config()["settings"], [mix or {"0": 1.0} for mix in run.blur_mixes()]
-        return {"curriculum": settings["curriculum"], "epochs": settings["epochs"], "mix": mixes}
+        settings, mixes = run.config().settings, [mix or {"0": 1.0} for mix in run.blur_mixes()]
+        return {"curriculum": settings.curriculum, "epochs": settings.epochs, "mix": mixes}
 
 
 class OverlapSuite(Suite):
@@ -95,7 +111,10 @@ def error_of(trial: Trial) -> Error:
 
 
 def chance_hints(trial: Trial) -> list[str]:
-    accuracy, chance = 1 - float(trial.wrong().mean()), 1 / max(len(np.unique(trial.classes.targets)), 2)
+    accuracy, chance = (
+        1 - float(trial.wrong().mean()),
+        1 / max(len(np.unique(trial.classes.targets)), 2),
+    )
     if not is_near_chance(trial.wrong(), trial.classes.targets):
         return []
     advice = (
@@ -131,13 +150,19 @@ class ServingSuite(Suite):
 
     def block(self, trial: Trial) -> Serving | None:
         files = _served_files(trial)
-        return {"files": len(files), "disagreements": list(_disagreements(trial, files))} if files else None
+        return (
+            {"files": len(files), "disagreements": list(_disagreements(trial, files))}
+            if files
+            else None
+        )
 
 
 def _served_files(trial: Trial) -> Sequence[Path]:
     classifier = trial.opened.classifier
     is_as_served = classifier.value_range == PIXEL_RANGE and classifier.preprocess is None
-    return (files_of(trial.images) or ()) if trial.opened.model.serves_files and is_as_served else ()
+    return (
+        (files_of(trial.images) or ()) if trial.opened.model.serves_files and is_as_served else ()
+    )
 
 
 def _disagreements(trial: Trial, files: Sequence[Path]) -> Iterator[Disagreement]:
@@ -150,8 +175,17 @@ def _disagreements(trial: Trial, files: Sequence[Path]) -> Iterator[Disagreement
                 evaluated = names[trial.answers[index]]
                 served = None if isinstance(answer, str) else names[answer.argmax()]
                 if served != evaluated:
-                    cause = answer if isinstance(answer, str) else _gap(trial.predictor, content, answer)
-                    yield {"file": files[index].as_posix(), "evaluated": evaluated, "served": served, "cause": cause}
+                    cause = (
+                        answer
+                        if isinstance(answer, str)
+                        else _gap(trial.predictor, content, answer)
+                    )
+                    yield {
+                        "file": files[index].as_posix(),
+                        "evaluated": evaluated,
+                        "served": served,
+                        "cause": cause,
+                    }
             advance(len(contents))
 
 

@@ -41,14 +41,19 @@ class Suite:
 
     def block(self, trial: Trial) -> Mapping[str, Any] | None:
         """One model's figures, once it has answered; or None if the suite does not apply to it."""
-        return {change.name: self.condition(trial, change) for change in self.changes(trial.framing.size)}
+        return {
+            change.name: self.condition(trial, change)
+            for change in self.changes(trial.framing.size)
+        }
 
     def blocks(self, trials: Trials) -> Mapping[str, Mapping[str, Any] | None]:
         """Every model's block. A suite that reads images of its own does so here, once for all the models."""
         return {name: self.block(trial) for name, trial in trials.items()}
 
     def condition(self, trial: Trial, change: Change) -> Condition:
-        levels = [level.item() if isinstance(level, np.generic) else level for level in change.levels]
+        levels = [
+            level.item() if isinstance(level, np.generic) else level for level in change.levels
+        ]
         block: Condition = {"levels": levels, **curve(trial.wrong(change.name), trial.groups)}
         if self.group:
             block["group"] = self.group

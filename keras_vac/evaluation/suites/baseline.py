@@ -14,7 +14,11 @@ class SameImagesAs(Suite):
 
     def check(self, trials: Trials) -> None:
         first = next(iter(trials.values()))
-        images = {"fingerprint": fingerprint_of(first.images), "seed": first.seed, **provenance_of(first.images)}
+        images = {
+            "fingerprint": fingerprint_of(first.images),
+            "seed": first.seed,
+            **provenance_of(first.images),
+        }
         for name in trials:
             shared_rows(baseline_for(name, self.stored)["images"], images)
 

@@ -28,7 +28,18 @@ from keras_vac.results.statistics import error_interval, mean_interval, pack_cou
 # ImageNet-C's files were saved at this quality after they were corrupted, and that shifts the scores.
 _IMAGENET_C_QUALITY = 85
 # As published with ImageNet-C, in the benchmark's order.
-_ALEXNET_ERRORS = [0.886428, 0.894468, 0.922640, 0.819880, 0.826268, 0.785948, 0.798360, 0.866816, 0.826572, 0.819324]
+_ALEXNET_ERRORS = [
+    0.886428,
+    0.894468,
+    0.922640,
+    0.819880,
+    0.826268,
+    0.785948,
+    0.798360,
+    0.866816,
+    0.826572,
+    0.819324,
+]
 _ALEXNET_ERRORS += [0.564592, 0.853204, 0.646056, 0.717840, 0.606500]
 _EXAMPLES, _EXAMPLE_SEVERITY = 6, 3
 
@@ -36,7 +47,9 @@ _EXAMPLES, _EXAMPLE_SEVERITY = 6, 3
 class Conditions(Suite):
     """Corruptions beside mCE. One of the benchmark's has the very images that it has in mCE."""
 
-    def __init__(self, corruptions: Sequence[Corruption], cache: Cache, group: str | None = None) -> None:
+    def __init__(
+        self, corruptions: Sequence[Corruption], cache: Cache, group: str | None = None
+    ) -> None:
         self.corruptions, self._cache, self.group = corruptions, cache, group
 
     def changes(self, size: Size) -> list[Change]:
@@ -49,7 +62,8 @@ class Conditions(Suite):
 
     def block(self, trial: Trial) -> dict[str, Any]:
         return {
-            change.name.partition("/")[2]: self.condition(trial, change) for change in self.changes(trial.framing.size)
+            change.name.partition("/")[2]: self.condition(trial, change)
+            for change in self.changes(trial.framing.size)
         }
 
 
@@ -72,7 +86,9 @@ class Benchmark(Suite):
         for name, trial in trials.items():
             changes = self.changes(trial.framing.size)
             wrong = np.array([trial.wrong(change.name) for change in changes])
-            blocks[name] = _summary(trial, wrong, self._budget, "generated", table_for(*trial.framing.size))
+            blocks[name] = _summary(
+                trial, wrong, self._budget, "generated", table_for(*trial.framing.size)
+            )
             rivals = [one for one in trials.values() if one.framing == trial.framing]
             blocks[name]["examples"] = _examples(trial, rivals, changes)
         return blocks
@@ -103,14 +119,23 @@ class PublishedBenchmark(Suite):
             for row, level in np.ndindex(picks.shape[:2]):
                 images = self._cell(name := BENCHMARK[row], severity := SEVERITIES[level])
                 if not np.array_equal(images.labels, self._images.labels):
-                    raise InputError(f"{name} {severity} has other labels than the rest. Download the set again.")
+                    raise InputError(
+                        f"{name} {severity} has other labels than the rest. Download the set again."
+                    )
                 picked = np.flatnonzero(picks[row, level])
-                score(cell := _on_published(trials, images.take(picked)), lambda size: (), label=None)
+                score(
+                    cell := _on_published(trials, images.take(picked)), lambda size: (), label=None
+                )
                 for model, trial in cell.items():
-                    wrong[model][row, level, picked] = trial.answers != self._first[model].classes.targets[picked]
+                    wrong[model][row, level, picked] = (
+                        trial.answers != self._first[model].classes.targets[picked]
+                    )
                 advance(1)
         source = self._set.source
-        return {name: _summary(trial, wrong[name], self._budget, source, None) for name, trial in self._first.items()}
+        return {
+            name: _summary(trial, wrong[name], self._budget, source, None)
+            for name, trial in self._first.items()
+        }
 
     def _cell(self, name: str, severity: int) -> Split:
         return self._set.cell(name, severity).limited(self._selection.limit, self._selection.seed)
@@ -120,13 +145,17 @@ def _on_published(trials: Trials, images: Split) -> dict[str, Trial]:
     cell = {}
     for model, trial in trials.items():
         # The published pictures are cropped already, and cropping them again is a known way to get wrong scores.
-        (predictor := copy.copy(trial.predictor)).framing = replace(trial.framing, crop_fraction=1.0)
+        (predictor := copy.copy(trial.predictor)).framing = replace(
+            trial.framing, crop_fraction=1.0
+        )
         cell[model] = Trial(model, predictor, images, trial.seed)
     return cell
 
 
 def _at_each_severity(corruption: Corruption, chunk: Chunk) -> list[np.ndarray]:
-    return [corruption.at(severity, chunk.images, chunk.seed, chunk.start) for severity in SEVERITIES]
+    return [
+        corruption.at(severity, chunk.images, chunk.seed, chunk.start) for severity in SEVERITIES
+    ]
 
 
 def _as_published(images: np.ndarray) -> np.ndarray:
@@ -152,23 +181,38 @@ def _budgeted_change(name: str, budget: Budget) -> Change:
     """Its images are among those of `_benchmark_change`, and too few to be worth the cache."""
 
     def make(chunk: Chunk) -> Iterator[np.ndarray]:
-        for severity, picked in zip(SEVERITIES, change.picked(chunk.start, len(chunk.images)), strict=True):
+        for severity, picked in zip(
+            SEVERITIES, change.picked(chunk.start, len(chunk.images)), strict=True
+        ):
             numbers = (chunk.start + np.flatnonzero(picked)).tolist()
-            yield _as_published(corrupt_numbered(chunk.images[picked], name, severity, chunk.seed, numbers))
+            yield _as_published(
+                corrupt_numbered(chunk.images[picked], name, severity, chunk.seed, numbers)
+            )
 
-    change = _Budgeted(f"budgeted/{name}", SEVERITIES, make, budget=budget, row=BENCHMARK.index(name))
+    change = _Budgeted(
+        f"budgeted/{name}", SEVERITIES, make, budget=budget, row=BENCHMARK.index(name)
+    )
     return change
 
 
 def _benchmark_change(name: str, cache: Cache) -> Change:
     def make(chunk: Chunk) -> np.ndarray:
-        key = chunk.digest, *chunk.images.shape, chunk.start, name, int(chunk.seed), _IMAGENET_C_QUALITY
+        key = (
+            chunk.digest,
+            *chunk.images.shape,
+            chunk.start,
+            name,
+            int(chunk.seed),
+            _IMAGENET_C_QUALITY,
+        )
         return cache.fetch(key, partial(_generated, name, chunk))
 
     return Change(f"benchmark/{name}", SEVERITIES, make)
 
 
-def _summary(trial: Trial, wrong: np.ndarray, budget: Budget, source: str, table: str | None) -> Corruptions:
+def _summary(
+    trial: Trial, wrong: np.ndarray, budget: Budget, source: str, table: str | None
+) -> Corruptions:
     """`wrong` is (corruptions, severities, images), and counts where the budget picks."""
     picks = budget.picks(0, len(trial.images))
     wrong = wrong & picks
@@ -181,10 +225,15 @@ def _summary(trial: Trial, wrong: np.ndarray, budget: Budget, source: str, table
         "interval": mean_interval(counts / budget.cells, trial.groups),
         "non_blur_mce": float(100 * sharp_counts.sum() / sharp_cells.sum()),
         "non_blur_interval": ratio_interval(sharp_counts, sharp_cells, trial.groups),
-        "groups": {group: float(np.mean([errors[name] for name in names])) for group, names in GROUPS.items()},
+        "groups": {
+            group: float(np.mean([errors[name] for name in names]))
+            for group, names in GROUPS.items()
+        },
         "errors": errors,
         "intervals": {
-            name: [_cell_interval(trial, *cell) for cell in zip(wrong[row], picks[row], strict=True)]
+            name: [
+                _cell_interval(trial, *cell) for cell in zip(wrong[row], picks[row], strict=True)
+            ]
             for row, name in enumerate(BENCHMARK)
         },
         "source": source,
@@ -197,7 +246,9 @@ def _summary(trial: Trial, wrong: np.ndarray, budget: Budget, source: str, table
         block["budget_seed"] = int(budget.seed)
     is_imagenet = len(trial.classes.names) == len(np.unique(trial.classes.targets)) == 1000
     if is_imagenet and table_for(*trial.framing.size) == "imagenet":
-        block["alexnet_mce"] = float(np.mean(np.mean(list(errors.values()), axis=1) / _ALEXNET_ERRORS))
+        block["alexnet_mce"] = float(
+            np.mean(np.mean(list(errors.values()), axis=1) / _ALEXNET_ERRORS)
+        )
     return block
 
 
@@ -211,7 +262,9 @@ def _examples(trial: Trial, rivals: list[Trial], changes: list[Change]) -> list[
     for number, (name, change) in enumerate(zip(BENCHMARK, changes, strict=True)):
         lots = np.random.Generator(np.random.PCG64([trial.seed, number])).random(len(trial.images))
         merits = sum(~one.wrong(change.name)[level] for one in rivals) + lots
-        merits[trial.wrong() | ~trial.wrong(change.name)[level] | ~change.picked(0, len(lots))[level]] = -1
+        merits[
+            trial.wrong() | ~trial.wrong(change.name)[level] | ~change.picked(0, len(lots))[level]
+        ] = -1
         picks.append((merits.max(), int(merits.argmax()), name))
         keys[name] = change.name
     distinct = {index: name for merit, index, name in sorted(picks) if merit >= 0}
@@ -221,9 +274,13 @@ def _examples(trial: Trial, rivals: list[Trial], changes: list[Change]) -> list[
             "corruption": name,
             "severity": _EXAMPLE_SEVERITY,
             "label": trial.classes.names[trial.classes.targets[index]],
-            "predictions": {one.name: one.classes.names[one.changed[keys[name]][level, index]] for one in rivals},
+            "predictions": {
+                one.name: one.classes.names[one.changed[keys[name]][level, index]] for one in rivals
+            },
             "clean": thumbnail(trial.framed([index])[0]),
-            "corrupted": thumbnail(_generated(name, Chunk(trial.framed([index]), index, trial.seed))[level, 0]),
+            "corrupted": thumbnail(
+                _generated(name, Chunk(trial.framed([index]), index, trial.seed))[level, 0]
+            ),
         }
         for index, name in list(distinct.items())[::-1][:_EXAMPLES]
     ]

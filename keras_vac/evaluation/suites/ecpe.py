@@ -13,7 +13,13 @@ from keras_vac.evaluation.scoring import Trial
 from keras_vac.evaluation.suites.base import Suite, Trials
 from keras_vac.formats.opening import OpenModel, open_model
 from keras_vac.layers import PatchEmbedding
-from keras_vac.models.inspection import all_layers, image_batch, patch_embedding, run_until, to_numpy
+from keras_vac.models.inspection import (
+    all_layers,
+    image_batch,
+    patch_embedding,
+    run_until,
+    to_numpy,
+)
 from keras_vac.results.schema import Ecpe
 from keras_vac.results.statistics import Z
 
@@ -45,11 +51,14 @@ def _first_norm_and_tokens(
 ) -> tuple[keras.layers.LayerNormalization, np.ndarray]:
     _, pixels = run_until(model, [embedding], images)
     tokens = to_numpy(embedding(pixels))
-    norms = [layer for layer in all_layers(model) if isinstance(layer, keras.layers.LayerNormalization)]
+    norms = [
+        layer for layer in all_layers(model) if isinstance(layer, keras.layers.LayerNormalization)
+    ]
     norm, norm_input = run_until(model, norms, images, after=embedding)
     if (
         norm is None
-        or [axis % len(norm_input.shape) for axis in np.ravel(norm.axis)] != [len(norm_input.shape) - 1]
+        or [axis % len(norm_input.shape) for axis in np.ravel(norm.axis)]
+        != [len(norm_input.shape) - 1]
         or not np.array_equal(to_numpy(norm_input).ravel(), tokens.ravel(), equal_nan=True)
     ):
         raise InputError(
@@ -79,7 +88,9 @@ class EcpeSuite(Suite):
         for name, trial in trials.items():
             opened = trial.opened
             if opened.run and not opened.model.keras_model:
-                opened = open_model(replace(opened.classifier, model=opened.source), prefer_keras=True)
+                opened = open_model(
+                    replace(opened.classifier, model=opened.source), prefer_keras=True
+                )
             try:
                 _measure(opened, trial.framed([0, 0]))
                 self._inside[name] = opened
@@ -92,7 +103,11 @@ class EcpeSuite(Suite):
     def block(self, trial: Trial) -> Ecpe | None:
         if trial.name not in self._inside:
             return None
-        sample, factors, rows = trial.images.limited(_MOST_IMAGES, trial.seed), SWEEPS["contrast"].strengths, []
+        sample, factors, rows = (
+            trial.images.limited(_MOST_IMAGES, trial.seed),
+            SWEEPS["contrast"].strengths,
+            [],
+        )
         images = np.stack([trial.framing(sample.picture(index)) for index in range(len(sample))])
         with progress("ECPE", len(factors)) as advance:
             for factor in factors:
@@ -101,7 +116,12 @@ class EcpeSuite(Suite):
         means = np.array(rows, np.float64).mean(axis=1)
         margins = Z * np.std(rows, axis=1) / np.sqrt(max(len(images) - 1, 1))
         intervals = np.stack([means - margins, means + margins], axis=1).tolist()
-        return {"factors": list(factors), "values": means.tolist(), "intervals": intervals, "images": len(images)}
+        return {
+            "factors": list(factors),
+            "values": means.tolist(),
+            "intervals": intervals,
+            "images": len(images),
+        }
 
 
 def _measure(opened: OpenModel, images: np.ndarray) -> np.ndarray:

@@ -41,7 +41,9 @@ class FieldSuite(Suite):
         given = self._selection.columns
         columns = given.split(",") if isinstance(given, str) else given
         for part, folder in parts.items():
-            split = pooled(read_source(str(folder.absolute()), SPLITS, columns=[*columns, "split="]))
+            split = pooled(
+                read_source(str(folder.absolute()), SPLITS, columns=[*columns, "split="])
+            )
             images = self._selection.images(split, [trial.opened for trial in trials.values()])
             # A model with unnamed outputs has the data's classes, of which this folder may lack some.
             row = self._rows[f"{self._name}/{part}" if part else self._name] = {}
@@ -61,7 +63,11 @@ class FieldSuite(Suite):
                     **error_of(trial),
                     "per_image": pack_counts(trial.wrong()),
                     "fingerprint": trial.fingerprint,
-                    **{key: value for key, value in provenance_of(trial.images).items() if key != "ids"},  # type: ignore[typeddict-item]
+                    **{
+                        key: value
+                        for key, value in provenance_of(trial.images).items()
+                        if key != "ids"
+                    },  # type: ignore[typeddict-item]
                 }
                 if trial.predictor.can_abstain:
                     blocks[model][row]["answered"] = answered_of(
@@ -72,6 +78,12 @@ class FieldSuite(Suite):
         for block in blocks.values() if self._name not in self._rows else ():
             rows = list(block.values())
             # The folders may show the same scenes. The mean of their intervals holds however they depend on each other.
-            error, *interval = np.mean([[row["error"], *row["interval"]] for row in rows], axis=0).tolist()
-            block[self._name] = {"error": error, "interval": interval, "images": sum(row["images"] for row in rows)}
+            error, *interval = np.mean(
+                [[row["error"], *row["interval"]] for row in rows], axis=0
+            ).tolist()
+            block[self._name] = {
+                "error": error,
+                "interval": interval,
+                "images": sum(row["images"] for row in rows),
+            }
         return blocks

@@ -18,7 +18,14 @@ class SweepSuite(Suite):
         sweep = self._sweep
         canvas = None if sweep.canvas(size) == size else sweep.canvas(size)
         levels = [strength for strength in sweep.strengths if strength != sweep.neutral or canvas]
-        return [Change(self._id, levels, lambda x: [sweep.apply(x.images, level, size) for level in levels], canvas)]
+        return [
+            Change(
+                self._id,
+                levels,
+                lambda x: [sweep.apply(x.images, level, size) for level in levels],
+                canvas,
+            )
+        ]
 
     def block(self, trial: Trial) -> Sweep:
         sweep, wrong = self._sweep, trial.wrong(self._id)

@@ -9,7 +9,13 @@ from numpy.typing import ArrayLike
 
 from keras_vac._utils.errors import InputError, check_name, check_whole, first_line
 from keras_vac.layers.patch_embedding import PATCH_NORMS
-from keras_vac.models.catalog import ImageSize, Network, assemble, height_and_width, no_position_embedding
+from keras_vac.models.catalog import (
+    ImageSize,
+    Network,
+    assemble,
+    height_and_width,
+    no_position_embedding,
+)
 from keras_vac.models.inspection import image_batch
 from keras_vac.models.patch_norm import insert_patch_norm
 from keras_vac.models.pretrained import timm_layout, transformers_layout
@@ -74,7 +80,9 @@ def pretrained_network(name: str) -> Network:
 def _read_blueprint(source: Source) -> Blueprint:
     config = source.settings("config.json")
     if config is None or not config.keys() & {"architecture", "model_type"}:
-        raise InputError(f"{source.name} has no config.json from timm or Transformers, so its network is unknown.")
+        raise InputError(
+            f"{source.name} has no config.json from timm or Transformers, so its network is unknown."
+        )
     preprocessor = None if "architecture" in config else source.settings("preprocessor_config.json")
     with _blaming(source):
         try:

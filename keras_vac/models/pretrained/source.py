@@ -30,12 +30,16 @@ class Source:
         elif path.is_file():
             if path.suffix in _PICKLES:
                 raise self._no_weights(pickled=True)
-            raise InputError(f"{name} is a file. Name the folder that holds config.json and model.safetensors.")
+            raise InputError(
+                f"{name} is a file. Name the folder that holds config.json and model.safetensors."
+            )
         elif parts := _HUB_NAME.fullmatch(self.name):
             self.repository, self.revision = parts.groups()
             self.offline = not self._hub_answers()
         else:
-            raise InputError(f"{self.name!r} is neither a folder nor a hub name such as 'timm/resnet50.a1_in1k'.")
+            raise InputError(
+                f"{self.name!r} is neither a folder nor a hub name such as 'timm/resnet50.a1_in1k'."
+            )
 
     def commit(self) -> str | None:
         """The hub's commit that the name stands for. Its cache keeps each one's files in a folder of that name."""
@@ -50,7 +54,9 @@ class Source:
         try:
             settings = json.loads(path.read_text(encoding="utf-8"))
         except (OSError, ValueError) as error:
-            raise InputError(f"Cannot read {filename} of {self.name}: {first_line(error)}.") from None
+            raise InputError(
+                f"Cannot read {filename} of {self.name}: {first_line(error)}."
+            ) from None
         if not isinstance(settings, dict):
             raise InputError(f"{filename} of {self.name} must hold a JSON object.")
         return settings
@@ -60,10 +66,14 @@ class Source:
             return [whole]
         if index := self.settings("model.safetensors.index.json"):
             # Only the last part of a shard's name is used, so that an index cannot point outside its folder.
-            names = sorted({Path(str(shard)).name for shard in index.get("weight_map", {}).values()})
+            names = sorted(
+                {Path(str(shard)).name for shard in index.get("weight_map", {}).values()}
+            )
             shards = {name: self._fetch(name) for name in names}
             if absent := [name for name, path in shards.items() if path is None]:
-                raise InputError(f"{self.name} lacks {absent[0]}, which its index lists. Fetch the checkpoint again.")
+                raise InputError(
+                    f"{self.name} lacks {absent[0]}, which its index lists. Fetch the checkpoint again."
+                )
             return [path for path in shards.values() if path is not None]
         if self.folder is not None and len(files := list(self.folder.glob("*.safetensors"))) == 1:
             return files
@@ -76,7 +86,9 @@ class Source:
             return self.folder / filename if (self.folder / filename).is_file() else None
         try:
             return Path(
-                hub.hf_hub_download(self.repository, filename, revision=self.revision, local_files_only=self.offline)
+                hub.hf_hub_download(
+                    self.repository, filename, revision=self.revision, local_files_only=self.offline
+                )
             )
         except errors.LocalEntryNotFoundError:
             if self.offline and filename != "config.json":
@@ -84,8 +96,12 @@ class Source:
             raise self._unreachable() from None
         except errors.EntryNotFoundError:
             return None
-        except Exception as error:  # the hub's HTTP library, and so its errors, differ between releases
-            raise InputError(f"Downloading {filename} of {self.name} failed: {first_line(error)}.") from None
+        except (
+            Exception
+        ) as error:  # the hub's HTTP library, and so its errors, differ between releases
+            raise InputError(
+                f"Downloading {filename} of {self.name} failed: {first_line(error)}."
+            ) from None
 
     def _hub_answers(self) -> bool:
         """Ask once. A download would retry for half a minute before it admitted that there is no network."""
@@ -96,7 +112,9 @@ class Source:
             )
         except Exception as error:  # as in _fetch
             status = getattr(getattr(error, "response", None), "status_code", None)
-            if isinstance(error, errors.HFValidationError) or (status in (401, 403, 404) and not self._is_cached()):
+            if isinstance(error, errors.HFValidationError) or (
+                status in (401, 403, 404) and not self._is_cached()
+            ):
                 raise InputError(
                     f"{self.name!r} is not a folder, and the Hugging Face hub offers no such model or revision with "
                     "a config.json. Check the spelling; a private or gated model needs HF_TOKEN."
@@ -105,7 +123,9 @@ class Source:
         return True
 
     def _is_cached(self) -> bool:
-        return isinstance(hub.try_to_load_from_cache(self.repository, "config.json", revision=self.revision), str)
+        return isinstance(
+            hub.try_to_load_from_cache(self.repository, "config.json", revision=self.revision), str
+        )
 
     def _unreachable(self) -> InputError:
         return InputError(
@@ -119,4 +139,6 @@ class Source:
                 f"{self.name} has no safetensors weights, and pickled ones (.bin, .pth) are never loaded because "
                 "they can run code. Convert them to model.safetensors."
             )
-        return InputError(f"{self.name} has no model.safetensors. Name a folder that holds it and config.json.")
+        return InputError(
+            f"{self.name} has no model.safetensors. Name a folder that holds it and config.json."
+        )

@@ -24,7 +24,12 @@ _TRANSFORMER_ARGUMENTS = {"embed_dim": "width", "depth": "depth", "num_heads": "
 _ARGUMENTS = {
     "vit": _TRANSFORMER_ARGUMENTS | {"patch_size": "patch_size"},
     "hybrid_vit": _TRANSFORMER_ARGUMENTS,
-    "swin": {"embed_dim": "width", "depths": "depths", "num_heads": "heads", "window_size": "window_size"},
+    "swin": {
+        "embed_dim": "width",
+        "depths": "depths",
+        "num_heads": "heads",
+        "window_size": "window_size",
+    },
     "resnet": {"layers": "depths", "channels": "widths"},
 }
 _READ_ELSEWHERE = {"img_size", "in_chans", "num_classes"}
@@ -52,13 +57,31 @@ _STAGE = r"stage(\d)_block(\d+)"
 
 def _efficientnet_modules() -> dict[str, str]:
     """Keras letters the blocks of a stage, and timm names a convolution by the kind of block that it is in."""
-    fused = {"expand_conv": "conv_exp", "expand_bn": "bn1", "project_conv": "conv_pwl", "project_bn": "bn2"}
+    fused = {
+        "expand_conv": "conv_exp",
+        "expand_bn": "bn1",
+        "project_conv": "conv_pwl",
+        "project_bn": "bn2",
+    }
     inverted = {"expand_conv": "conv_pw", "expand_bn": "bn1", "dwconv2": "conv_dw", "bn": "bn2"}
     inverted |= {"se_reduce": "se.conv_reduce", "se_expand": "se.conv_expand"}
     inverted |= {"project_conv": "conv_pwl", "project_bn": "bn3"}
     plain = {"project_conv": "conv", "project_bn": "bn1"}
-    stages = [(4, plain), (7, fused), (7, fused), (10, inverted), (19, inverted), (25, inverted), (7, inverted)]
-    return {"stem_conv": "conv_stem", "stem_bn": "bn1", "top_conv": "conv_head", "top_bn": "bn2"} | {
+    stages = [
+        (4, plain),
+        (7, fused),
+        (7, fused),
+        (10, inverted),
+        (19, inverted),
+        (25, inverted),
+        (7, inverted),
+    ]
+    return {
+        "stem_conv": "conv_stem",
+        "stem_bn": "bn1",
+        "top_conv": "conv_head",
+        "top_bn": "bn2",
+    } | {
         f"block{stage + 1}{chr(ord('a') + block)}_{ours}": f"blocks.{stage}.{block}.{theirs}"
         for stage, (depth, parts) in enumerate(stages)
         for block in range(depth)
@@ -69,7 +92,12 @@ def _efficientnet_modules() -> dict[str, str]:
 def _phone_modules() -> dict[str, str]:
     """The first stage has no expansion, so timm numbers its norms from the depthwise one."""
     first = {"depthwise_norm": "bn1", "project_conv": "conv_pw", "project_norm": "bn2"}
-    later = {"expand_conv": "conv_pw", "expand_norm": "bn1", "depthwise_conv": "conv_dw", "depthwise_norm": "bn2"}
+    later = {
+        "expand_conv": "conv_pw",
+        "expand_norm": "bn1",
+        "depthwise_conv": "conv_dw",
+        "depthwise_norm": "bn2",
+    }
     later |= {
         "squeeze": "se.conv_reduce",
         "excite": "se.conv_expand",
@@ -86,14 +114,18 @@ _MODULES = {
     "hybrid_vit": {
         "stem_(conv|norm)": "patch_embed.backbone.stem.{0}",
         _STAGE + r"_(conv\d|norm\d)": "patch_embed.backbone.stages.{0-1}.blocks.{1}.{2}",
-        _STAGE + "_shortcut_(conv|norm)": "patch_embed.backbone.stages.{0-1}.blocks.{1}.downsample.{2}",
+        _STAGE
+        + "_shortcut_(conv|norm)": "patch_embed.backbone.stages.{0-1}.blocks.{1}.downsample.{2}",
         **_VIT,
     },
     "swin": {
         "stem_conv": "patch_embed.proj",
         "stem_norm": "patch_embed.norm",
         r"stage(\d)_merge/(norm|reduction)": "layers.{0-1}.downsample.{1}",
-        **{f"{_STAGE}/{ours}": "layers.{0-1}.blocks.{1}." + theirs for ours, theirs in _BLOCK.items()},
+        **{
+            f"{_STAGE}/{ours}": "layers.{0-1}.blocks.{1}." + theirs
+            for ours, theirs in _BLOCK.items()
+        },
         "final_norm": "norm",
         "head": "head.fc",
     },
@@ -109,7 +141,11 @@ _MODULES = {
     "efficientnet_b0": _phone_modules() | {"final_conv": "conv_head", "final_norm": "bn2"},
     **{
         f"mobilenet_v3_{size}": _phone_modules()
-        | {"final_conv": f"blocks.{last}.0.conv", "final_norm": f"blocks.{last}.0.bn1", "features": "conv_head"}
+        | {
+            "final_conv": f"blocks.{last}.0.conv",
+            "final_norm": f"blocks.{last}.0.bn1",
+            "features": "conv_head",
+        }
         for size, last in (("small", 5), ("large", 6))
     },
     "efficientnet": _efficientnet_modules() | {"head": "classifier"},
@@ -125,7 +161,9 @@ def read(config: dict[str, Any]) -> Blueprint:
         raise InputError(f"its model_args set {unknown[0]}, which our {name} cannot follow")
     pooling = "token" if "patch_norm" in network.options else "avg"
     if config.get("global_pool", pooling) != pooling:
-        raise InputError(f"its global_pool is {config['global_pool']!r}, and our {name} has only {pooling!r}")
+        raise InputError(
+            f"its global_pool is {config['global_pool']!r}, and our {name} has only {pooling!r}"
+        )
     sizes |= {ours: arguments[theirs] for theirs, ours in known.items() if theirs in arguments}
     if "width" in sizes and "mlp_width" in network.shape:
         sizes["mlp_width"] = 4 * sizes["width"]
@@ -153,7 +191,9 @@ def _identify(architecture: str) -> tuple[str, dict[str, Any]]:
     for pattern, name in _ARCHITECTURES.items():
         if match := re.fullmatch(pattern, architecture):
             parts = match.groupdict()
-            return name.format(**parts), {key: int(value) for key, value in parts.items() if value.isdigit()}
+            return name.format(**parts), {
+                key: int(value) for key, value in parts.items() if value.isdigit()
+            }
     raise InputError(
         f"its architecture is {architecture}, and from timm we read resnet18, resnet50, wide_resnet50_2, "
         "resnext50_32x4d, mobilenetv3_{small,large}_100, efficientnet_b0, tf_efficientnetv2_l, "

@@ -33,8 +33,12 @@ _MODULES = {
         "stem_norm": "embeddings.norm",
         r"stage(\d)_merge/(norm|reduction)": "encoder.layers.{0-2}.downsample.{1}",
         _STAGE + "/qkv": "encoder.layers.{0-1}.blocks.{1}.attention.self.{qkv}",
-        _STAGE + "/offset_bias": "encoder.layers.{0-1}.blocks.{1}.attention.self.relative_position_bias_table",
-        **{f"{_STAGE}/{ours}": "encoder.layers.{0-1}.blocks.{1}." + theirs for ours, theirs in _BLOCK.items()},
+        _STAGE
+        + "/offset_bias": "encoder.layers.{0-1}.blocks.{1}.attention.self.relative_position_bias_table",
+        **{
+            f"{_STAGE}/{ours}": "encoder.layers.{0-1}.blocks.{1}." + theirs
+            for ours, theirs in _BLOCK.items()
+        },
         "final_norm": "layernorm",
     },
     "resnet": {
@@ -72,7 +76,11 @@ def _vit(config: Config) -> Config:
 def _dinov2(config: Config) -> Config:
     _require(config, use_swiglu_ffn=False)
     return _vit(
-        {"layer_norm_eps": 1e-6, **config, "intermediate_size": int(config["hidden_size"] * config.get("mlp_ratio", 4))}
+        {
+            "layer_norm_eps": 1e-6,
+            **config,
+            "intermediate_size": int(config["hidden_size"] * config.get("mlp_ratio", 4)),
+        }
     )
 
 
@@ -90,7 +98,9 @@ def _swin(config: Config) -> Config:
 
 
 def _resnet(config: Config) -> Config:
-    _require(config, hidden_act="relu", downsample_in_first_stage=False, downsample_in_bottleneck=False)
+    _require(
+        config, hidden_act="relu", downsample_in_first_stage=False, downsample_in_bottleneck=False
+    )
     bottleneck = config["layer_type"] == "bottleneck"
     return {
         "depths": tuple(config["depths"]),
@@ -100,19 +110,31 @@ def _resnet(config: Config) -> Config:
     }
 
 
-_SHAPES: dict[str, Callable[[Config], Config]] = {"vit": _vit, "dinov2": _dinov2, "swin": _swin, "resnet": _resnet}
+_SHAPES: dict[str, Callable[[Config], Config]] = {
+    "vit": _vit,
+    "dinov2": _dinov2,
+    "swin": _swin,
+    "resnet": _resnet,
+}
 
 
 def read(config: Config, preprocessor: Config | None) -> Blueprint:
     family = config["model_type"]
     if family not in _SHAPES:
-        raise InputError(f"its model_type is {family}, and from Transformers we read {', '.join(_SHAPES)}")
+        raise InputError(
+            f"its model_type is {family}, and from Transformers we read {', '.join(_SHAPES)}"
+        )
     if preprocessor is None:
-        raise InputError("it has no preprocessor_config.json to say how pixels are normalised; save its processor too")
+        raise InputError(
+            "it has no preprocessor_config.json to say how pixels are normalised; save its processor too"
+        )
     shape = _SHAPES[family](config)
     # A bare backbone, such as ViTModel, has no head and no prefix on its names.
     has_head = not any(kind.endswith("Model") for kind in config.get("architectures") or [])
-    modules = {ours: f"{family}.{theirs}" if has_head else theirs for ours, theirs in _MODULES[family].items()}
+    modules = {
+        ours: f"{family}.{theirs}" if has_head else theirs
+        for ours, theirs in _MODULES[family].items()
+    }
     modules["head"] = "classifier.1" if family == "resnet" else "classifier"
     num_classes = len(config["id2label"]) if "id2label" in config else config.get("num_labels", 2)
     return Blueprint(
@@ -122,7 +144,9 @@ def read(config: Config, preprocessor: Config | None) -> Blueprint:
         config.get("num_channels", 3),
         num_classes if has_head else 0,
         modules,
-        _image_size({}, {"size": preprocessor.get("crop_size", 224)}) if family == "dinov2" else None,
+        _image_size({}, {"size": preprocessor.get("crop_size", 224)})
+        if family == "dinov2"
+        else None,
     )
 
 
@@ -135,7 +159,9 @@ def _require(config: Config, **values: object) -> None:
 def _our_name(family: str, shape: Config) -> str:
     """The table's name for a network of these sizes, or the family's if it has none."""
     for name, network in NETWORKS.items():
-        if network.builder == family and all(shape.get(key) == value for key, value in network.shape.items()):
+        if network.builder == family and all(
+            shape.get(key) == value for key, value in network.shape.items()
+        ):
             return name
     return family
 
@@ -143,7 +169,9 @@ def _our_name(family: str, shape: Config) -> str:
 def _pixels(preprocessor: Config) -> Config:
     normalises = preprocessor.get("do_normalize", True)
     mean, std = (preprocessor["image_mean"], preprocessor["image_std"]) if normalises else (0, 1)
-    white = 255 * (preprocessor.get("rescale_factor", 1 / 255) if preprocessor.get("do_rescale", True) else 1)
+    white = 255 * (
+        preprocessor.get("rescale_factor", 1 / 255) if preprocessor.get("do_rescale", True) else 1
+    )
     return {"mean": (np.ravel(mean) / white).tolist(), "std": (np.ravel(std) / white).tolist()}
 
 

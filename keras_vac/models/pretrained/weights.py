@@ -43,7 +43,9 @@ class Blueprint:
     channels: int
     num_classes: int
     modules: Mapping[str, str]
-    usual_size: tuple[int, int] | None = None  # If it is not the size that the position embedding was made for.
+    usual_size: tuple[int, int] | None = (
+        None  # If it is not the size that the position embedding was made for.
+    )
 
     def tensor_names(self, weight_path: str) -> list[str]:
         layer, _, leaf = weight_path.rpartition("/")
@@ -52,7 +54,9 @@ class Blueprint:
             if match := re.fullmatch(pattern, ours):
                 name = _fill(template, match.groups()) + suffix
                 return (
-                    [name.replace("{qkv}", part) for part in ("query", "key", "value")] if "{qkv}" in name else [name]
+                    [name.replace("{qkv}", part) for part in ("query", "key", "value")]
+                    if "{qkv}" in name
+                    else [name]
                 )
         raise LookupError(f"No rule names the weight {weight_path} of {self.name}.")
 
@@ -71,7 +75,9 @@ _NOT_WEIGHTS = (".num_batches_tracked", ".relative_position_index", ".attn_mask"
 _POOLER = ("pooler.dense.weight", "pooler.dense.bias")
 
 
-def copy_weights(model: keras.Model, blueprint: Blueprint, files: Sequence[Path], keep_head: bool) -> None:
+def copy_weights(
+    model: keras.Model, blueprint: Blueprint, files: Sequence[Path], keep_head: bool
+) -> None:
     plan = [
         (layer, weight, blueprint.tensor_names(weight.path[weight.path.index(f"{layer.name}/") :]))
         for layer in model.layers
@@ -88,7 +94,9 @@ def copy_weights(model: keras.Model, blueprint: Blueprint, files: Sequence[Path]
                     tensors = [homes[name].get_tensor(name) for name in names]
                     weight.assign(_convert(tensors, names[0], layer, weight, blueprint))
     except (SafetensorError, OSError) as error:
-        raise InputError(f"its safetensors file is damaged ({first_line(error)}); fetch it again") from None
+        raise InputError(
+            f"its safetensors file is damaged ({first_line(error)}); fetch it again"
+        ) from None
 
 
 def _check_names(needed: Sequence[str], present: Collection[str], blueprint: Blueprint) -> None:
@@ -103,22 +111,32 @@ def _check_names(needed: Sequence[str], present: Collection[str], blueprint: Blu
         if names
     ]
     if found:
-        raise InputError(f"its tensors do not match the {blueprint.name} of its config.json: {' and '.join(found)}")
+        raise InputError(
+            f"its tensors do not match the {blueprint.name} of its config.json: {' and '.join(found)}"
+        )
 
 
 def _convert(
-    tensors: list[np.ndarray], name: str, layer: keras.Layer, weight: keras.Variable, blueprint: Blueprint
+    tensors: list[np.ndarray],
+    name: str,
+    layer: keras.Layer,
+    weight: keras.Variable,
+    blueprint: Blueprint,
 ) -> np.ndarray:
     expected = _pytorch_shape(layer, weight, blueprint)
     expected = (expected[0] // len(tensors), *expected[1:])
     for tensor in tensors:
         if tensor.shape != expected:
-            raise InputError(f"{name} has the shape {tensor.shape}, where its config.json implies {expected}")
+            raise InputError(
+                f"{name} has the shape {tensor.shape}, where its config.json implies {expected}"
+            )
         if tensor.dtype.kind in "iub":
             raise InputError(f"{name} holds {tensor.dtype}; quantised weights are not supported")
     value = np.concatenate(tensors).astype("float32")
     if weight.name == "position":
-        return _resize_positions(value[0], _trained_grid(layer, blueprint), layer.grid, blueprint.network.builder)
+        return _resize_positions(
+            value[0], _trained_grid(layer, blueprint), layer.grid, blueprint.network.builder
+        )
     if weight.name == "kernel" and value.ndim == 4:
         value = value.transpose(2, 3, 1, 0)
     elif weight.name == "kernel":
@@ -126,7 +144,9 @@ def _convert(
     return value.reshape(weight.shape)
 
 
-def _pytorch_shape(layer: keras.Layer, weight: keras.Variable, blueprint: Blueprint) -> tuple[int, ...]:
+def _pytorch_shape(
+    layer: keras.Layer, weight: keras.Variable, blueprint: Blueprint
+) -> tuple[int, ...]:
     shape = tuple(weight.shape)
     if weight.name == "position":
         rows, columns = _trained_grid(layer, blueprint)
@@ -148,12 +168,23 @@ def _trained_grid(embedding: PatchEmbedding, blueprint: Blueprint) -> tuple[int,
     return -(-height // stride), -(-width // stride)
 
 
-def _resize_positions(positions: np.ndarray, old: tuple[int, int], new: tuple[int, int], builder: str) -> np.ndarray:
+def _resize_positions(
+    positions: np.ndarray, old: tuple[int, int], new: tuple[int, int], builder: str
+) -> np.ndarray:
     """Resample the patches' positions as a picture. The first row is the class token's, and stays."""
     if old == new:
         return positions
-    if builder == "dinov2":  # It was published with PyTorch's plain bicubic, whose kernel OpenCV shares.
-        planes = [cv2.resize(plane.reshape(old), new[::-1], interpolation=cv2.INTER_CUBIC) for plane in positions[1:].T]
+    if (
+        builder == "dinov2"
+    ):  # It was published with PyTorch's plain bicubic, whose kernel OpenCV shares.
+        planes = [
+            cv2.resize(plane.reshape(old), new[::-1], interpolation=cv2.INTER_CUBIC)
+            for plane in positions[1:].T
+        ]
         return np.concatenate([positions[:1], np.reshape(planes, (len(planes), -1)).T])
-    grid = keras.ops.image.resize(positions[1:].reshape(*old, -1), new, interpolation="bicubic", antialias=True)
-    return np.concatenate([positions[:1], keras.ops.convert_to_numpy(grid).reshape(-1, positions.shape[1])])
+    grid = keras.ops.image.resize(
+        positions[1:].reshape(*old, -1), new, interpolation="bicubic", antialias=True
+    )
+    return np.concatenate(
+        [positions[:1], keras.ops.convert_to_numpy(grid).reshape(-1, positions.shape[1])]
+    )

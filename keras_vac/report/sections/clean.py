@@ -20,28 +20,51 @@ if TYPE_CHECKING:
 
 class CleanSection(Section):
     def columns(self, models: Models) -> Columns:
-        errors = {name: (clean["error"], clean["interval"]) for name, clean in blocks_of(models, "clean").items()}
+        errors = {
+            name: (clean["error"], clean["interval"])
+            for name, clean in blocks_of(models, "clean").items()
+        }
         columns = {"Balanced error": error_column(models, "clean", balanced_errors(models))}
         return columns | {"Clean error": error_column(models, "clean", errors)}
 
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
         lead = "Error in percent on clean images, worst class first."
-        yield Panel("classes", "Errors by class", lead, content=class_rows(models), half=len(models) < 3, late=True)
+        yield Panel(
+            "classes",
+            "Errors by class",
+            lead,
+            content=class_rows(models),
+            half=len(models) < 3,
+            late=True,
+        )
         lead = (
             "On clean images. Below the diagonal, a model is surer than it should be; a larger mark holds more images. "
             "The expected calibration error (ECE) is the mean distance from the diagonal."
         )
-        plot = Plot("calibration", "Accuracy against confidence", partial(_calibration, models, marks(models)), models)
+        plot = Plot(
+            "calibration",
+            "Accuracy against confidence",
+            partial(_calibration, models, marks(models)),
+            models,
+        )
         yield Panel("calibration", "Calibration", lead, [plot], half=True, late=True)
 
     def rows(self, model: Mapping[str, Any]) -> Iterator[Row]:
         clean = model["clean"]
         yield Row("clean", "error", clean["error"], clean["interval"])
         if "balanced_error" in clean:
-            yield Row("clean", "balanced_error", clean["balanced_error"], clean.get("balanced_interval"))
+            yield Row(
+                "clean", "balanced_error", clean["balanced_error"], clean.get("balanced_interval")
+            )
         yield Row("clean", "ece", clean["calibration"]["ece"])
         for entry in clean["classes"]:
-            yield Row("clean", "class_error", entry["error"], condition=entry["name"], images=entry["images"])
+            yield Row(
+                "clean",
+                "class_error",
+                entry["error"],
+                condition=entry["name"],
+                images=entry["images"],
+            )
 
 
 @dataclass
@@ -51,7 +74,9 @@ class ClassRow:
     errors: dict[str, float] = field(default_factory=dict)
 
     def squares(self) -> dict[str, Square]:
-        return {model: Square(figure(error), error_shade(error)) for model, error in self.errors.items()}
+        return {
+            model: Square(figure(error), error_shade(error)) for model, error in self.errors.items()
+        }
 
 
 def class_rows(models: Models) -> list[ClassRow]:
@@ -69,7 +94,9 @@ def class_rows(models: Models) -> list[ClassRow]:
 
 
 def _calibration(models: Models, mark: Marks, figure: "Figure") -> None:
-    axes = figure.add_subplot(xlabel="Confidence, %", ylabel="Accuracy, %", xlim=(0, 100), ylim=(0, 100))
+    axes = figure.add_subplot(
+        xlabel="Confidence, %", ylabel="Accuracy, %", xlim=(0, 100), ylim=(0, 100)
+    )
     axes.plot([0, 100], [0, 100], **GUIDE)
     for name, clean in blocks_of(models, "clean").items():
         x, y, images = (
@@ -79,4 +106,6 @@ def _calibration(models: Models, mark: Marks, figure: "Figure") -> None:
         colour, _, marker = mark[name]
         axes.plot(x, y, color=colour, linewidth=1, alpha=0.6, clip_on=False)
         areas = 8 + 110 * images / max(images.sum(), 1)
-        axes.scatter(x, y, areas, color=colour, marker=marker, linewidths=0, clip_on=False, zorder=3)
+        axes.scatter(
+            x, y, areas, color=colour, marker=marker, linewidths=0, clip_on=False, zorder=3
+        )

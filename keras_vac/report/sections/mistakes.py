@@ -22,13 +22,30 @@ class Confusions(NamedTuple):
 
 class MistakeSection(Section):
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
-        blocks = {name: clean for name, clean in blocks_of(models, "clean").items() if clean.get("mistakes")}
+        blocks = {
+            name: clean
+            for name, clean in blocks_of(models, "clean").items()
+            if clean.get("mistakes")
+        }
         lead = "Clean images, by their true class and the model's answer. Darker is a larger share of the true class."
-        yield Panel("confusions", "Confusions", lead, content={n: _confusions(c) for n, c in blocks.items()}, late=True)
-        lead = "On clean images. A confident mistake is often a wrong label. mistakes.csv lists them all."
-        shown = {name: [one for one in clean["mistakes"] if "picture" in one] for name, clean in blocks.items()}
         yield Panel(
-            "mistakes", "Most confident mistakes", lead, content={n: s for n, s in shown.items() if s}, late=True
+            "confusions",
+            "Confusions",
+            lead,
+            content={n: _confusions(c) for n, c in blocks.items()},
+            late=True,
+        )
+        lead = "On clean images. A confident mistake is often a wrong label. mistakes.csv lists them all."
+        shown = {
+            name: [one for one in clean["mistakes"] if "picture" in one]
+            for name, clean in blocks.items()
+        }
+        yield Panel(
+            "mistakes",
+            "Most confident mistakes",
+            lead,
+            content={n: s for n, s in shown.items() if s},
+            late=True,
         )
 
 
@@ -39,7 +56,9 @@ def _confusions(clean: Clean) -> Confusions:
         sizes[one["name"]] += one["images"]
     classes = list(dict.fromkeys([*sizes, *(answer for _, answer in counts)]))
     if len(classes) > _MOST_CLASSES:
-        return Confusions([], {}, [(*pair, count, sizes[pair[0]]) for pair, count in counts.most_common(_PAIRS)])
+        return Confusions(
+            [], {}, [(*pair, count, sizes[pair[0]]) for pair, count in counts.most_common(_PAIRS)]
+        )
     matrix = {}
     for label, size in (+sizes).items():
         row = {answer: counts[label, answer] for answer in classes}

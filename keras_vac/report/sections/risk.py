@@ -21,9 +21,18 @@ class RiskSection(Section):
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
         plots = []
         for kind in ("clean", "corrupted"):
-            if blocks := {name: one for name, one in blocks_of(models, "risk").items() if kind in one["curves"]}:
+            if blocks := {
+                name: one
+                for name, one in blocks_of(models, "risk").items()
+                if kind in one["curves"]
+            }:
                 plots.append(
-                    Plot(f"risk_{kind}", f"On {kind} images", partial(_curve, blocks, kind, marks(models)), blocks)
+                    Plot(
+                        f"risk_{kind}",
+                        f"On {kind} images",
+                        partial(_curve, blocks, kind, marks(models)),
+                        blocks,
+                    )
                 )
         lead = (
             "The error if a model answers only where it is most confident. A dashed line is an export's --max_risk, "
@@ -43,10 +52,14 @@ def _on_test_images(model: Mapping[str, Any]) -> dict[str, Answered]:
 
 
 def _in_the_field(model: Mapping[str, Any]) -> dict[str, Answered]:
-    return {name: one["answered"] for name, one in model.get("field", {}).items() if "answered" in one}
+    return {
+        name: one["answered"] for name, one in model.get("field", {}).items() if "answered" in one
+    }
 
 
-def _tables(models: Models, noun: str, answered: Callable[[Mapping[str, Any]], dict[str, Answered]]) -> Iterator[Table]:
+def _tables(
+    models: Models, noun: str, answered: Callable[[Mapping[str, Any]], dict[str, Answered]]
+) -> Iterator[Table]:
     shares: Columns = {}
     errors: Columns = {}
     for name, model in models.items():
@@ -54,7 +67,9 @@ def _tables(models: Models, noun: str, answered: Callable[[Mapping[str, Any]], d
             shares.setdefault(title, {})[name] = Cell(figure(one["share"]))
             if one["error"] is not None:
                 mark = overlap_mark(model, "corruptions") if title.startswith("severity") else ""
-                errors.setdefault(title, {})[name] = Cell(figure(one["error"]), bracketed(one["interval"]), mark)
+                errors.setdefault(title, {})[name] = Cell(
+                    figure(one["error"]), bracketed(one["interval"]), mark
+                )
     yield Table(f"Share of {noun} answered, %", list(models), shares)
     note = "An export's bound covers only pictures like its validation images."
     yield Table(f"Error on the answered {noun}, % [95% interval]", list(models), errors, note)
@@ -64,11 +79,20 @@ def _curve(blocks: Mapping[str, Risk], kind: str, mark: Marks, figure: "Figure")
     axes = figure.add_subplot(xlabel="Images answered, %", ylabel="Error on them, %", xlim=(0, 100))
     for name, block in blocks.items():
         colour, _, marker = mark[name]
-        axes.plot(*zip(*zip(block["coverages"], block["curves"][kind], strict=False), strict=True), color=colour)
+        axes.plot(
+            *zip(*zip(block["coverages"], block["curves"][kind], strict=False), strict=True),
+            color=colour,
+        )
         if max_risk := block.get("max_risk"):
             axes.axhline(max_risk, **GUIDE)
-        points = [one for key, one in block.get("answered", {}).items() if (key == "clean") == (kind == "clean")]
+        points = [
+            one
+            for key, one in block.get("answered", {}).items()
+            if (key == "clean") == (kind == "clean")
+        ]
         if share := sum(one["share"] for one in points):
             error = sum(one["share"] * (one["error"] or 0) for one in points) / share
-            axes.plot(share / len(points), error, color=colour, marker=marker, markersize=7, clip_on=False)
+            axes.plot(
+                share / len(points), error, color=colour, marker=marker, markersize=7, clip_on=False
+            )
     axes.set_ylim(bottom=0)

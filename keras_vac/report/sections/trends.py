@@ -70,10 +70,14 @@ class TrendSection(Section):
             draw = partial(_trend, trend, marks(models))
             plots.append(Plot(f"trend_{suite}", f"{heading(suite)}, against the CNNs", draw, shown))
             columns["mCE" if suite == "corruptions" else heading(suite)] = {
-                name: Cell(figure(trend.distance(name), signed=True), remark="*" * trend.extrapolates(name))
+                name: Cell(
+                    figure(trend.distance(name), signed=True), remark="*" * trend.extrapolates(name)
+                )
                 for name in trend.transformers
             }
-        note = "Above zero, a transformer keeps more accuracy than a CNN of the same clean accuracy."
+        note = (
+            "Above zero, a transformer keeps more accuracy than a CNN of the same clean accuracy."
+        )
         if any(cell.remark for column in columns.values() for cell in column.values()):
             note += " * Its clean accuracy is outside the CNNs' range, so the line is extrapolated."
         lead = (
@@ -81,7 +85,9 @@ class TrendSection(Section):
             "fitted through the CNNs (hollow marks), so a transformer's distance from it (filled marks) is robustness "
             "that its clean accuracy does not explain."
         )
-        table = Table("Distance from the CNNs' line, points of accuracy", list(models), columns, note)
+        table = Table(
+            "Distance from the CNNs' line, points of accuracy", list(models), columns, note
+        )
         yield Panel("trends", "Against the CNNs", lead, plots, table)
 
 
@@ -93,9 +99,20 @@ def _trend(trend: Trend, mark: Marks, figure: "Figure") -> None:
     for name, (clean, corrupted) in points.items():
         colour, _, marker = mark[name]
         if name in trend.transformers:
-            axes.plot([clean, clean], [trend.expected(clean), corrupted], color=colour, linewidth=1.2)
+            axes.plot(
+                [clean, clean], [trend.expected(clean), corrupted], color=colour, linewidth=1.2
+            )
         fill = colour if name in trend.transformers else "white"
-        axes.plot(clean, corrupted, marker=marker, color=colour, markerfacecolor=fill, ms=7, mew=1.5, zorder=3)
+        axes.plot(
+            clean,
+            corrupted,
+            marker=marker,
+            color=colour,
+            markerfacecolor=fill,
+            ms=7,
+            mew=1.5,
+            zorder=3,
+        )
     axes.margins(0.08)
     axes.locator_params(nbins=5, steps=ROUND_STEPS)
     for axis in axes.xaxis, axes.yaxis:

@@ -1,12 +1,23 @@
 """`Objective`, and the one loss that joins several."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Protocol, Self
 
 import keras
 import numpy as np
 
-from keras_vac.layers.patch_embedding import Tensor
+from keras_vac._utils.types import Tensor
+from keras_vac.records.settings import Settings
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the start makes of each clean training picture, beside its label."""
+
+    logits: np.ndarray
+    features: np.ndarray
+    labels: np.ndarray
 
 
 class Objective(Protocol):
@@ -18,24 +29,39 @@ class Objective(Protocol):
         """For each picture of a batch, with its weight in the sum."""
 
 
-class JointLoss(keras.losses.Loss):
-    """`usual` on the labels, plus the objectives. Targets are the labels and then each objective's, side by side."""
+class WeightedObjective(Objective, Protocol):
+    """One that a run has only if its settings ask for it."""
 
-    def __init__(self, usual: keras.Loss, class_count: int, objectives: Sequence[Objective]) -> None:
+    @staticmethod
+    def weight_in(settings: Settings) -> float:
+        """0 leaves it out."""
+
+    @classmethod
+    def of(cls, reading: Reading, weight: float) -> Self: ...
+
+
+class JointLoss(keras.losses.Loss):
+    """The sum over the objectives.
+
+    A row of targets has each objective's side by side, the labels first. A row of outputs has the
+    logits and then the features.
+    """
+
+    def __init__(self, labels: Objective, others: Sequence[Objective]) -> None:
         super().__init__(name="joint")
-        self._usual = usual
-        self._class_count = class_count
-        self._objectives = objectives
+        self._labels = labels
+        self._others = others
 
     def call(self, targets: Tensor, outputs: Tensor) -> Tensor:
-        start = self._class_count
-        logits = outputs[:, :start]
-        features = outputs[:, start:]
-        loss = self._usual.call(targets[:, :start], logits)
-        if outputs.shape[1] == start:  # Validation has labels and logits alone.
+        class_count = self._labels.targets.shape[1]
+        logits = outputs[:, :class_count]
+        features = outputs[:, class_count:]
+        loss = self._labels.loss(targets[:, :class_count], logits, features)
+        if outputs.shape[1] == class_count:  # Validation has labels and logits alone.
             return loss
-        for objective in self._objectives:
-            end = start + objective.targets.shape[1]
-            loss += objective.loss(targets[:, start:end], logits, features)
-            start = end
+        first = class_count
+        for objective in self._others:
+            last = first + objective.targets.shape[1]
+            loss += objective.loss(targets[:, first:last], logits, features)
+            first = last
         return loss

@@ -4,28 +4,36 @@ They hold what the start knows beyond the pictures at hand, which labels alone w
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from keras import ops
 from scipy import special
 
-from keras_vac.layers.patch_embedding import Tensor
+from keras_vac._utils.types import Tensor
+from keras_vac.records.settings import Settings
+from keras_vac.training.objectives.base import Reading
 
 _TEMPERATURE = 2.0
 
 
 @dataclass(frozen=True)
 class OwnAnswers:
-    """Distillation (Hinton et al., 2015). A row of zeros teaches nothing."""
+    """`--distil`: distillation (Hinton et al., 2015). A row of zeros teaches nothing."""
 
     targets: np.ndarray
     weight: float
 
+    @staticmethod
+    def weight_in(settings: Settings) -> float:
+        return settings.distil
+
     @classmethod
-    def of(cls, logits: np.ndarray, labels: np.ndarray, weight: float) -> "OwnAnswers":
+    def of(cls, reading: Reading, weight: float) -> Self:
         """Where the start is wrong, the label teaches alone."""
-        is_right = logits.argmax(axis=1) == labels
-        return cls(special.softmax(logits / _TEMPERATURE, axis=1) * is_right[:, None], weight)
+        is_right = reading.logits.argmax(axis=1) == reading.labels
+        softened = special.softmax(reading.logits / _TEMPERATURE, axis=1)
+        return cls(softened * is_right[:, None], weight)
 
     def loss(self, targets: Tensor, logits: Tensor, features: Tensor) -> Tensor:
         gaps = ops.log(targets + 1e-12) - ops.log_softmax(logits / _TEMPERATURE)
@@ -34,15 +42,19 @@ class OwnAnswers:
 
 @dataclass(frozen=True)
 class OwnFeatures:
-    """The mean squared gap, over the features' variance."""
+    """`--anchor`: the mean squared gap, over the features' variance."""
 
     targets: np.ndarray
     weight: float
 
+    @staticmethod
+    def weight_in(settings: Settings) -> float:
+        return settings.anchor
+
     @classmethod
-    def of(cls, features: np.ndarray, weight: float) -> "OwnFeatures":
-        variance = float(features.var(axis=0).mean()) or 1.0
-        return cls(features, weight / variance)
+    def of(cls, reading: Reading, weight: float) -> Self:
+        variance = float(reading.features.var(axis=0).mean()) or 1.0
+        return cls(reading.features, weight / variance)
 
     def loss(self, targets: Tensor, logits: Tensor, features: Tensor) -> Tensor:
         return self.weight * ops.mean(ops.square(features - targets), axis=1)

@@ -15,7 +15,7 @@ _VALIDATION, _SPARE, _DOUBTFUL = "validation", "spare", "doubtful"
 
 
 @dataclass(frozen=True)
-class Seen:
+class Manifest:
     """Digests of files' bytes, which cost no decoding; of pixels, which outlast a change of tags; and files' sketches.
 
     Attributes:
@@ -31,16 +31,18 @@ class Seen:
     is_partial: bool = False
 
     @classmethod
-    def of(cls, train: Split, validation: Split | None = None) -> "Seen":
+    def of(cls, train: Split, validation: Split | None = None) -> "Manifest":
         return cls(all_digests(train), all_digests(validation) if validation else frozenset())
 
     @classmethod
-    def read(cls, file: Path, training_images: int | None = None) -> "Seen":
+    def read(cls, file: Path, training_images: int | None = None) -> "Manifest":
         """A file with no heading has one line for each image, of which the first `training_images` were trained on."""
         lines = read_lines(file) if file.exists() else []
         if _VALIDATION not in lines:
             lines.insert(training_images or len(lines), _VALIDATION)
-        parts: dict[str, set[str]] = {name: set() for name in ("train", _VALIDATION, _SPARE, _DOUBTFUL)}
+        parts: dict[str, set[str]] = {
+            name: set() for name in ("train", _VALIDATION, _SPARE, _DOUBTFUL)
+        }
         part = parts["train"]
         for line in lines:
             if line in parts:
@@ -55,10 +57,15 @@ class Seen:
         return _VALIDATION.encode() in content.splitlines()
 
     @classmethod
-    def union(cls, records: Iterable["Seen"]) -> "Seen":
+    def union(cls, records: Iterable["Manifest"]) -> "Manifest":
         joined = cls()
         for one in records:
-            used = (joined.validation - joined.spare) | (one.validation - one.spare) | joined.train | one.train
+            used = (
+                (joined.validation - joined.spare)
+                | (one.validation - one.spare)
+                | joined.train
+                | one.train
+            )
             joined = cls(
                 train=joined.train | one.train,
                 validation=joined.validation | one.validation,
@@ -88,7 +95,11 @@ class Seen:
         return copies_of(self._barred(split), images)
 
     def _barred(self, split: str) -> frozenset[str]:
-        return {"train": frozenset(), "validation": self.train, "test": self.train | self.validation}[split]
+        return {
+            "train": frozenset(),
+            "validation": self.train,
+            "test": self.train | self.validation,
+        }[split]
 
 
 def all_digests(split: Split) -> frozenset[str]:

@@ -1,0 +1,228 @@
+"""Giving each pass over a blurred dataset its place in one training run.
+
+Keras makes an iterator for each epoch or, under `steps_per_epoch`, one for all, and tells a
+callback neither which nor what it reads. So elements are counted into epochs, through pass after
+pass, and the count starts anew only when a new iterator shows itself.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+from keras_vac._utils.errors import InputError
+from keras_vac.curriculum import mistakes
+from keras_vac.curriculum.draws import Cursor, SigmaDraws
+from keras_vac.curriculum.passes import Pass, Passes
+from keras_vac.curriculum.schedule import Mix, changes_within
+
+# A buffer's lead over the model is steady. One that grows in this many epochs is not a buffer's.
+_EPOCHS_OF_GROWING_LEAD = 3
+
+
+class _Moment(Enum):
+    """What the model is doing as a pass opens."""
+
+    FIRST_STEP = auto()
+    MID_EPOCH = auto()
+    END_OF_EPOCH = auto()  # Its last step, and the callbacks after it.
+    VALIDATION = auto()
+
+
+@dataclass
+class _Count:
+    """The count of one dataset's elements, since its iterator began.
+
+    Attributes:
+        latest: The pass that is drawing from the cursor.
+        opened_at: When that pass opened.
+        repeats: Whether a pass has opened in mid-epoch, as only a `repeat` would have it do.
+        lead_epoch: The last epoch whose first step opened a pass.
+        lead: The elements by which the cursor was then ahead of the model.
+        epochs_of_growing_lead: How many such epochs in a row have found it further ahead.
+    """
+
+    cursor: Cursor
+    latest: Pass
+    opened_at: _Moment
+    lead_epoch: int
+    repeats: bool = False
+    lead: int = 0
+    epochs_of_growing_lead: int = 0
+
+
+class DatasetSteering:
+    """The callback's hooks drive it, and `open_pass` is called on tf.data's threads.
+
+    Args:
+        params: The callback's, as Keras sets them.
+        steps_per_call: The model's `steps_per_execution`.
+    """
+
+    def __init__(
+        self,
+        draws: SigmaDraws,
+        datasets: Sequence[Passes],
+        params: Mapping[str, Any],
+        steps_per_call: int,
+    ) -> None:
+        self.draws = draws
+        self._datasets = datasets
+        self._epochs: int = params["epochs"]
+        self._steps: int | None = params.get("steps")
+        # A loop of the user's own reads once an epoch, unless its data are endless.
+        self._in_fit = "verbose" in params
+        self._steps_per_call = steps_per_call if self._in_fit else 1
+        self._counts: dict[Passes, _Count] = {}
+        self._for_validation: set[Passes] = set()
+        self._epoch: int | None = None
+        self._moment = _Moment.FIRST_STEP
+        self._was_fed = False
+        self._fault: str | None = None
+
+        is_endless = any(dataset.is_endless for dataset in datasets)
+        if is_endless and not self._in_fit and not self._steps:
+            raise InputError(
+                "The dataset repeats without end. Give the number of steps in an epoch."
+            )
+        has_changes = any(changes_within(draws.schedule, epoch) for epoch in range(self._epochs))
+        for dataset in datasets:
+            dataset.make_stale()
+            steps_give_the_length = dataset.is_batched and self._steps
+            if has_changes and not steps_give_the_length:
+                dataset.learn_length()
+
+    def begin_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+        self._moment = _Moment.FIRST_STEP
+        for dataset, count in list(self._counts.items()):
+            has_run_out = count.cursor.lead_over(epoch) < 0
+            if has_run_out or not count.cursor.stride:
+                self._drop_count(dataset)
+
+    def begin_step(self, step: int) -> None:
+        if step == 0:
+            return
+        if self._moment is _Moment.FIRST_STEP:  # The model has just had the epoch's first batch.
+            self._check_fed()
+        self._raise_any_fault()
+        is_last = self._steps is not None and step + self._steps_per_call >= self._steps
+        self._moment = _Moment.END_OF_EPOCH if is_last else _Moment.MID_EPOCH
+
+    def begin_validation(self) -> None:
+        self._moment = _Moment.VALIDATION
+
+    def end_validation(self) -> None:
+        self._moment = _Moment.END_OF_EPOCH
+
+    def end_epoch(self) -> Mix:
+        assert self._epoch is not None
+        self._raise_any_fault()
+        had_no_second_step = self._steps is not None and self._steps <= self._steps_per_call
+        if had_no_second_step or not (self._in_fit and self._was_fed):
+            self._check_fed()
+        self._moment = _Moment.END_OF_EPOCH
+        return self.draws.mix(self._epoch)
+
+    def end(self) -> None:
+        for dataset in self._datasets:
+            dataset.make_stale()
+
+    def open_pass(self, dataset: Passes) -> Pass:
+        count = self._counts.get(dataset)
+        moment = self._moment
+        if count is None and moment is _Moment.VALIDATION:
+            self._for_validation.add(dataset)
+            return Pass(cursor=None)
+        if self._epoch is None or (count is None and self._is_for_validation(dataset)):
+            return Pass(cursor=None)
+        if count is None:
+            return self._start_count(dataset, self._epoch, moment)
+        if not count.latest.has_ended:
+            return self._open_beside(dataset, count, self._epoch, moment)
+        return self._open_next(dataset, count, self._epoch, moment)
+
+    def _is_for_validation(self, dataset: Passes) -> bool:
+        """Its `repeat` may read ahead after validation is over."""
+        return dataset in self._for_validation and bool(self._counts or self._was_fed)
+
+    def _open_beside(self, dataset: Passes, count: _Count, epoch: int, moment: _Moment) -> Pass:
+        """The last pass has not ended, so this is another iterator's."""
+        if moment is _Moment.VALIDATION:
+            if count.cursor.stride and not dataset.is_endless:
+                self._fault = mistakes.VALIDATES_ON_TRAINING_DATA
+            return Pass(cursor=None)
+        if moment is _Moment.FIRST_STEP and count.cursor.first_epoch < epoch:
+            if count.opened_at is _Moment.VALIDATION:
+                self._fault = mistakes.VALIDATES_ON_TRAINING_DATA
+            self._drop_count(dataset)
+            return self._start_count(dataset, epoch, moment)
+        # A second reader must not disturb the count.
+        return Pass(Cursor(self.draws, epoch, epoch, count.cursor.epoch_length))
+
+    def _open_next(self, dataset: Passes, count: _Count, epoch: int, moment: _Moment) -> Pass:
+        """The last pass has ended, so this is its `repeat`, or the next epoch's iterator."""
+        if count.cursor.stride:
+            self._check_for_other_readers(count, epoch, moment)
+        elif moment is _Moment.VALIDATION:
+            return Pass(cursor=None)
+        elif self._in_fit and self._steps:
+            self._fault = mistakes.BATCH_FIRST
+        count.latest = Pass(count.cursor)
+        count.opened_at = moment
+        return count.latest
+
+    def _check_for_other_readers(self, count: _Count, epoch: int, moment: _Moment) -> None:
+        """Elements that were read and never trained on look at first as if a buffer held them."""
+        if moment is _Moment.MID_EPOCH:
+            count.repeats = True
+        if count.repeats or moment is not _Moment.FIRST_STEP:
+            return
+        if count.opened_at is _Moment.VALIDATION:
+            self._fault = mistakes.VALIDATES_ON_TRAINING_DATA
+        lead = count.cursor.lead_over(epoch)
+        if lead > count.lead and epoch > count.lead_epoch:
+            count.epochs_of_growing_lead += 1
+        else:
+            count.epochs_of_growing_lead = 0
+        count.lead = lead
+        count.lead_epoch = epoch
+        if count.epochs_of_growing_lead >= _EPOCHS_OF_GROWING_LEAD:
+            self._fault = mistakes.BATCHES_ARE_DROPPED
+
+    def _start_count(self, dataset: Passes, epoch: int, moment: _Moment) -> Pass:
+        cursor = Cursor(self.draws, epoch, self._epochs - 1, epoch_length=dataset.length)
+        if dataset.is_batched and self._steps:
+            # Keras finishes a group of `steps_per_execution` steps even past the end of the epoch,
+            # if there are data.
+            stride = math.ceil(self._steps / self._steps_per_call) * self._steps_per_call
+            if self._steps != dataset.length:
+                cursor.epoch_length = stride
+            if self._in_fit or dataset.is_endless:
+                cursor.stride = stride
+        count = _Count(cursor, Pass(cursor), opened_at=moment, lead_epoch=epoch)
+        self._counts[dataset] = count
+        return count.latest
+
+    def _drop_count(self, dataset: Passes) -> None:
+        self._counts.pop(dataset).cursor.close()
+        self.draws.tallies.clear()
+
+    def _raise_any_fault(self) -> None:
+        """On the training thread, where tf.data does not bury it in a traceback."""
+        if self._fault:
+            raise InputError(self._fault)
+
+    def _check_fed(self) -> None:
+        assert self._epoch is not None
+        self._raise_any_fault()
+        if self.draws.tallies[self._epoch]:
+            self._was_fed = True
+            return
+        if not self._was_fed:
+            raise InputError(mistakes.NEVER_FED)
+        message = mistakes.NO_LONGER_FED.format(epoch=self._epoch + 1)
+        if not any(dataset.is_batched for dataset in self._datasets):
+            message += f" If there is no cache: {mistakes.BATCH_FIRST}"
+        raise InputError(message)

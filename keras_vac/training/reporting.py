@@ -1,0 +1,81 @@
+"""What a run says of its export: `train`'s test error, and `harden`'s report."""
+
+from pathlib import Path
+
+from keras_vac.evaluation.evaluate import evaluate
+from keras_vac.report.page import write_report
+from keras_vac.report.text import text_table
+from keras_vac.report.wording import MAY_BE_SEEN, figure, span
+from keras_vac.results.comparison import gap, scores
+from keras_vac.results.schema import Results
+from keras_vac.training.plan import Plan
+from keras_vac.training.user_model import UserModel
+
+_CELLS = 15
+_LEAST_FOR_CELLS = 75  # Fewer images leave no cells to spare.
+_UNLABELLED = (
+    "These pictures have no labels, so an error is a departure from the first model's answer on "
+    "the clean one. For true errors, evaluate both models on labelled pictures that neither has "
+    "trained on."
+)
+
+
+def print_test_error(plan: Plan, export: Path) -> None:
+    if _has_seen_every_test_image(plan):
+        return
+    name = plan.request.output.resolve().name
+    results = evaluate({name: export}, plan.data.test, ["clean"])
+    print(f"\n{results}", flush=True)
+
+
+def report_before_and_after(plan: Plan, export: Path, limit: int) -> None:
+    """Score the start and the export on the test images. Print the table, and write the report."""
+    assert isinstance(plan.source, UserModel)
+    test = plan.data.test
+    models = {"before": plan.source.as_given(), "after": export}
+    against = plan.damage.against if plan.damage else ()
+    suites = ["corruptions", *against]
+    cells = _CELLS if min(limit, len(test)) >= _LEAST_FOR_CELLS else None
+    all_seen = _has_seen_every_test_image(plan)
+    scored = evaluate(models, test, suites, limit=limit, cells=cells, score_seen=all_seen)
+    results = scored.to_dict()
+    results["models"]["after"]["source"] = plan.request.output.as_posix()
+
+    if not plan.data.is_labelled:
+        results["notice"] = _UNLABELLED
+    elif all_seen or "notice" in results:
+        results["notice"] = MAY_BE_SEEN
+        for model in results["models"].values():
+            model["images"]["may_be_seen"] = True
+    elif len(test) > limit:
+        results["notice"] = _clean_change(evaluate(models, test, ["clean"]).to_dict())
+    else:
+        results["notice"] = _clean_change(results)
+    write_report(results, _folder_of(export))
+    print(f"\n{text_table(results)}\nReport: {plan.request.output / 'report.html'}", flush=True)
+
+
+def _has_seen_every_test_image(plan: Plan) -> bool:
+    return bool(plan.data.seen.copies_in(plan.data.test).all())
+
+
+def _folder_of(export: Path) -> Path:
+    """The report lies beside the new model, so that the two move in together."""
+    if export.is_file():
+        return export.parent
+    return export.parents[1]
+
+
+def _clean_change(results: Results) -> str:
+    before, after = scores(results["models"], "clean").values()
+    rise = gap(after, before)
+    errors = (
+        f"from {figure(before.error)}% to {figure(after.error)}% "
+        f"on {before.per_image.size:,} test images"
+    )
+    if rise.interval[0] > 0:
+        return (
+            f"Warning: clean error rose beyond noise, {errors}, though not on the validation "
+            "images. Give validation images that are like the test images, and more of them."
+        )
+    return f"Clean error went {errors} (paired 95% interval {span(rise.interval, True)} points)."
