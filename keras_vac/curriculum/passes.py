@@ -79,7 +79,7 @@ class Passes:
         """For the pass's next element, which has `count` images."""
         reading = self._passes[number]
         reading.elements_read += 1
-        if self.is_endless and reading.elements_read % _BATCHES_IN_AN_ENDLESS_READING == 0:
+        if self._completes_a_reading(reading):
             self._count_if_preview(reading)
         if reading.cursor is None:
             return None
@@ -96,8 +96,15 @@ class Passes:
         if reading is None:
             return True
         reading.has_ended = True
-        self._count_if_preview(reading)
+        if self.length is None:
+            self._count_if_preview(reading)
         return not reading.is_stale
+
+    def _completes_a_reading(self, reading: Pass) -> bool:
+        """Keras stops at the last element where it knows the length, and never asks for more."""
+        if self.is_endless:
+            return reading.elements_read % _BATCHES_IN_AN_ENDLESS_READING == 0
+        return reading.elements_read == self.length
 
     def _newest_exhausted(self) -> Pass | None:
         for reading in reversed(self._passes):

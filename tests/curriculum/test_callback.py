@@ -152,16 +152,17 @@ def test_an_iterator_from_before_the_fit_takes_no_batch_from_its_count():
     gate = threading.Event()
 
     def held_back(number, element):
-        """The third element, which is the last, waits until the fit is under way."""
-        waited = tf.numpy_function(lambda number: number < 2 or gate.wait(60), [number], tf.bool)
+        """The last element waits until the fit is under way."""
+        waited = tf.numpy_function(lambda number: number < 39 or gate.wait(20), [number], tf.bool)
         with tf.control_dependencies([waited]):
             return tf.nest.map_structure(tf.identity, element)
 
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
-    source = dots(3 * BATCH).batch(BATCH).enumerate().map(held_back)
+    source = dots(40 * BATCH).batch(BATCH).enumerate().map(held_back)
     dataset = curriculum.apply(source).repeat().prefetch(9)
     earlier = iter(dataset)
-    next(earlier)
+    for _ in range(36):
+        next(earlier)
     opener = keras.callbacks.LambdaCallback(on_train_batch_begin=lambda batch, logs: gate.set())
     epochs = received(dataset, [curriculum, opener], epochs=5, steps_per_epoch=STEPS)
     assert epochs == [[sigma] * IMAGES for sigma in LEVELS]
