@@ -2,7 +2,8 @@
 
 python scripts/write_figures.py
 
-A table stands between `<!-- table: NAME ARGUMENTS -->` and `<!-- end -->`, in any page of the docs or a model's card.
+A table stands between `<!-- table: NAME ARGUMENTS -->` and `<!-- end -->`, in any page of the docs
+or a model's card.
 """
 
 import json

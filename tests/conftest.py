@@ -7,7 +7,8 @@ from PIL import Image
 from keras_vac._utils.startup import start_keras
 from keras_vac.cli.main import main
 
-start_keras()  # The same kernels here as in the commands that tests start, so that their weights can be compared.
+# The same kernels here as in the commands that tests start, so that their weights can be compared.
+start_keras()
 
 COLOURS = {"blue": (30, 60, 220), "green": (40, 200, 60), "red": (220, 40, 30)}
 
@@ -47,7 +48,7 @@ def photos():
 
 @pytest.fixture(scope="session")
 def landscape():
-    """Make a smooth 48 px picture that is like no other seed's, tinted for its class. A later `frame` is near it."""
+    """Make a smooth 48 px picture of its own, tinted for its class. Its frames are near copies."""
 
     def make(seed, label, frame=0):
         coarse = Image.fromarray(np.random.default_rng(seed).integers(60, 160, (7, 7), np.uint8))

@@ -39,7 +39,7 @@ def choose_trained(plan: Plan, checkpoint: Checkpoint) -> None:
 
 
 def choose_against_the_start(plan: Plan, checkpoint: Checkpoint, start: Weights) -> JsonObject:
-    """Give the plan's model the best weights that beat the start, and return the choice's record."""
+    """Give the plan's model the best weights that beat the start, and return their record."""
     assert isinstance(plan.source, UserModel)
     trained = [Candidate("the last epoch", plan.model.get_weights())]
     kept = _kept_candidate(plan, checkpoint)
@@ -74,7 +74,7 @@ def _kept_candidate(plan: Plan, checkpoint: Checkpoint) -> Candidate | None:
 
 
 def _with_blends(trained: list[Candidate], start: Weights) -> Iterator[Candidate]:
-    """Towards the start, clean answers come back sooner than the gain goes (Wortsman et al., 2022)."""
+    """In a blend, clean answers come back sooner than the gain goes (Wortsman et al., 2022)."""
     yield from trained
     for share in _BLENDS:
         pairs = zip(start, trained[-1].weights, strict=True)

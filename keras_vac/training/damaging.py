@@ -1,4 +1,4 @@
-"""The damage that a run trains on, and `--steer=damage`, by which the curriculum sets its strength."""
+"""The damage that a run trains on, and `--steer=damage`, which schedules its strength."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -57,7 +57,7 @@ class Data:
 
 @dataclass(frozen=True)
 class _Division:
-    """A model with no record may have trained on any picture outside the data's own held-out splits.
+    """A model with no record may have trained on all but the data's own held-out splits.
 
     Attributes:
         doubts_validation: Whether it may have trained on the validation images.

@@ -65,7 +65,7 @@ def survives_a_mirror(plain: Answers, mirrored: Answers) -> bool:
 def clean_fault(
     start: Answers, candidate: Answers, class_names: Sequence[str], slack: int
 ) -> str | None:
-    """How it is worse, over all or in one class. `slack` more mistakes are always put down to chance."""
+    """How it is worse, over all or in one class. `slack` more mistakes count as chance."""
     allowed = max(slack, candidate.noise_against(start))
     allowed = min(allowed, len(start.labels) // 10)  # Among few pictures, that is a large share.
     if candidate.wrong.sum() - start.wrong.sum() > allowed:

@@ -63,7 +63,7 @@ class SharedLossScale(keras.optimizers.LossScaleOptimizer):
 
 
 class LearningRate(LearningRateSchedule):
-    """Rises linearly in the warm-up, and then falls: tenfold at each of `rate_cuts`, or as a cosine."""
+    """Rises linearly in the warm-up. It then falls tenfold at each cut, or else as a cosine."""
 
     def __init__(self, settings: Settings, steps_per_epoch: int) -> None:
         self.peak = settings.learning_rate

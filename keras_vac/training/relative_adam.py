@@ -15,7 +15,7 @@ _LEAST_SIZE = 0.02  # Or a bias that starts at zero would stay there.
 
 
 class RelativeAdam(keras.optimizers.Optimizer):
-    """A step moves a weight by about `peak × schedule(step)` of its tensor's first root mean square.
+    """A step moves a weight by about `peak × schedule(step)` of its tensor's first RMS.
 
     `peak` is a variable, so a trial can change it without tracing the step again, and a checkpoint
     keeps it. A trial also raises `floor`, the schedule's least value, to 1.

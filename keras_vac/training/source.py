@@ -35,7 +35,7 @@ class Source(Protocol):
 
     @property
     def gives_logits_of_pixels(self) -> bool:
-        """Whether the model itself takes RGB in 0-255 and returns logits, with no need of `logits`."""
+        """Whether the model itself takes RGB in 0-255 and returns logits."""
 
     @property
     def scores_each_class(self) -> bool:

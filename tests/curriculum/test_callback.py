@@ -1,4 +1,4 @@
-"""What the model really receives. Every image is one bright pixel, whose height after the blur tells its sigma."""
+"""What the model really receives. Each image is one bright pixel, whose height tells its sigma."""
 
 import csv
 import math

@@ -1,4 +1,4 @@
-"""Needs the keras-cv extra, so `bootstrap.py check-keras-cv` runs it in an environment of its own."""
+"""Needs the keras-cv extra, so `bootstrap.py check-keras-cv` runs it in its own environment."""
 
 import json
 

@@ -10,7 +10,7 @@ import pytest
 
 import keras_vac as vac
 
-# Runs `keras-vac train` on some logical devices, and notes what each replica was fed and the weights it ended with.
+# Runs `keras-vac train` on some logical devices, and notes each replica's images and weights.
 WITNESS = """
 import sys
 import keras, numpy as np, tensorflow as tf
@@ -28,14 +28,17 @@ def watched_fit(self, model, batches, **options):
     def watched_step(data):
         replica = tf.distribute.get_replica_context().replica_id_in_sync_group
         def note(replica, step, images):
-            fed.extend((replica, step // options["steps_per_epoch"], i[..., 0].mean(), i[..., 1].max()) for i in images)
-        tf.numpy_function(note, [replica, keras.ops.convert_to_tensor(model.optimizer.iterations), data[0]], [])
+            epoch = step // options["steps_per_epoch"]
+            fed.extend((replica, epoch, i[..., 0].mean(), i[..., 1].max()) for i in images)
+        iterations = keras.ops.convert_to_tensor(model.optimizer.iterations)
+        tf.numpy_function(note, [replica, iterations, data[0]], [])
         return train_step(data)
     model.train_step = watched_step
     fit(self, model, batches, **options)
-    local = [self.strategy.experimental_local_results(weight.value) for weight in model.trainable_weights]
-    copies = [np.concatenate([weight[device].numpy().ravel() for weight in local]) for device in range(devices)]
-    np.savez(notes, fed=np.array(fed), copies=copies, weights=np.concatenate([w.ravel() for w in model.get_weights()]))
+    local = [self.strategy.experimental_local_results(w.value) for w in model.trainable_weights]
+    copies = [np.concatenate([w[n].numpy().ravel() for w in local]) for n in range(devices)]
+    weights = np.concatenate([w.ravel() for w in model.get_weights()])
+    np.savez(notes, fed=np.array(fed), copies=copies, weights=weights)
 
 Cluster.fit = watched_fit
 main(sys.argv[3:])
@@ -45,7 +48,7 @@ IMAGES, EPOCHS = 45, 3
 
 @pytest.fixture
 def flags(tmp_path):
-    """An image's red is its number, which blur keeps. Its green is one dot, whose height tells the blur."""
+    """An image's red is its number. Its green is one dot, whose height tells the blur."""
     images = np.zeros((IMAGES, 16, 16, 3), np.uint8)
     images[..., 0], images[:, 8, 8, 1] = np.arange(IMAGES)[:, None, None], 255
     labels = np.arange(IMAGES) % 2

@@ -76,7 +76,8 @@ with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
     compiler = Compiler(9, Execution("mixed_float16", False, 1), lambda model: model, loss)
     compiler(model, resolve_settings({"data": "d"}, (16, 16)))
 for second in (1000, 1):
-    model.fit(np.array([[1], [second]], "f4"), np.eye(2)[[0, 0]], batch_size=2, shuffle=False, verbose=0)
+    inputs = np.array([[1], [second]], "f4")
+    model.fit(inputs, np.eye(2)[[0, 0]], batch_size=2, shuffle=False, verbose=0)
     print(np.abs(model.get_weights()[0]).max())
 print(os.environ["TF_FORCE_GPU_ALLOW_GROWTH"])
 """

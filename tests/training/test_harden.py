@@ -22,7 +22,10 @@ from keras_vac.training.resolving import Facts, OwnModel, resolve_settings
 from keras_vac.training.user_model import open_for_training
 
 # A red lamp: it is so strong that a plain model calls everything red.
-LAMP = "def lamp(images, severity, random):\n    return images // 4 + (images[..., :1] * 0 + 1) * np.uint8([150, 0, 0])\n"
+LAMP = """
+def lamp(images, severity, random):
+    return images // 4 + np.uint8([150, 0, 0])
+"""
 
 
 def results(run):

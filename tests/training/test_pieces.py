@@ -24,7 +24,7 @@ from keras_vac.training.resolving import resolve_settings
     ("nesterov", "expected"), [(False, [0.75, 0.025]), (True, [0.525, -0.35975])]
 )
 def test_sgd_steps_as_pytorch_defines_them(nesterov, expected):
-    """By hand, for w = 1, gradients 2 and 1, decay 0.5, momentum 0.9, and a rate of 0.1 and then 0.2."""
+    """By hand, for w = 1, gradients 2 and 1, decay 0.5, momentum 0.9, and rates 0.1 and 0.2."""
     weight, seen = keras.Variable(1.0), []
     rates = keras.optimizers.schedules.PiecewiseConstantDecay([0], [0.1, 0.2])
     optimizer = TorchSGD(rates, momentum=0.9, nesterov=nesterov, decay=0.5)

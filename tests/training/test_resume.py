@@ -50,7 +50,7 @@ def assert_same_run(run, other):
 
 @pytest.fixture(scope="module")
 def uninterrupted(npz, tmp_path_factory):
-    """From a flag file as Windows saves it. The other runs get the same flags on the command line."""
+    """From a flag file as Windows saves it. The other runs get the flags on the command line."""
     from keras_vac.cli.main import main
 
     folder = tmp_path_factory.mktemp("whole run")
