@@ -144,10 +144,10 @@ def test_the_tutorials_frozen_backbone_keeps_its_statistics_and_its_make(garment
     model = keras.Model(
         inputs, layers.Dense(4, "softmax")(layers.Dropout(0.2)(backbone(inputs, training=False)))
     )
-    fitted(model, images[:160], labels[:160], epochs=20)
+    fitted(model, images[:400], labels[:400], epochs=20)
     weights, description = model.get_weights(), model.to_json()
 
-    run = vac.harden(model, (images[:160], labels[:160]), tmp_path, **QUICK)
+    run = vac.harden(model, (images[:400], labels[:400]), tmp_path, **QUICK)
     assert model.to_json() == description and all(map(np.array_equal, model.get_weights(), weights))
     hardened = keras.saving.load_model(run / "model.keras")
     assert_improved(model, hardened, held_out, scale=1)
