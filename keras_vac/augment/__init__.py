@@ -1,4 +1,7 @@
-"""Augmentations that choose for each image. Each has `apply(dataset)`, and they compose with the curriculum."""
+"""Augmentations that choose for each image.
+
+Each has `apply(dataset)`, and they compose with the curriculum.
+"""
 
 from keras_vac.augment.automatic import AutoAugment, ColorJitter, RandAugment
 from keras_vac.augment.damage import Damage

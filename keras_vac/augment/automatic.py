@@ -3,16 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-import numpy as np
+from numpy.random import Generator
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
+from keras_vac._utils.types import Picture
 from keras_vac.augment.base import PixelAugmentation
-from keras_vac.augment.operations import OPERATIONS, POLICIES
+from keras_vac.augment.operations import OPERATIONS
+from keras_vac.augment.policies import POLICIES
 from keras_vac.corruptions.strengths import table_for
 from keras_vac.corruptions.sweeps import brightness, contrast, saturation
 
 RANDAUGMENT_OPERATIONS = tuple(name for name in OPERATIONS if name != "invert")
-_RANDAUGMENT_TOP, _AUTOAUGMENT_TOP = 30, 9
+_RANDAUGMENT_MAX_MAGNITUDE = 30
+_AUTOAUGMENT_MAX_MAGNITUDE = 9
+_COLOUR_ADJUSTMENTS = (brightness, contrast, saturation)
 
 
 @dataclass(frozen=True)
@@ -24,20 +28,24 @@ class RandAugment(PixelAugmentation):
 
     def __post_init__(self) -> None:
         check_whole("operations", self.operations)
-        if not 0 <= self.magnitude <= _RANDAUGMENT_TOP:
+        if not 0 <= self.magnitude <= _RANDAUGMENT_MAX_MAGNITUDE:
             raise InputError(
-                f"magnitude must be from 0 to {_RANDAUGMENT_TOP}, not {self.magnitude!r}."
+                f"magnitude must be from 0 to {_RANDAUGMENT_MAX_MAGNITUDE}, not {self.magnitude!r}."
             )
 
-    def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def change(self, image: Picture, random: Generator) -> Picture:
         picks = random.integers(len(RANDAUGMENT_OPERATIONS), size=self.operations)
-        strength = self.magnitude / _RANDAUGMENT_TOP
-        return _run(image, [(RANDAUGMENT_OPERATIONS[pick], strength) for pick in picks], random)
+        strength = self.magnitude / _RANDAUGMENT_MAX_MAGNITUDE
+        steps = [(RANDAUGMENT_OPERATIONS[pick], strength) for pick in picks]
+        return _apply_steps(image, steps, random)
 
 
 @dataclass(frozen=True)
 class AutoAugment(PixelAugmentation):
-    """Give each image one of the 25 pairs of operations of `policy`: "cifar10" or "imagenet", by default by size."""
+    """Give each image one of the 25 pairs of operations of `policy`.
+
+    It is "cifar10" or "imagenet", by default by size.
+    """
 
     policy: str | None = None
 
@@ -45,40 +53,45 @@ class AutoAugment(PixelAugmentation):
         if self.policy is not None:
             check_name("policy", self.policy, POLICIES)
 
-    def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        pairs = POLICIES[
-            self.policy or ("cifar10" if table_for(*image.shape[:2]) == "cifar" else "imagenet")
-        ]
+    def change(self, image: Picture, random: Generator) -> Picture:
+        pairs = POLICIES[self._policy_for(image)]
         pair = pairs[random.integers(len(pairs))]
-        steps = [
-            (name, magnitude / _AUTOAUGMENT_TOP)
-            for name, chance, magnitude in pair
-            if random.random() < chance
-        ]
-        return _run(image, steps, random)
+        steps = []
+        for name, probability, magnitude in pair:
+            if random.random() < probability:
+                steps.append((name, magnitude / _AUTOAUGMENT_MAX_MAGNITUDE))
+        return _apply_steps(image, steps, random)
+
+    def _policy_for(self, image: Picture) -> str:
+        if self.policy is not None:
+            return self.policy
+        if table_for(*image.shape[:2]) == "cifar":
+            return "cifar10"
+        return "imagenet"
 
 
-def _run(
-    image: np.ndarray, steps: Iterable[tuple[str, float]], random: np.random.Generator
-) -> np.ndarray:
+def _apply_steps(image: Picture, steps: Iterable[tuple[str, float]], random: Generator) -> Picture:
+    """Apply each named operation at its strength, in a random direction."""
     for name, strength in steps:
-        image = OPERATIONS[name](image, strength if random.random() < 0.5 else -strength)
+        sign = 1 if random.random() < 0.5 else -1
+        image = OPERATIONS[name](image, sign * strength)
     return image
-
-
-_ADJUSTMENTS = brightness, contrast, saturation
 
 
 @dataclass(frozen=True)
 class ColorJitter(PixelAugmentation):
-    """Scale each image's brightness, contrast and saturation by factors within 1 ± `strength`, in a random order."""
+    """Scale each image's brightness, contrast and saturation, in a random order.
+
+    The factors lie within 1 ± `strength`.
+    """
 
     strength: float = 0.4
 
-    def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    def change(self, image: Picture, random: Generator) -> Picture:
+        lowest = max(1 - self.strength, 0)
+        highest = 1 + self.strength
         batch = image[None]
-        for which in random.permutation(len(_ADJUSTMENTS)):
-            batch = _ADJUSTMENTS[which](
-                batch, random.uniform(max(1 - self.strength, 0), 1 + self.strength)
-            )
+        for index in random.permutation(len(_COLOUR_ADJUSTMENTS)):
+            adjust = _COLOUR_ADJUSTMENTS[index]
+            batch = adjust(batch, random.uniform(lowest, highest))
         return batch[0]

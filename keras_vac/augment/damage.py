@@ -3,30 +3,33 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from keras_vac._utils.errors import InputError, check_name
-from keras_vac._utils.types import TrainedOn
+from keras_vac._utils.types import Images, Picture, TrainedOn
 from keras_vac.augment.base import PixelAugmentation
-from keras_vac.augment.damage_operations import FAMILIES
+from keras_vac.augment.damage_operations import FAMILIES, Operation
 from keras_vac.corruptions.generate import Corruption, find_corruptions
 from keras_vac.corruptions.strengths import SEVERITIES
 
-_SECOND_OPERATION, _AIMED = 0.35, 0.5
+_CORRUPTION_PROBABILITY = 0.5
+_SECOND_OPERATION_PROBABILITY = 0.35
 
 
 @dataclass(frozen=True)
 class Damage(PixelAugmentation):
-    """Give a `share` of the images one or two operations, at a random strength. It suits any size of image.
+    """Give a `share` of the images one or two operations, at a random strength.
+
+    It suits any size of image.
 
     Args:
-        against: Corruptions that half of the damaged images get instead: names, groups, `Corruption`s, or
-            "my_file.py:function".
+        against: Corruptions that half of the damaged images get instead: names, groups,
+            `Corruption`s, or "my_file.py:function".
         share: How many of the images are damaged.
-        families: "generic" has filters, tone curves, contrast, warps, random fields, veils and specks. "camera" has
-            defocus, shake, exposure, sensor noise, resolution and JPEG.
+        families: "generic" has filters, tone curves, contrast, warps, random fields, veils and
+            specks. "camera" has defocus, shake, exposure, sensor noise, resolution and JPEG.
     """
 
     against: Sequence[str | Corruption] = ()
@@ -36,62 +39,99 @@ class Damage(PixelAugmentation):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "against", find_corruptions(self.against))
-        object.__setattr__(
-            self,
-            "families",
-            (self.families,) if isinstance(self.families, str) else tuple(self.families),
-        )
-        for family in self.families:
-            check_name("family", family, FAMILIES)
+        object.__setattr__(self, "families", _checked_families(self.families))
         if not 0 <= self.share <= 1:
             raise InputError(f"share must be from 0 to 1, not {self.share!r}.")
         if not (self.families or self.against):
             raise InputError(
                 "Damage has nothing to do. Give it families, or corruptions as against."
             )
-        for corruption in self._aims:  # A faulty function should fail now, and not inside a graph.
-            for severity in SEVERITIES:
-                corruption(
-                    np.full((1, 32, 32, 3), 128, np.uint8), severity, np.random.default_rng(0)
-                )
+        for corruption in self._corruptions:
+            _try_every_severity(corruption)
 
     @property
-    def _aims(self) -> list[Corruption]:
+    def _corruptions(self) -> list[Corruption]:
+        """`against`, whose names `__post_init__` has already looked up."""
         return [one for one in self.against if isinstance(one, Corruption)]
+
+    @property
+    def _operations(self) -> list[Operation]:
+        operations = []
+        for family in self.families:
+            operations += FAMILIES[family]
+        return operations
 
     def record(self) -> TrainedOn:
         """What it trains on, and which scored corruptions that resembles."""
-        operations, aims = (
-            [one for name in self.families for one in FAMILIES[name]],
-            [one.name for one in self._aims],
-        )
-        resembled = {name for one in operations for name in one.resembles.split()}
-        return {
-            "damage": [one.change.__name__ for one in operations] + aims,
-            "overlap": sorted({*resembled, *aims}),
-        }
+        operation_names = [operation.change.__name__ for operation in self._operations]
+        corruption_names = [corruption.name for corruption in self._corruptions]
+        overlap = set(corruption_names)
+        for operation in self._operations:
+            overlap.update(operation.resembles)
+        return {"damage": operation_names + corruption_names, "overlap": sorted(overlap)}
 
-    def change(self, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        return (
-            self._at(1 - random.random(), image, random) if random.random() < self.share else image
-        )
+    def change(self, image: Picture, random: Generator) -> Picture:
+        if random.random() >= self.share:
+            return image
+        strength = 1 - random.random()  # Never 0, which is no severity.
+        return self._damaged(image, strength, random)
 
-    def steered(self, images: np.ndarray, levels: Any, random: np.random.Generator) -> np.ndarray:
-        """For a curriculum: an image gets from half to all of its level, which is from 0 to 1, as its strength."""
+    def steered(self, images: Images, levels: np.ndarray, random: Generator) -> Images:
+        """For a curriculum, which gives each image a level from 0 to 1.
+
+        An image gets from half to all of its level as its strength.
+        """
         strengths = iter(levels * random.uniform(0.5, 1, len(levels)))
-        return self.on_pixels(
-            images, lambda image: self._at(s, image, random) if (s := next(strengths)) else image
-        )
 
-    def _at(self, strength: float, image: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        if (aims := self._aims) and (not self.families or random.random() < _AIMED):
-            return aims[random.integers(len(aims))](
-                image[None], math.ceil(len(SEVERITIES) * strength), random
-            )[0]
-        operations = [one for name in self.families for one in FAMILIES[name]]
+        def damage_next(image: Picture) -> Picture:
+            strength = next(strengths)
+            if strength == 0:
+                return image
+            return self._damaged(image, strength, random)
+
+        return self.on_pixels(images, damage_next)
+
+    def _damaged(self, image: Picture, strength: float, random: Generator) -> Picture:
+        if self._chooses_a_corruption(random):
+            return self._apply_corruption(image, strength, random)
+        return self._apply_operations(image, strength, random)
+
+    def _chooses_a_corruption(self, random: Generator) -> bool:
+        if not self.against:
+            return False
+        if not self.families:
+            return True
+        return random.random() < _CORRUPTION_PROBABILITY
+
+    def _apply_corruption(self, image: Picture, strength: float, random: Generator) -> Picture:
+        corruptions = self._corruptions
+        corruption = corruptions[random.integers(len(corruptions))]
+        severity = math.ceil(len(SEVERITIES) * strength)
+        return corruption(image[None], severity, random)[0]
+
+    def _apply_operations(self, image: Picture, strength: float, random: Generator) -> Picture:
         # A second operation is milder, or little would be left to see.
-        for own in [strength, strength * random.random()][
-            : 1 + (random.random() < _SECOND_OPERATION)
-        ]:
-            image = operations[random.integers(len(operations))].change(image, float(own), random)
+        second_strength = strength * random.random()
+        strengths = [strength]
+        if random.random() < _SECOND_OPERATION_PROBABILITY:
+            strengths.append(second_strength)
+
+        operations = self._operations
+        for operation_strength in strengths:
+            operation = operations[random.integers(len(operations))]
+            image = operation.change(image, float(operation_strength), random)
         return image
+
+
+def _checked_families(families: str | Sequence[str]) -> tuple[str, ...]:
+    names = (families,) if isinstance(families, str) else tuple(families)
+    for name in names:
+        check_name("family", name, FAMILIES)
+    return names
+
+
+def _try_every_severity(corruption: Corruption) -> None:
+    """A faulty function should fail now, and not inside a graph."""
+    grey = np.full((1, 32, 32, 3), 128, np.uint8)
+    for severity in SEVERITIES:
+        corruption(grey, severity, np.random.default_rng(0))

@@ -1,31 +1,53 @@
-"""The operations of RandAugment and AutoAugment at torchvision's magnitudes, and the policies that AutoAugment found.
+"""The operations of RandAugment and AutoAugment, at torchvision's magnitudes.
 
-An operation takes an (H, W, 1 or 3) uint8 image and a strength from -1 to 1. Geometry takes the nearest pixel and fills
-with black. The tone curves give the pixels of Pillow's `ImageOps`, which spends far longer building its tables.
+An operation takes an (H, W, 1 or 3) uint8 image and a strength from -1 to 1. Geometry takes the
+nearest pixel and fills with black. The tone curves give the pixels of Pillow's `ImageOps`, which
+spends far longer building its tables.
 """
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import cv2
 import numpy as np
 from PIL import Image, ImageEnhance
 
+from keras_vac._utils.types import Picture
 from keras_vac.images.framing import as_pillow
 
-Operation = Callable[[np.ndarray, float], np.ndarray]
-_MOST_SHEAR, _MOST_SHIFT, _MOST_DEGREES, _MOST_ENHANCEMENT = 0.3, 150 / 331, 30, 0.9
+Operation = Callable[[Picture, float], Picture]
+
+_MAX_SHEAR = 0.3
+_MAX_TRANSLATION = 150 / 331  # As a share of the side.
+_MAX_DEGREES = 30
+_MAX_ENHANCEMENT = 0.9
 _LEVELS = np.arange(256, dtype=np.uint8)
 
 
-def _by_pillow(change: Callable[[Image.Image, float], Image.Image]) -> Operation:
-    return lambda image, strength: np.asarray(change(as_pillow(image), strength)).reshape(
-        image.shape
-    )
+def _identity(image: Picture, strength: float) -> Picture:
+    return image
 
 
-def _warp(image: np.ndarray, *matrix: float) -> np.ndarray:
+def _shear_x(image: Picture, strength: float) -> Picture:
+    return _affine(image, (1, _MAX_SHEAR * strength, 0, 0, 1, 0))
+
+
+def _shear_y(image: Picture, strength: float) -> Picture:
+    return _affine(image, (1, 0, 0, _MAX_SHEAR * strength, 1, 0))
+
+
+def _translate_x(image: Picture, strength: float) -> Picture:
+    pixels = int(_MAX_TRANSLATION * image.shape[1] * strength)
+    return _affine(image, (1, 0, -pixels, 0, 1, 0))
+
+
+def _translate_y(image: Picture, strength: float) -> Picture:
+    pixels = int(_MAX_TRANSLATION * image.shape[0] * strength)
+    return _affine(image, (1, 0, 0, 0, 1, -pixels))
+
+
+def _affine(image: Picture, matrix: tuple[float, ...]) -> Picture:
+    """`matrix` holds, row by row, the 2 × 3 map from a pixel's x and y to those of its source."""
     picture = as_pillow(image)
     warped = picture.transform(
         picture.size, Image.Transform.AFFINE, matrix, Image.Resampling.NEAREST
@@ -33,131 +55,86 @@ def _warp(image: np.ndarray, *matrix: float) -> np.ndarray:
     return np.asarray(warped).reshape(image.shape)
 
 
-def _shift(side: int, strength: float) -> int:
-    return -int(_MOST_SHIFT * side * strength)
+def _rotate(image: Picture, strength: float) -> Picture:
+    rotated = as_pillow(image).rotate(_MAX_DEGREES * strength)
+    return np.asarray(rotated).reshape(image.shape)
 
 
-def _enhancer(kind: Any) -> Operation:
-    return _by_pillow(
-        lambda picture, strength: kind(picture).enhance(1 + _MOST_ENHANCEMENT * strength)
-    )
+def _enhancement(enhancer: Callable[[Image.Image], "ImageEnhance._Enhance"]) -> Operation:
+    """The operation for one of `ImageEnhance`'s classes."""
+
+    def enhance(image: Picture, strength: float) -> Picture:
+        factor = 1 + _MAX_ENHANCEMENT * strength
+        enhanced = enhancer(as_pillow(image)).enhance(factor)
+        return np.asarray(enhanced).reshape(image.shape)
+
+    return enhance
 
 
-def _solarize(image: np.ndarray, strength: float) -> np.ndarray:
+def _posterize(image: Picture, strength: float) -> Picture:
+    dropped_bits = round(4 * abs(strength))
+    mask = 256 - 2**dropped_bits
+    return image & mask
+
+
+def _solarize(image: Picture, strength: float) -> Picture:
+    # Rounded first, so that an error in the last digit does not raise the threshold by a level.
     threshold = math.ceil(round(255 * (1 - abs(strength)), 6))
-    return cv2.LUT(image, np.concatenate([_LEVELS[:threshold], ~_LEVELS[threshold:]])).reshape(
-        image.shape
-    )
+    table = np.concatenate([_LEVELS[:threshold], ~_LEVELS[threshold:]])
+    return cv2.LUT(image, table).reshape(image.shape)
 
 
-def _each_channel(curve_for: Callable[[np.ndarray], np.ndarray]) -> Operation:
-    def operation(image: np.ndarray, strength: float) -> np.ndarray:
-        return cv2.merge([cv2.LUT(plane, curve_for(plane)) for plane in cv2.split(image)]).reshape(
-            image.shape
-        )
-
-    return operation
+def _autocontrast(image: Picture, strength: float) -> Picture:
+    return _map_each_channel(image, _autocontrast_table)
 
 
-def _stretching(plane: np.ndarray) -> np.ndarray:
-    darkest, lightest, *_ = cv2.minMaxLoc(plane)
+def _equalize(image: Picture, strength: float) -> Picture:
+    return _map_each_channel(image, _equalize_table)
+
+
+def _map_each_channel(image: Picture, table_for: Callable[[np.ndarray], np.ndarray]) -> Picture:
+    channels = [cv2.LUT(channel, table_for(channel)) for channel in cv2.split(image)]
+    return cv2.merge(channels).reshape(image.shape)
+
+
+def _autocontrast_table(channel: np.ndarray) -> np.ndarray:
+    darkest, lightest, *_ = cv2.minMaxLoc(channel)
     if darkest == lightest:
         return _LEVELS
     scale = 255 / (lightest - darkest)
-    return (
-        (_LEVELS * scale - darkest * scale).astype(int).astype(np.uint8)
-    )  # Levels that wrap round do not occur.
+    stretched = _LEVELS * scale - darkest * scale
+    # The levels that wrap round do not occur in the channel.
+    return stretched.astype(int).astype(np.uint8)
 
 
-def _equalising(plane: np.ndarray) -> np.ndarray:
-    counts = np.bincount(plane.ravel(), minlength=256)
-    step = (plane.size - counts[plane.max()]) // 255
-    return (
-        np.minimum((counts.cumsum() - counts + step // 2) // step, 255).astype(np.uint8)
-        if step
-        else _LEVELS
-    )
+def _equalize_table(channel: np.ndarray) -> np.ndarray:
+    counts = np.bincount(channel.ravel(), minlength=256)
+    pixels_per_level = (channel.size - counts[channel.max()]) // 255
+    if pixels_per_level == 0:
+        return _LEVELS
+    darker_counts = counts.cumsum() - counts
+    levels = (darker_counts + pixels_per_level // 2) // pixels_per_level
+    return np.minimum(levels, 255).astype(np.uint8)
+
+
+def _invert(image: Picture, strength: float) -> Picture:
+    return ~image
 
 
 OPERATIONS: dict[str, Operation] = {
-    "identity": lambda image, strength: image,
-    "shear_x": lambda image, strength: _warp(image, 1, _MOST_SHEAR * strength, 0, 0, 1, 0),
-    "shear_y": lambda image, strength: _warp(image, 1, 0, 0, _MOST_SHEAR * strength, 1, 0),
-    "translate_x": lambda image, strength: _warp(
-        image, 1, 0, _shift(image.shape[1], strength), 0, 1, 0
-    ),
-    "translate_y": lambda image, strength: _warp(
-        image, 1, 0, 0, 0, 1, _shift(image.shape[0], strength)
-    ),
-    "rotate": _by_pillow(lambda picture, strength: picture.rotate(_MOST_DEGREES * strength)),
-    "brightness": _enhancer(ImageEnhance.Brightness),
-    "color": _enhancer(ImageEnhance.Color),
-    "contrast": _enhancer(ImageEnhance.Contrast),
-    "sharpness": _enhancer(ImageEnhance.Sharpness),
-    "posterize": lambda image, strength: image & (256 - 2 ** round(4 * abs(strength))),
+    "identity": _identity,
+    "shear_x": _shear_x,
+    "shear_y": _shear_y,
+    "translate_x": _translate_x,
+    "translate_y": _translate_y,
+    "rotate": _rotate,
+    "brightness": _enhancement(ImageEnhance.Brightness),
+    "color": _enhancement(ImageEnhance.Color),
+    "contrast": _enhancement(ImageEnhance.Contrast),
+    "sharpness": _enhancement(ImageEnhance.Sharpness),
+    "posterize": _posterize,
     "solarize": _solarize,
-    "autocontrast": _each_channel(_stretching),
-    "equalize": _each_channel(_equalising),
-    "invert": lambda image, strength: ~image,
-}
-
-
-# Cubuk et al. (2019): pairs of (operation, probability, magnitude of 9).
-Step = tuple[str, float, int]
-
-POLICIES: dict[str, list[tuple[Step, Step]]] = {
-    "cifar10": [
-        (("invert", 0.1, 0), ("contrast", 0.2, 6)),
-        (("rotate", 0.7, 2), ("translate_x", 0.3, 9)),
-        (("sharpness", 0.8, 1), ("sharpness", 0.9, 3)),
-        (("shear_y", 0.5, 8), ("translate_y", 0.7, 9)),
-        (("autocontrast", 0.5, 0), ("equalize", 0.9, 0)),
-        (("shear_y", 0.2, 7), ("posterize", 0.3, 7)),
-        (("color", 0.4, 3), ("brightness", 0.6, 7)),
-        (("sharpness", 0.3, 9), ("brightness", 0.7, 9)),
-        (("equalize", 0.6, 0), ("equalize", 0.5, 0)),
-        (("contrast", 0.6, 7), ("sharpness", 0.6, 5)),
-        (("color", 0.7, 7), ("translate_x", 0.5, 8)),
-        (("equalize", 0.3, 0), ("autocontrast", 0.4, 0)),
-        (("translate_y", 0.4, 3), ("sharpness", 0.2, 6)),
-        (("brightness", 0.9, 6), ("color", 0.2, 8)),
-        (("solarize", 0.5, 2), ("invert", 0.0, 0)),
-        (("equalize", 0.2, 0), ("autocontrast", 0.6, 0)),
-        (("equalize", 0.2, 0), ("equalize", 0.6, 0)),
-        (("color", 0.9, 9), ("equalize", 0.6, 0)),
-        (("autocontrast", 0.8, 0), ("solarize", 0.2, 8)),
-        (("brightness", 0.1, 3), ("color", 0.7, 0)),
-        (("solarize", 0.4, 5), ("autocontrast", 0.9, 0)),
-        (("translate_y", 0.9, 9), ("translate_y", 0.7, 9)),
-        (("autocontrast", 0.9, 0), ("solarize", 0.8, 3)),
-        (("equalize", 0.8, 0), ("invert", 0.1, 0)),
-        (("translate_y", 0.7, 9), ("autocontrast", 0.9, 0)),
-    ],
-    "imagenet": [
-        (("posterize", 0.4, 8), ("rotate", 0.6, 9)),
-        (("solarize", 0.6, 5), ("autocontrast", 0.6, 0)),
-        (("equalize", 0.8, 0), ("equalize", 0.6, 0)),
-        (("posterize", 0.6, 7), ("posterize", 0.6, 6)),
-        (("equalize", 0.4, 0), ("solarize", 0.2, 4)),
-        (("equalize", 0.4, 0), ("rotate", 0.8, 8)),
-        (("solarize", 0.6, 3), ("equalize", 0.6, 0)),
-        (("posterize", 0.8, 5), ("equalize", 1.0, 0)),
-        (("rotate", 0.2, 3), ("solarize", 0.6, 8)),
-        (("equalize", 0.6, 0), ("posterize", 0.4, 6)),
-        (("rotate", 0.8, 8), ("color", 0.4, 0)),
-        (("rotate", 0.4, 9), ("equalize", 0.6, 0)),
-        (("equalize", 0.0, 0), ("equalize", 0.8, 0)),
-        (("invert", 0.6, 0), ("equalize", 1.0, 0)),
-        (("color", 0.6, 4), ("contrast", 1.0, 8)),
-        (("rotate", 0.8, 8), ("color", 1.0, 2)),
-        (("color", 0.8, 8), ("solarize", 0.8, 7)),
-        (("sharpness", 0.4, 7), ("invert", 0.6, 0)),
-        (("shear_x", 0.6, 5), ("equalize", 1.0, 0)),
-        (("color", 0.4, 0), ("equalize", 0.6, 0)),
-        (("equalize", 0.4, 0), ("solarize", 0.2, 4)),
-        (("solarize", 0.6, 5), ("autocontrast", 0.6, 0)),
-        (("invert", 0.6, 0), ("equalize", 1.0, 0)),
-        (("color", 0.6, 4), ("contrast", 1.0, 8)),
-        (("equalize", 0.8, 0), ("equalize", 0.6, 0)),
-    ],
+    "autocontrast": _autocontrast,
+    "equalize": _equalize,
+    "invert": _invert,
 }

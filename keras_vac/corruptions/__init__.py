@@ -1,4 +1,7 @@
-"""The common corruptions of Hendrycks and Dietterich (2019), as CIFAR-10-C and ImageNet-C define them."""
+"""The common corruptions of Hendrycks and Dietterich (2019).
+
+They are as CIFAR-10-C and ImageNet-C define them.
+"""
 
 from keras_vac.corruptions.digital import jpeg_round_trip
 from keras_vac.corruptions.generate import corrupt, corrupt_severities
