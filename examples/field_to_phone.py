@@ -1,4 +1,4 @@
-"""From a spreadsheet of labels and a folder of dark, shaken pictures to a phone's model that can abstain.
+"""From a spreadsheet of labels and dark, shaken pictures to a phone's model that can abstain.
 
 It needs the litert extra. The first step makes the data; with your own, start at the second.
 """
@@ -18,28 +18,23 @@ IMAGES, EPOCHS, MAX_RISK = 6000, 5, 5
 
 # 1. Garments in labels.csv, and others as a bad camera sees them in field/.
 sample = np.load(files("keras_vac") / "data/sample/fashion_mnist.npz")
-pictures = [Image.fromarray(np.pad(image.squeeze(), 2)) for image in sample["x_train"][:IMAGES]]
+images = sample["x_train"][:IMAGES]
+labels = sample["class_names"][sample["y_train"][:IMAGES]]
+uses = ["field", "test", "validation", "validation"] + ["train"] * 6  # Of every ten pictures.
 rows = [("file", "label", "split")]
-for number, (picture, label) in enumerate(
-    zip(pictures, sample["class_names"][sample["y_train"]], strict=False)
-):
-    label, use = (
-        label.replace("/", " or "),
-        {0: "field", 1: "test", 2: "validation", 3: "validation"}.get(number % 10, "train"),
-    )
-    file = (
-        Path("field", label, f"{number}.png")
-        if use == "field"
-        else Path("pictures", f"{number}.png")
-    )
-    file.parent.mkdir(parents=True, exist_ok=True)
+for number, image in enumerate(images):
+    picture = Image.fromarray(np.pad(image.squeeze(), 2))
+    label = labels[number].replace("/", " or ")
+    use = uses[number % len(uses)]
     if use == "field":
-        ImageEnhance.Brightness(picture.filter(ImageFilter.BoxBlur((2.5, 0)))).enhance(0.2).save(
-            file
-        )
+        shaken = picture.filter(ImageFilter.BoxBlur((2.5, 0)))
+        picture = ImageEnhance.Brightness(shaken).enhance(0.2)
+        file = Path("field", label, f"{number}.png")
     else:
-        picture.save(file)
+        file = Path("pictures", f"{number}.png")
         rows.append((file.as_posix(), label, use))
+    file.parent.mkdir(parents=True, exist_ok=True)
+    picture.save(file)
 with Path("labels.csv").open("w", newline="") as stream:
     csv.writer(stream).writerows(rows)
 
@@ -54,20 +49,16 @@ plain = vac.train(
     crop="none",
 )
 
-# 3. What is wrong with the field pictures? This needs no labels, and its last line says what to harden against.
-command = [
-    sys.executable,
-    "-m",
-    "keras_vac",
-    "diagnose",
-    "field",
-    "--data=labels.csv",
-    "--output=runs/diagnosis",
-]
-print(diagnosis := subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout)
-against = diagnosis.rpartition("--against=")[2].strip().split(",")
+# 3. What is wrong with the field pictures? This needs no labels, and its last line says what to
+# harden against.
+arguments = ["diagnose", "field", "--data=labels.csv", "--output=runs/diagnosis"]
+diagnosis = subprocess.check_output([sys.executable, "-m", "keras_vac", *arguments], text=True)
+print(diagnosis)
+_, _, advice = diagnosis.rpartition("--against=")
+against = advice.strip().split(",")
 
-# 4. Harden it, and export a file that answers only where at most MAX_RISK percent of its answers are wrong.
+# 4. Harden it, and export a file that answers only where at most MAX_RISK percent of its answers
+# are wrong.
 hard = vac.harden(plain, "labels.csv", "runs/hard", against, epochs=EPOCHS)
 phone = vac.export(hard, "garments.tflite", data="labels.csv", max_risk=MAX_RISK)
 

@@ -14,57 +14,87 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-_EVERYTHING = ["-e", ".[dev,litert,onnx]"]
+_IS_WINDOWS = os.name == "nt"
+_PYTHON = "Scripts/python.exe" if _IS_WINDOWS else "bin/python"
 
 
 class Environment:
     def __init__(self, name: str, *installs: list[str]) -> None:
-        """Install once, and again whenever pyproject.toml changes."""
-        self.python = ROOT / name / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
-        wanted, installed = (
-            (ROOT / "pyproject.toml").read_bytes(),
-            ROOT / name / "installed-pyproject.toml",
-        )
-        if not installed.exists() or installed.read_bytes() != wanted:
-            print(f"Installing keras-vac into {ROOT / name}", flush=True)
-            venv.create(ROOT / name, with_pip=True, symlinks=os.name != "nt")
-            for arguments in installs:
-                self.run("pip", "install", "--quiet", *arguments)
-            installed.write_bytes(wanted)
+        """Install once, and again whenever pyproject.toml changes.
+
+        Each of `installs` holds the arguments of one `pip install`.
+        """
+        folder = ROOT / name
+        self.python = folder / _PYTHON
+        pyproject = (ROOT / "pyproject.toml").read_bytes()
+        installed = folder / "installed-pyproject.toml"
+        if installed.exists() and installed.read_bytes() == pyproject:
+            return
+
+        print(f"Installing keras-vac into {folder}", flush=True)
+        venv.create(folder, with_pip=True, symlinks=not _IS_WINDOWS)
+        for arguments in installs:
+            self.run("pip", "install", "--quiet", *arguments)
+        installed.write_bytes(pyproject)
 
     def run(self, *arguments: str, cwd: Path = ROOT) -> None:
-        if status := subprocess.call([str(self.python), "-m", *arguments], cwd=cwd):
+        """Run a module, and exit with its status if it fails."""
+        status = subprocess.call([str(self.python), "-m", *arguments], cwd=cwd)
+        if status != 0:
             sys.exit(status)
 
 
+def _main_environment() -> Environment:
+    return Environment(".venv", ["-e", ".[dev,litert,onnx]"])
+
+
+def demo(*arguments: str) -> None:
+    _main_environment().run("keras_vac", "demo", *arguments, cwd=Path.cwd())
+
+
+def check(*arguments: str) -> None:
+    environment = _main_environment()
+    environment.run("ruff", "check", ".")
+    environment.run("ruff", "format", "--check", ".")
+    environment.run("mypy")
+    # Each worker holds its own TensorFlow, and the tests of a file share what it trained.
+    in_parallel = ["--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile"]
+    environment.run("pytest", *in_parallel, *arguments)
+
+
+def check_gpu(*arguments: str) -> None:
+    _main_environment().run("scripts.check_gpu", *arguments)
+
+
+def check_keras_cv(*arguments: str) -> None:
+    """KerasCV needs an older Keras, and so an environment of its own."""
+    environment = Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"])
+    environment.run("pytest", "tests/keras_cv", *arguments)
+
+
+def check_jax(*arguments: str) -> None:
+    """With no TensorFlow installed."""
+    os.environ["KERAS_BACKEND"] = "jax"
+    dependencies = ["-r", "requirements-jax.txt", "pytest"]
+    project_alone = ["--no-deps", "-e", "."]
+    environment = Environment(".venv-jax", dependencies, project_alone)
+    tests = ["tests/without_tensorflow", "tests/curriculum/test_wrap.py"]
+    environment.run("pytest", *tests, *arguments)
+
+
+_TASKS = {
+    "demo": demo,
+    "check": check,
+    "check-gpu": check_gpu,
+    "check-keras-cv": check_keras_cv,
+    "check-jax": check_jax,
+}
+
+
 def main(task: str = "", *arguments: str) -> None:
-    if task == "demo":
-        Environment(".venv", _EVERYTHING).run("keras_vac", "demo", *arguments, cwd=Path.cwd())
-    elif task == "check":
-        environment = Environment(".venv", _EVERYTHING)
-        environment.run("ruff", "check", ".")
-        environment.run("ruff", "format", "--check", ".")
-        environment.run("mypy")
-        # Each worker holds its own TensorFlow, and the tests of a file share what it trained.
-        environment.run(
-            "pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", *arguments
-        )
-    elif task == "check-gpu":
-        Environment(".venv", _EVERYTHING).run("scripts.check_gpu", *arguments)
-    elif (
-        task == "check-keras-cv"
-    ):  # KerasCV needs an older Keras, and so an environment of its own.
-        Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"]).run(
-            "pytest", "tests/keras_cv", *arguments
-        )
-    elif task == "check-jax":  # With no TensorFlow installed.
-        os.environ["KERAS_BACKEND"] = "jax"
-        installs = ["-r", "requirements-jax.txt", "pytest"], ["--no-deps", "-e", "."]
-        Environment(".venv-jax", *installs).run(
-            "pytest", "tests/without_tensorflow", "tests/curriculum/test_wrap.py", *arguments
-        )
-    else:
+    if task not in _TASKS:
         sys.exit(__doc__)
+    _TASKS[task](*arguments)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
-"""Simulate --cells from one model pair's answers in all 75 cells: bias, interval width and coverage.
+"""Simulate --cells from two models' answers in all 75 cells: bias, interval width and coverage.
 
 python scripts/check_budget.py FIRST_MODEL SECOND_MODEL DATA [IMAGES]
 """
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -14,46 +14,84 @@ from keras_vac.corruptions import BENCHMARK
 from keras_vac.evaluation.budget import ALL_CELLS, Budget
 from keras_vac.results.statistics import mean_interval, paired_interval
 
-_DRAWS, _SAMPLE = 2000, 500
+if TYPE_CHECKING:
+    from keras_vac.evaluation.scoring import Trial
+
+_DRAWS = 2000
+_SAMPLE_SIZE = 500
+
+
+class Simulation(NamedTuple):
+    """For each draw, the first model's mCE, and the ends of the intervals of it and of the gap."""
+
+    estimates: np.ndarray
+    mce_intervals: np.ndarray
+    gap_intervals: np.ndarray
+
+
+def score(models: list[str], data: str, limit: int) -> list[np.ndarray]:
+    """Each model's mistakes, as (corruptions, severities, images)."""
+    mistakes = []
+
+    class MistakeRecorder(vac.Suite):
+        def block(self, trial: "Trial") -> None:
+            by_corruption = [trial.wrong(f"benchmark/{name}") for name in BENCHMARK]
+            mistakes.append(np.array(by_corruption))
+
+    vac.evaluate(models, data, ["corruptions", MistakeRecorder()], limit=limit)
+    return mistakes
+
+
+def simulate(first_wrong: np.ndarray, second_wrong: np.ndarray, cells: int) -> Simulation:
+    """Score many samples of the images, each image in only `cells` of its cells."""
+    random = np.random.default_rng(0)
+    estimates = []
+    mce_intervals = []
+    gap_intervals = []
+    for seed in range(_DRAWS):
+        sample = random.integers(first_wrong.shape[2], size=_SAMPLE_SIZE)
+        picks = Budget(cells, seed).picks(0, _SAMPLE_SIZE)
+        first_errors = (first_wrong[..., sample] & picks).sum(axis=(0, 1)) / cells
+        second_errors = (second_wrong[..., sample] & picks).sum(axis=(0, 1)) / cells
+        estimates.append(100 * first_errors.mean())
+        mce_intervals.append(mean_interval(first_errors))
+        gap_intervals.append(paired_interval(first_errors, second_errors))
+    return Simulation(np.array(estimates), np.array(mce_intervals), np.array(gap_intervals))
+
+
+def _mean_width(intervals: np.ndarray) -> float:
+    lows, highs = intervals.T
+    return float(np.mean(highs - lows))
+
+
+def _width_and_coverage(intervals: np.ndarray, full_intervals: np.ndarray, truth: float) -> str:
+    width = _mean_width(intervals) / _mean_width(full_intervals)
+    lows, highs = intervals.T
+    coverage = 100 * np.mean((lows <= truth) & (truth <= highs))
+    return f"{width:.2f} | {coverage:.1f}"
 
 
 def main(first: str, second: str, data: str, images: str = "2000") -> None:
     start_keras()
-    wrong = []
-
-    class Keeper(vac.Suite):
-        def block(self, trial: Any) -> None:
-            wrong.append(np.array([trial.wrong(f"benchmark/{name}") for name in BENCHMARK]))
-
-    vac.evaluate([first, second], data, ["corruptions", Keeper()], limit=int(images))
-    truths = 100 * np.array([wrong[0].mean(), wrong[0].mean() - wrong[1].mean()])
+    first_wrong, second_wrong = score([first, second], data, int(images))
+    true_mce = 100 * first_wrong.mean()
+    true_gap = 100 * (first_wrong.mean() - second_wrong.mean())
     print(
-        f"mCE {truths[0]:.2f}, gap {truths[1]:.2f}. {_DRAWS:,} samples of {_SAMPLE} images, with replacement:"
+        f"mCE {true_mce:.2f}, gap {true_gap:.2f}. "
+        f"{_DRAWS:,} samples of {_SAMPLE_SIZE} images, with replacement:"
     )
     print(
-        "| Cells | Bias of mCE | Width, × full | Coverage, % | Width of the gap, × full | Coverage of the gap, % |"
+        "| Cells | Bias of mCE | Width, × full | Coverage, % "
+        "| Width of the gap, × full | Coverage of the gap, % |"
     )
-    for cells in (ALL_CELLS, 30, 15, 5):
-        random, estimates, intervals = np.random.default_rng(0), [], []
-        for seed in range(_DRAWS):
-            sample, picks = (
-                random.integers(wrong[0].shape[2], size=_SAMPLE),
-                Budget(cells, seed).picks(0, _SAMPLE),
-            )
-            ours, theirs = ((one[..., sample] & picks).sum(axis=(0, 1)) / cells for one in wrong)
-            estimates.append(100 * ours.mean())
-            intervals.append([mean_interval(ours), paired_interval(ours, theirs)])
-        low, high = np.moveaxis(np.array(intervals), 2, 0)
-        if cells == ALL_CELLS:
-            full = (high - low).mean(axis=0)
-        widths, covered = (
-            (high - low).mean(axis=0) / full,
-            100 * ((low <= truths) & (truths <= high)).mean(axis=0),
-        )
-        each = " | ".join(
-            f"{width:.2f} | {share:.1f}" for width, share in zip(widths, covered, strict=True)
-        )
-        print(f"| {cells} | {np.mean(estimates) - truths[0]:+.2f} | {each} |")
+    budgets = (ALL_CELLS, 30, 15, 5)
+    simulations = {cells: simulate(first_wrong, second_wrong, cells) for cells in budgets}
+    full = simulations[ALL_CELLS]
+    for cells, simulation in simulations.items():
+        bias = simulation.estimates.mean() - true_mce
+        of_mce = _width_and_coverage(simulation.mce_intervals, full.mce_intervals, true_mce)
+        of_gap = _width_and_coverage(simulation.gap_intervals, full.gap_intervals, true_gap)
+        print(f"| {cells} | {bias:+.2f} | {of_mce} | {of_gap} |")
 
 
 if __name__ == "__main__":

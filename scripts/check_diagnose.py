@@ -10,51 +10,69 @@ from pathlib import Path
 import numpy as np
 
 from keras_vac.data.sources import read_source, unlabelled
-from keras_vac.results.diagnosis import diagnose
+from keras_vac.results.diagnosis import Diagnosis, diagnose
 
-KINDS = {
+# The fault that a kind of folder should be found to have, where the two names differ.
+FAULT_OF_KIND = {
     "bright": "overexposed",
     "flat": "low in contrast",
     "harsh": "harsh in contrast",
     "tinted": "off colour",
 }
-_CLEAN_SAMPLES, _SAMPLE_SIZE = 100, 50
+_CLEAN_SAMPLES = 100
+_SAMPLE_SIZE = 50
+
+
+def faults_in(folder: Path, clean: Diagnosis) -> list[str]:
+    """The training pictures' measures are taken from `clean`, so as to be made only once."""
+    field = unlabelled([folder])
+    measured = diagnose(field, field, clean.side)
+    diagnosis = replace(measured, training=clean.training)
+    return [finding.fault.name for finding in diagnosis.findings()]
+
+
+def check_damaged_folders(root: Path, clean: Diagnosis) -> None:
+    damaged = 0
+    named = 0
+    named_alone = 0
+    for folder in sorted(root.glob("*/*")):
+        kind = folder.parent.name
+        faults = faults_in(folder, clean)
+        print(f"{kind}/{folder.name}: {', '.join(faults) or 'nothing'}")
+        if kind == "clean":
+            continue
+        expected = FAULT_OF_KIND.get(kind, kind)
+        damaged += 1
+        if expected in faults:
+            named += 1
+        if faults == [expected]:
+            named_alone += 1
+    print(
+        f"The right kind for {named} of {damaged} damaged folders, and no other for {named_alone}."
+    )
+
+
+def count_false_alarms(clean: Diagnosis, subsets: list[np.ndarray], description: str) -> None:
+    """Each subset holds indices of clean pictures."""
+    alarms = 0
+    for indices in subsets:
+        field = {measure: values[indices] for measure, values in clean.field.items()}
+        if replace(clean, field=field).findings():
+            alarms += 1
+    print(f"A finding for {alarms} of {len(subsets)} {description}.")
 
 
 def main(photos: str, damaged: str) -> None:
     splits = read_source(photos, ["train", "test"])
-    whole = diagnose(splits["test"], splits["train"].limited(500, 0))
-    outcomes = []
-    for folder in sorted(Path(damaged).glob("*/*")):
-        field = unlabelled([folder])
-        own = replace(diagnose(field, field, whole.side), training=whole.training)
-        names, kind = (
-            [one.fault.name for one in own.findings()],
-            KINDS.get(folder.parent.name, folder.parent.name),
-        )
-        print(f"{folder.parent.name}/{folder.name}: {', '.join(names) or 'nothing'}")
-        outcomes += [(kind in names, names == [kind])] if kind != "clean" else []
-    named, alone = np.sum(outcomes, axis=0)
-    print(
-        f"The right kind for {named} of {len(outcomes)} damaged folders, and no other for {alone}."
-    )
+    clean = diagnose(splits["test"], splits["train"].limited(500, 0))
+    check_damaged_folders(Path(damaged), clean)
 
-    random, labels = np.random.default_rng(0), splits["test"].labels
-    samples = {
-        "samples of clean pictures": [
-            random.permutation(len(labels))[:_SAMPLE_SIZE] for _ in range(_CLEAN_SAMPLES)
-        ],
-        "clean folders of one class": [
-            np.flatnonzero(labels == label) for label in np.unique(labels)
-        ],
-    }
-    for name, picks in samples.items():
-        fields = (
-            {measure: values[pick] for measure, values in whole.field.items()} for pick in picks
-        )
-        print(
-            f"A finding for {sum(bool(replace(whole, field=one).findings()) for one in fields)} of {len(picks)} {name}."
-        )
+    labels = splits["test"].labels
+    random = np.random.default_rng(0)
+    samples = [random.permutation(len(labels))[:_SAMPLE_SIZE] for _ in range(_CLEAN_SAMPLES)]
+    count_false_alarms(clean, samples, "samples of clean pictures")
+    classes = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    count_false_alarms(clean, classes, "clean folders of one class")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,11 @@
-"""Prove a device in under eight minutes: train each recipe briefly, score it against the CPU, and time the work.
+"""Prove a device in under eight minutes.
+
+It trains each recipe briefly, scores it against the CPU, and times the work.
 
 python scripts/check_gpu.py [--output=gpu_check.json] [--tiny] [--recipes=quick,harden]
 
-It downloads nothing, and runs on TensorFlow or with KERAS_BACKEND=jax. The exit status is 1 if a check fails.
+It downloads nothing, and runs on TensorFlow or with KERAS_BACKEND=jax. The exit status is 1 if a
+check fails.
 """
 
 import argparse
@@ -16,160 +19,187 @@ import traceback
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 import keras_vac as vac
 from keras_vac._utils.files import check_replaceable, versions, write_json
 from keras_vac._utils.startup import start_keras
+from keras_vac._utils.types import JsonObject
 from keras_vac.data.sources import read_source
 from keras_vac.training.recipes import RECIPES
 
-# Small networks with random weights stand in for the pretrained ones, and the bundled images for the papers' data.
+Check = Callable[[], JsonObject]
+
+# Small networks with random weights stand in for the pretrained ones, and the bundled images for
+# the papers' data.
 _STAND_INS = {
     "finetune": "quick_cnn",
     "robust-finetune": "quick_vit",
     "cars": "quick_vit",
     "dogs": "quick_vit",
 }
-_TOLERANCE, _SECONDS = (
-    1e-3,
-    420,
-)  # The first is a share of the largest logit. No check starts after the second.
+_TOLERANCE = 1e-3  # As a share of the largest logit.
+_DEADLINE_SECONDS = 420  # No check starts after it.
+_CELLS = 15
 
 
 class Checks:
     def __init__(self, folder: Path, tiny: bool) -> None:
-        self.folder, self.tiny, self.images = folder, tiny, 64 if tiny else 1024
+        self.folder = folder
+        self.image_count = 64 if tiny else 1024
+        self.timed_network = "quick_cnn" if tiny else "preact_resnet18"
 
-    def recipe(self, name: str) -> dict[str, Any]:
-        model = (
-            _STAND_INS.get(name, RECIPES[name].model) if name != "harden" else self.folder / "quick"
-        )
-        if name == "harden" and not Path(model).exists():
+    def in_order(self, recipes: list[str]) -> dict[str, Check]:
+        checks: dict[str, Check] = {name: partial(self.recipe, name) for name in recipes}
+        checks["against_the_cpu"] = self.against_the_cpu
+        checks["speeds"] = self.speeds
+        return checks
+
+    def recipe(self, name: str) -> JsonObject:
+        model = self._model_for(name)
+        settings = self._settings_for(name)
+        output = self.folder / name
+        run = vac.train("sample", output, recipe=name, model=model, overwrite=True, **settings)
+        config = json.loads((run / "config.json").read_text())
+        return {"hardware": config["hardware"], "exported": (run / "saved_model").exists()}
+
+    def _model_for(self, recipe: str) -> str | Path:
+        if recipe != "harden":
+            return _STAND_INS.get(recipe, RECIPES[recipe].model)
+        start = self.folder / "quick"
+        if not start.exists():
             self.recipe("quick")
-        options: dict[str, Any] = {
+        return start
+
+    def _settings_for(self, recipe: str) -> JsonObject:
+        settings = {
             "epochs": 2,
-            "limit": self.images,
+            "limit": self.image_count,
             "image_size": 32,
             "classes": "all",
             "batch_size": 32,
         }
-        if (
-            name == "harden"
-        ):  # It hands back nothing unless it gains, and needs a start that is above chance.
-            options |= {"limit": 512, "steps": 60, "epochs": 2}
-        elif name == "quick":
-            options |= {
-                "limit": max(self.images, 512),
-                "curriculum": "none",
-                "learning_rate": 0.05,
-                "epochs": 4,
-            }
-        run = vac.train(
-            "sample", self.folder / name, recipe=name, model=model, overwrite=True, **options
-        )
+        # Hardening hands back nothing unless it gains, and needs a start that is above chance.
+        if recipe == "harden":
+            settings.update(limit=512, steps=60)
+        elif recipe == "quick":
+            limit = max(self.image_count, 512)
+            settings.update(limit=limit, curriculum="none", learning_rate=0.05, epochs=4)
+        return settings
+
+    def against_the_cpu(self) -> JsonObject:
+        """A second process, with every GPU hidden, scores the same runs."""
+        environment = {**os.environ, "CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
+        command = [sys.executable, __file__, f"--score={self.folder}"]
+        subprocess.run(command, env=environment, check=True)
+        on_cpu = json.loads((self.folder / "logits.json").read_text())
+        gaps = {}
+        for name, on_device in logits(self.folder).items():
+            largest_gap = np.abs(on_device - np.array(on_cpu[name], on_device.dtype)).max()
+            gaps[name] = float(largest_gap / np.abs(on_device).max())
+        passed = len(gaps) > 0 and max(gaps.values()) <= _TOLERANCE
+        return {"gaps": gaps, "passed": passed}
+
+    def speeds(self) -> JsonObject:
+        run = self.folder / "timed"
+        speeds = {
+            "training": self._training_speed(run, curriculum="none"),
+            "training_with_curriculum": self._training_speed(run, curriculum="unordered"),
+        }
+        began = time.monotonic()
+        results = vac.evaluate(run, "sample", ["corruptions"], limit=self.image_count, cells=_CELLS)
+        seconds = time.monotonic() - began
+        (scored,) = results.to_dict()["models"].values()
+        predictions = (_CELLS + 1) * scored["clean"]["images"]  # Each is also scored clean.
+        speeds["evaluation"] = predictions / seconds
         return {
-            "hardware": json.loads((run / "config.json").read_text())["hardware"],
-            "exported": (run / "saved_model").exists(),
+            "network": self.timed_network,
+            "evaluated_on": scored["device"],
+            "images_a_second": speeds,
         }
 
-    def against_the_cpu(self) -> dict[str, Any]:
-        """A second process, with every GPU hidden, scores the same runs."""
-        hidden = {**os.environ, "CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"}
-        subprocess.run([sys.executable, __file__, f"--score={self.folder}"], env=hidden, check=True)
-        with np.load(self.folder / "logits.npz") as on_cpu:
-            gaps = {
-                n: float(np.abs(own - on_cpu[n]).max() / np.abs(own).max())
-                for n, own in logits(self.folder).items()
-            }
-        return {"gaps": gaps, "passed": bool(gaps) and max(gaps.values()) <= _TOLERANCE}
-
-    def speeds(self) -> dict[str, Any]:
+    def _training_speed(self, output: Path, curriculum: str) -> float:
         """Images a second, in epochs after the first, which compiles."""
-        network, count, found = "quick_cnn" if self.tiny else "preact_resnet18", 4 * self.images, {}
-        for name, curriculum in {
-            "training": "none",
-            "training_with_curriculum": "unordered",
-        }.items():
-            options = {
-                "model": network,
-                "curriculum": curriculum,
-                "epochs": 3,
-                "limit": count,
-                "recipe": "quick",
-            }
-            history = (
-                vac.train("sample", self.folder / "timed", overwrite=True, **options)
-                / "history.csv"
-            )  # type: ignore[arg-type]
-            found[name] = count / max(
-                np.genfromtxt(history, delimiter=",", names=True)["seconds"][1:].mean(), 0.01
-            )
-        began = time.monotonic()
-        (entry,) = (
-            vac.evaluate(
-                self.folder / "timed", "sample", ["corruptions"], limit=self.images, cells=15
-            )
-            .to_dict()["models"]
-            .values()
+        count = 4 * self.image_count
+        run = vac.train(
+            "sample",
+            output,
+            overwrite=True,
+            model=self.timed_network,
+            curriculum=curriculum,
+            epochs=3,
+            limit=count,
+            recipe="quick",
         )
-        found["evaluation"] = 16 * entry["clean"]["images"] / (time.monotonic() - began)
-        return {"network": network, "evaluated_on": entry["device"], "images_a_second": found}
+        history = np.genfromtxt(run / "history.csv", delimiter=",", names=True)
+        seconds = history["seconds"][1:].mean()
+        return count / max(seconds, 0.01)
 
 
-def logits(folder: Path) -> dict[str, Any]:
+def logits(folder: Path) -> dict[str, np.ndarray]:
     """Of each run's export, or without TensorFlow its Keras model, on clean and foggy images."""
     from keras_vac.formats.opening import open_model
     from keras_vac.formats.predictor import predictor_for
 
     split = read_source("sample", ["test"])["test"].limited(32, 0)
-    clean = np.stack([split.picture(index) for index in range(len(split))]).repeat(3, axis=3)
+    grey = np.stack([split.picture(index) for index in range(len(split))])
+    clean = grey.repeat(3, axis=3)
     images = np.concatenate([clean, vac.corrupt(clean, "fog")])
-    runs = [file.parent for file in folder.glob("*/model.keras")]
-    return {run.name: predictor_for(open_model(run), split).logits(images) for run in runs}
+    by_run = {}
+    for file in folder.glob("*/model.keras"):
+        run = file.parent
+        by_run[run.name] = predictor_for(open_model(run), split).logits(images)
+    return by_run
 
 
-def main(given: argparse.Namespace) -> bool:
+def _outcome(check: Check, deadline: float) -> JsonObject:
+    """What the check found, whether it passed, and how long it took."""
     began = time.monotonic()
-    check_replaceable(given.output, lambda content: b'"gpu_found"' in content)
+    outcome: JsonObject
+    if began >= deadline:
+        outcome = {"passed": False, "error": "Out of time."}
+    else:
+        try:
+            outcome = {"passed": True, **check()}
+        except Exception:  # One failure should not hide the others.
+            outcome = {"passed": False, "error": traceback.format_exc()}
+    outcome["seconds"] = round(time.monotonic() - began, 1)
+    return outcome
+
+
+def run_checks(output: Path, recipes: list[str], tiny: bool) -> bool:
+    """Write the report after each check, and return whether all passed."""
+    deadline = time.monotonic() + _DEADLINE_SECONDS
+    check_replaceable(output, lambda content: b'"gpu_found"' in content)
     import keras
 
     devices = keras.distribution.list_devices()
+    gpu_found = any(device.lower().startswith(("gpu", "cuda")) for device in devices)
+    outcomes: dict[str, JsonObject] = {}
     report = {
         "format": 1,
         "backend": keras.backend.backend(),
         "devices": devices,
         "versions": versions(),
-        "checks": {},
+        "checks": outcomes,
+        "gpu_found": gpu_found,
     }
-    report["gpu_found"] = any(device.lower().startswith(("gpu", "cuda")) for device in devices)
     with tempfile.TemporaryDirectory() as folder:
-        checks = Checks(Path(folder), given.tiny)
-        steps: dict[str, Callable[[], dict[str, Any]]] = {
-            n: partial(checks.recipe, n) for n in given.recipes.split(",")
-        }
-        for name, step in (
-            steps | {"against_the_cpu": checks.against_the_cpu, "speeds": checks.speeds}
-        ).items():
-            start, outcome = time.monotonic(), {"passed": False, "error": "Out of time."}
-            try:
-                outcome = {"passed": True, **step()} if start - began < _SECONDS else outcome
-            except Exception:  # One failure should not hide the others.
-                outcome["error"] = traceback.format_exc()
-            report["checks"][name] = outcome | {"seconds": round(time.monotonic() - start, 1)}
-            write_json(given.output, report)
+        checks = Checks(Path(folder), tiny)
+        for name, check in checks.in_order(recipes).items():
+            outcomes[name] = _outcome(check, deadline)
+            write_json(output, report)
             keras.utils.clear_session()
-    failed = [name for name, outcome in report["checks"].items() if not outcome["passed"]]
-    where = "a GPU" if report["gpu_found"] else "the CPU, since no GPU was found"
-    print(
-        f"\nOn {where}: {'FAILED ' + ', '.join(failed) if failed else 'all passed'}. See {given.output}."
-    )
+
+    failed = [name for name, outcome in outcomes.items() if not outcome["passed"]]
+    where = "a GPU" if gpu_found else "the CPU, since no GPU was found"
+    verdict = f"FAILED {', '.join(failed)}" if failed else "all passed"
+    print(f"\nOn {where}: {verdict}. See {output}.")
     return not failed
 
 
-if __name__ == "__main__":
+def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -182,6 +212,11 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     start_keras()
     if arguments.score:
-        np.savez(arguments.score / "logits.npz", **logits(arguments.score))
-    else:
-        sys.exit(not main(arguments))
+        by_run = {name: values.tolist() for name, values in logits(arguments.score).items()}
+        (arguments.score / "logits.json").write_text(json.dumps(by_run))
+    elif not run_checks(arguments.output, arguments.recipes.split(","), arguments.tiny):
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,9 +1,10 @@
-"""Run `harden` with no flags on models made in plain Keras, and score each result as its owner's program would.
+"""Run `harden` with no flags on models made in plain Keras, and score each as its owner would.
 
-python scripts/check_harden.py WORK --flowers=DIR --flowers_unseen=DIR --signs=DIR --cifar10=FILE.npz [--cases=a,b]
+python scripts/check_harden.py WORK --flowers=DIR --flowers_unseen=DIR --signs=DIR
+    --cifar10=FILE.npz [--cases=a,b]
 
-It writes results/owners/CASE-SEED.json, and passes over whatever is done already. keras-vac has no part in the scoring
-but to make the corrupted images.
+It writes results/owners/CASE-SEED.json, and passes over whatever is done already. keras-vac has no
+part in the scoring but to make the corrupted images.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import json
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import keras
@@ -22,29 +24,40 @@ import keras_vac as vac
 from keras_vac.corruptions import BENCHMARK
 from keras_vac.results.statistics import paired_interval
 
-_CORRUPTED = 2250
+_CORRUPTED_IMAGES = 2250
 _SEVERITIES = range(1, 6)
 
 
 def corrupted(pictures: Pictures) -> Pictures:
     """Equally many in each of mCE's 75 cells, taken in turn from one shuffle."""
-    cells = [(name, severity) for name in BENCHMARK for severity in _SEVERITIES]
-    order = np.resize(np.random.default_rng(0).permutation(len(pictures.labels)), _CORRUPTED)
-    parts = np.split(order, len(cells))
-    images = [
-        vac.corrupt(pictures.images[rows], *cell) for rows, cell in zip(parts, cells, strict=True)
-    ]
+    cells = list(product(BENCHMARK, _SEVERITIES))
+    shuffled = np.random.default_rng(0).permutation(len(pictures.labels))
+    order = np.resize(shuffled, _CORRUPTED_IMAGES)  # It repeats a shuffle that is too short.
+    images = []
+    for rows, (name, severity) in zip(np.split(order, len(cells)), cells, strict=True):
+        images.append(vac.corrupt(pictures.images[rows], name, severity))
     return Pictures(np.concatenate(images), pictures.labels[order])
+
+
+def answers(scores: np.ndarray) -> np.ndarray:
+    is_one_sigmoid = scores.shape[1] == 1
+    if is_one_sigmoid:
+        return scores[:, 0] > 0.5
+    return scores.argmax(axis=1)
 
 
 def mistakes(owner: Owner, file: Path, suites: dict[str, Pictures]) -> dict[str, np.ndarray]:
     model = keras.saving.load_model(file)
-    found = {}
+    by_suite = {}
     for name, pictures in suites.items():
         scores = model.predict(owner.fed(pictures.images), batch_size=50, verbose=0)
-        answers = scores[:, 0] > 0.5 if scores.shape[1] == 1 else scores.argmax(axis=1)
-        found[name] = answers != pictures.labels
-    return found
+        by_suite[name] = answers(scores) != pictures.labels
+    return by_suite
+
+
+def harden(owner: Owner, run: Path) -> None:
+    arguments = [str(owner.start), f"--data={owner.data}", f"--output={run}"]
+    subprocess.run([sys.executable, "-m", "keras_vac", "harden", *arguments], check=True)
 
 
 def measure(owner: Owner, split: str) -> dict[str, object]:
@@ -55,13 +68,13 @@ def measure(owner: Owner, split: str) -> dict[str, object]:
     run = owner.folder / "hard"
     began = time.monotonic()
     if not (run / "report.html").exists():
-        arguments = [str(owner.start), f"--data={owner.data}", f"--output={run}"]
-        subprocess.run([sys.executable, "-m", "keras_vac", "harden", *arguments], check=True)
+        harden(owner, run)
     seconds = time.monotonic() - began
 
     clean = owner.held_out(split)
     suites = {"clean": clean, "mce": corrupted(clean)}
-    if unseen := owner.unseen(split):
+    unseen = owner.unseen(split)
+    if unseen is not None:
         suites["unseen"] = unseen
     before = mistakes(owner, owner.start_file, suites)
     after = mistakes(owner, run / "model.keras", suites)
@@ -81,23 +94,7 @@ def measure(owner: Owner, split: str) -> dict[str, object]:
     }
 
 
-def main(given: argparse.Namespace) -> None:
-    sources = Sources(given.flowers, given.flowers_unseen, given.signs, given.cifar10)
-    given.output.mkdir(parents=True, exist_ok=True)
-    for seed in map(int, given.seeds.split(",")):
-        for case in given.cases.split(","):
-            file = given.output / f"{case}-{seed}.json"
-            if file.exists():
-                continue
-            folder = given.work / f"{case}{seed}"
-            folder.mkdir(parents=True, exist_ok=True)
-            result = measure(OWNERS[case](sources, folder, seed), given.split)
-            file.write_text(json.dumps(result, indent=1) + "\n", "utf-8")
-            print(f"{case}, seed {seed}: {result['before']} became {result['after']}", flush=True)
-            keras.utils.clear_session()
-
-
-if __name__ == "__main__":
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
@@ -107,7 +104,30 @@ if __name__ == "__main__":
     parser.add_argument("--cases", default=",".join(OWNERS))
     parser.add_argument("--seeds", default="0,1")
     parser.add_argument("--split", choices=("test", "val"), default="test", help="Tune on val.")
-    parser.add_argument(
-        "--output", type=Path, default=Path(__file__).parents[1] / "results" / "owners"
+    default_output = Path(__file__).parents[1] / "results" / "owners"
+    parser.add_argument("--output", type=Path, default=default_output)
+    return parser.parse_args()
+
+
+def main(arguments: argparse.Namespace) -> None:
+    sources = Sources(
+        arguments.flowers, arguments.flowers_unseen, arguments.signs, arguments.cifar10
     )
-    main(parser.parse_args())
+    seeds = [int(seed) for seed in arguments.seeds.split(",")]
+    cases = arguments.cases.split(",")
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    for seed, case in product(seeds, cases):
+        file = arguments.output / f"{case}-{seed}.json"
+        if file.exists():
+            continue
+        folder = arguments.work / f"{case}{seed}"
+        folder.mkdir(parents=True, exist_ok=True)
+        owner = OWNERS[case](sources, folder, seed)
+        result = measure(owner, arguments.split)
+        file.write_text(json.dumps(result, indent=1) + "\n", "utf-8")
+        print(f"{case}, seed {seed}: {result['before']} became {result['after']}", flush=True)
+        keras.utils.clear_session()
+
+
+if __name__ == "__main__":
+    main(parse_arguments())

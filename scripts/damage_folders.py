@@ -1,4 +1,4 @@
-"""Make folders of damaged pictures with Pillow and Albumentations, whose code shares nothing with ours.
+"""Make folders of damaged pictures with Pillow and Albumentations, which share no code with us.
 
 pip install albumentations
 python scripts/damage_folders.py PHOTOS OUTPUT [--count=50] [--kinds=dark]
@@ -10,7 +10,6 @@ import argparse
 import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import albumentations as albu
 import numpy as np
@@ -20,23 +19,36 @@ Maker = Callable[[Image.Image], Image.Image]
 _random = np.random.default_rng(0)
 
 
-def _albumentations(*transforms: Any) -> Maker:
+def _albumentations(*transforms: albu.BasicTransform) -> Maker:
     for transform in transforms:
         transform.p = 1
     pipeline = albu.Compose(list(transforms), seed=0)
-    return lambda image: Image.fromarray(pipeline(image=np.asarray(image))["image"])
+
+    def make(image: Image.Image) -> Image.Image:
+        transformed = pipeline(image=np.asarray(image))
+        return Image.fromarray(transformed["image"])
+
+    return make
 
 
-def _enhanced(enhancer: Any, low: float, high: float) -> Maker:
+def _enhanced(enhancer: type, low: float, high: float) -> Maker:
     return lambda image: enhancer(image).enhance(_random.uniform(low, high))
 
 
 def _tinted(red: float, green: float, blue: float) -> Maker:
-    return lambda image: image.convert("RGB", (red, 0, 0, 0, 0, green, 0, 0, 0, 0, blue, 0))
+    matrix = (red, 0, 0, 0, 0, green, 0, 0, 0, 0, blue, 0)  # 3 × 4, row by row.
+    return lambda image: image.convert("RGB", matrix)
+
+
+def _blurred(image: Image.Image) -> Image.Image:
+    radius = _random.uniform(1.5, 3)
+    return image.filter(ImageFilter.GaussianBlur(radius))
 
 
 def _compressed(image: Image.Image) -> Image.Image:
-    image.save(file := io.BytesIO(), "JPEG", quality=int(_random.integers(8, 20)))
+    quality = int(_random.integers(8, 20))
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=quality)
     return Image.open(file)
 
 
@@ -59,7 +71,7 @@ MAKERS: dict[str, dict[str, Maker]] = {
     },
     "harsh": {"pillow": _enhanced(ImageEnhance.Contrast, 2, 3.5)},
     "blurred": {
-        "pillow": lambda image: image.filter(ImageFilter.GaussianBlur(_random.uniform(1.5, 3))),
+        "pillow": _blurred,
         "defocus": _albumentations(albu.Defocus((3, 6))),
         "downscaled": _albumentations(albu.Downscale((0.2, 0.3), {"upscale": 1, "downscale": 3})),
     },
@@ -80,21 +92,29 @@ MAKERS: dict[str, dict[str, Maker]] = {
     },
 }
 
-if __name__ == "__main__":
+
+def write_folder(photos: Path, output: Path, make: Maker, count: int) -> None:
+    """Damage `count` of the photographs, drawn at random."""
+    files = sorted(photos.glob("*/*"))
+    for index in _random.permutation(len(files))[:count]:
+        file = files[index]
+        target = output / file.relative_to(photos).with_suffix(".png")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        damaged = make(Image.open(file).convert("RGB"))
+        damaged.save(target, compress_level=1)
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("photos", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--kinds", default=",".join(MAKERS))
-    given = parser.parse_args()
-    files = sorted(given.photos.glob("*/*"))
-    for kind in given.kinds.split(","):
+    arguments = parser.parse_args()
+    for kind in arguments.kinds.split(","):
         for name, make in MAKERS[kind].items():
-            for file in (
-                files[number] for number in _random.permutation(len(files))[: given.count]
-            ):
-                target = (given.output / kind / name / file.relative_to(given.photos)).with_suffix(
-                    ".png"
-                )
-                target.parent.mkdir(parents=True, exist_ok=True)
-                make(Image.open(file).convert("RGB")).save(target, compress_level=1)
+            write_folder(arguments.photos, arguments.output / kind / name, make, arguments.count)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,15 +1,51 @@
-"""Draw the README's picture: python scripts/draw_headline.py PLAIN HARDENED OUTPUT CORRUPTION=CLASS/PHOTO..."""
+"""Draw the README's picture.
+
+python scripts/draw_headline.py PLAIN HARDENED OUTPUT CORRUPTION=CLASS/PHOTO...
+"""
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageFont
 
 import keras_vac as vac
 from keras_vac._utils.startup import start_keras
+from keras_vac._utils.types import Picture
 from keras_vac.data.sources import unlabelled
 
-_TILE, _GAP, _LINE, _SEVERITY = 224, 8, 26, 3
+if TYPE_CHECKING:
+    from keras_vac.formats.predictor import Predictor
+
+_SEVERITY = 3
+_TILE_SIDE = 224
+_GAP = 8
+_LINE_HEIGHT = 26
+_FONT_SIZE = 19
+_GREY = "#5b6675"
+_GREEN = "#00704f"
+_RED = "#b3300a"
+
+
+def _answer(predictor: "Predictor", image: Picture) -> str:
+    class_names = predictor.opened.classifier.class_names or ()
+    logits = predictor.logits(image[None])
+    return class_names[int(logits.argmax())]
+
+
+def _draw_column(
+    sheet: Image.Image, left: int, title: str, image: Picture, label: str, answers: dict[str, str]
+) -> None:
+    """A title, the picture, and under it each model's answer."""
+    pen = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(_FONT_SIZE)
+    pen.text((left + 2, 0), title, _GREY, font)
+    tile = Image.fromarray(image).resize((_TILE_SIDE, _TILE_SIDE), Image.Resampling.LANCZOS)
+    sheet.paste(tile, (left, _LINE_HEIGHT))
+    for row, (model, answer) in enumerate(answers.items(), 1):
+        top = _TILE_SIDE + row * _LINE_HEIGHT + 4
+        colour = _GREEN if answer == label else _RED
+        pen.text((left + 2, top), f"{model}: {answer}", colour, font)
 
 
 def main(plain: str, hardened: str, output: str, *shown: str) -> None:
@@ -17,31 +53,23 @@ def main(plain: str, hardened: str, output: str, *shown: str) -> None:
     from keras_vac.formats.opening import open_model
     from keras_vac.formats.predictor import predictor_for
 
-    names, files = zip(*(one.split("=") for one in shown), strict=True)
-    photos = unlabelled([Path(file) for file in files])
-    models = {
+    pairs = [argument.split("=") for argument in shown]
+    photos = unlabelled([Path(file) for _, file in pairs])
+    predictors = {
         "plain": predictor_for(open_model(plain), photos),
         "hardened": predictor_for(open_model(hardened), photos),
     }
-    sheet = Image.new(
-        "RGB", (len(shown) * (_TILE + _GAP) - _GAP, _TILE + 3 * _LINE + _GAP), "white"
-    )
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(19)
-    for number, (name, file) in enumerate(zip(names, files, strict=True)):
-        image, left = (
-            vac.corrupt(models["plain"].framing(photos.picture(number)), name, _SEVERITY),
-            number * (_TILE + _GAP),
-        )
-        pen.text((left + 2, 0), name.replace("_", " "), "#5b6675", font)
-        sheet.paste(
-            Image.fromarray(image).resize((_TILE, _TILE), Image.Resampling.LANCZOS), (left, _LINE)
-        )
-        for row, (title, model) in enumerate(models.items(), 1):
-            answer = (model.opened.classifier.class_names or ())[
-                int(model.logits(image[None]).argmax())
-            ]
-            colour = "#00704f" if answer == Path(file).parent.name else "#b3300a"
-            pen.text((left + 2, _TILE + row * _LINE + 4), f"{title}: {answer}", colour, font)
+    column_width = _TILE_SIDE + _GAP
+    width = len(pairs) * column_width - _GAP
+    height = _TILE_SIDE + 3 * _LINE_HEIGHT + _GAP
+    sheet = Image.new("RGB", (width, height), "white")
+    for number, (corruption, file) in enumerate(pairs):
+        framed = predictors["plain"].framing(photos.picture(number))
+        image = vac.corrupt(framed, corruption, _SEVERITY)
+        answers = {model: _answer(predictor, image) for model, predictor in predictors.items()}
+        title = corruption.replace("_", " ")
+        label = Path(file).parent.name
+        _draw_column(sheet, number * column_width, title, image, label, answers)
     sheet.save(output, quality=88)
 
 

@@ -1,4 +1,6 @@
-"""List a folder's splits as a CSV file, with some classes cut to a tenth of their training and validation pictures.
+"""List a folder's splits as a CSV file, with some classes made rare.
+
+Those classes are cut to a tenth of their training and validation pictures.
 
 python scripts/uneven_labels.py flowers roses daisy > uneven.csv
 """
@@ -7,12 +9,19 @@ import csv
 import sys
 from pathlib import Path
 
-if __name__ == "__main__":
-    root, *rare = sys.argv[1:]
+
+def main(root: str, *rare_classes: str) -> None:
     writer = csv.writer(sys.stdout)
     writer.writerow(["file", "label", "split"])
     for folder in sorted(Path(root).glob("*/*/")):
-        step = 10 if folder.name in rare and folder.parent.name != "test" else 1
-        writer.writerows(
-            [file, folder.name, folder.parent.name] for file in sorted(folder.iterdir())[::step]
-        )
+        label = folder.name
+        split = folder.parent.name
+        files = sorted(folder.iterdir())
+        if label in rare_classes and split != "test":
+            files = files[::10]
+        for file in files:
+            writer.writerow([file, label, split])
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -6,10 +6,11 @@ python scripts/write_reference.py
 import dataclasses
 import inspect
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from pkgutil import resolve_name
+from types import ModuleType
 
 from absl import flags
 
@@ -51,100 +52,142 @@ _METHODS = {
 }
 
 
-def _signature(name: str, thing: Any) -> str:
-    is_keras_class = inspect.isclass(thing) and not dataclasses.is_dataclass(thing)
-    parameters = inspect.signature(thing.__init__ if is_keras_class else thing).parameters.values()
-    bare = [one.replace(annotation=one.empty) for one in parameters if one.name != "self"]
-    shown = (
-        "" if is_keras_class and not inspect.isfunction(thing.__init__) else inspect.Signature(bare)
-    )
-    return f"`{name}{shown}`"
+def _signature(name: str, member: Callable[..., object]) -> str:
+    """As it is called, without `self` and without annotations."""
+    if inspect.isclass(member) and not dataclasses.is_dataclass(member):
+        # Keras's classes have a `__new__` that takes anything, which would hide the parameters.
+        member = member.__init__
+        if not inspect.isfunction(member):
+            return f"`{name}`"
+    parameters = []
+    for parameter in inspect.signature(member).parameters.values():
+        if parameter.name != "self":
+            parameters.append(parameter.replace(annotation=parameter.empty))
+    return f"`{name}{inspect.Signature(parameters)}`"
 
 
-def _markdown(docstring: str) -> str:
-    """Google's sections become lists, and an indented example a block of code."""
-    blocks = []
-    for block in inspect.cleandoc(docstring).split("\n\n"):
-        head, _, body = block.partition("\n")
-        if head in ("Args:", "Attributes:"):
-            items = re.sub(
-                r"^    ([\w*]+):", r"- `\1`:", re.sub(r"\n {8}", " ", body), flags=re.MULTILINE
-            )
-            block = f"Attributes:\n\n{items}" if head == "Attributes:" else items
-        elif head == "Returns:":
-            block = f"Returns: {' '.join(body.split())}"
-        elif head.startswith(">>>"):
-            block = f"```pycon\n{block}\n```"
-        blocks.append(block)
-    return "\n\n".join(blocks)
+def _description(member: object) -> str:
+    """Its own docstring, as Markdown."""
+    assert member.__doc__ is not None, f"{member} is public, and needs a docstring."
+    paragraphs = inspect.cleandoc(member.__doc__).split("\n\n")
+    return "\n\n".join(_as_markdown(paragraph) for paragraph in paragraphs)
 
 
-def _entry(name: str, thing: Any) -> Iterator[str]:
-    yield f"### {name}"
-    if not callable(thing):
-        yield "A list of functions from a path to a `ModelFormat` or None: [an example](extending.md#a-model-format)."
-        return
-    yield from (_signature(name, thing), _markdown(thing.__doc__))
-    for member in vars(thing) if inspect.isclass(thing) else ():
-        if member in _METHODS:
-            method = getattr(thing, member)
-            yield from (
-                f"#### {name.rpartition('.')[2]}.{member}",
-                _signature(member, method),
-                _markdown(method.__doc__),
-            )
+def _as_markdown(paragraph: str) -> str:
+    """Google's sections become lists, and an example at the prompt a block of code."""
+    heading, _, body = paragraph.partition("\n")
+    if heading == "Args:":
+        return _as_list(body)
+    if heading == "Attributes:":
+        return f"Attributes:\n\n{_as_list(body)}"
+    if heading == "Returns:":
+        return f"Returns: {' '.join(body.split())}"
+    if heading.startswith(">>>"):
+        return f"```pycon\n{paragraph}\n```"
+    return paragraph
+
+
+def _as_list(section: str) -> str:
+    one_line_each = re.sub(r"\n {8}", " ", section)
+    return re.sub(r"^    ([\w*]+):", r"- `\1`:", one_line_each, flags=re.MULTILINE)
+
+
+def _entry(name: str, member: object) -> list[str]:
+    """The paragraphs about one public name."""
+    if not callable(member):  # Only `MODEL_LOADERS`, which as a list has no docstring of ours.
+        return [
+            f"### {name}",
+            "A list of functions from a path to a `ModelFormat` or None: "
+            "[an example](extending.md#a-model-format).",
+        ]
+    paragraphs = [f"### {name}", _signature(name, member), _description(member)]
+    if inspect.isclass(member):
+        _, _, class_name = name.rpartition(".")
+        paragraphs += _method_entries(class_name, member)
+    return paragraphs
+
+
+def _method_entries(class_name: str, owner: type) -> list[str]:
+    paragraphs = []
+    for name in vars(owner):
+        if name in _METHODS:
+            method = getattr(owner, name)
+            heading = f"#### {class_name}.{name}"
+            paragraphs += [heading, _signature(name, method), _description(method)]
+    return paragraphs
+
+
+def _module_section(name: str, module: ModuleType) -> list[str]:
+    paragraphs = [f"## vac.{name}", _description(module)]
+    for member_name in module.__all__:
+        paragraphs += _entry(f"vac.{name}.{member_name}", getattr(module, member_name))
+    if name == "augment":  # They all inherit it, so it is told once.
+        apply = module.Damage.apply
+        signature = _signature("apply", apply)
+        paragraphs += ["### apply", f"Each of them has {signature}.", _description(apply)]
+    return paragraphs
 
 
 def api() -> str:
-    parts = [
+    paragraphs = [
         _NOTE,
         "# Python reference",
-        "After `import keras_vac as vac`. These names and [the flags](commands.md) are the public interface.",
+        "After `import keras_vac as vac`. "
+        "These names and [the flags](commands.md) are the public interface.",
         "## vac",
     ]
     modules = [name for name in vac.__all__ if inspect.ismodule(getattr(vac, name))]
-    for name in dict.fromkeys([*_FIRST, *vac.__all__]):
-        parts += [] if name in modules else _entry(f"vac.{name}", getattr(vac, name))
-    for name, home in _FURTHER.items():
-        parts += _entry(
-            name, getattr(import_module(home.partition(":")[0]), home.partition(":")[2])
-        )
+    others = [name for name in vac.__all__ if name not in (*_FIRST, *modules)]
+    for name in (*_FIRST, *others):
+        paragraphs += _entry(f"vac.{name}", getattr(vac, name))
+    for name, location in _FURTHER.items():
+        paragraphs += _entry(name, resolve_name(location))
     for name in modules:
-        module = getattr(vac, name)
-        parts += [f"## vac.{name}", _markdown(module.__doc__)]
-        for member in module.__all__:
-            parts += _entry(f"vac.{name}.{member}", getattr(module, member))
-        if name == "augment":
-            parts += [
-                "### apply",
-                "Each of them has " + _signature("apply", module.Damage.apply) + ".",
-                _markdown(module.Damage.apply.__doc__),
-            ]
-    return "\n\n".join(parts) + "\n"
+        paragraphs += _module_section(name, getattr(vac, name))
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _flags_of(command: str) -> dict[str, str]:
+    """Each flag, and what it means."""
+    values = flags.FlagValues()
+    import_module(f"keras_vac.cli.{command}").define_flags(values)
+    return flag_rows(values)
+
+
+def _flag_table(meanings: dict[str, str]) -> str:
+    lines = ["| Flag | Meaning |", "|---|---|"]
+    for flag, meaning in meanings.items():
+        escaped = meaning.replace("|", "&#124;")
+        lines.append(f"| `{flag}` | {escaped} |")
+    return "\n".join(lines)
+
+
+def _command_section(command: str, training_flags: dict[str, str]) -> list[str]:
+    """A command that takes most of `train`'s flags lists only its others."""
+    docstring = str(import_module(f"keras_vac.cli.{command}").__doc__)
+    usage, _, summary = docstring.partition("\n\n")
+    usage = usage.removeprefix("Usage: ")
+    paragraphs = [f"## {command}", f"```text\n{usage}\n```", summary.strip()]
+
+    meanings = _flags_of(command)
+    shared = [flag for flag, meaning in meanings.items() if training_flags.get(flag) == meaning]
+    if command != "train" and len(shared) > len(training_flags) / 2:
+        meanings = {flag: meaning for flag, meaning in meanings.items() if flag not in shared}
+        paragraphs.append("It takes [`train`'s settings](#train), and:")
+    return [*paragraphs, _flag_table(meanings)]
 
 
 def commands() -> str:
-    parts = [_NOTE, "# Command reference"]
-    parts.append(
-        "Each command also runs as `python scripts/<command>.py`, and takes `--flagfile=FILE`: UTF-8, one flag a line, "
-        "`#` for comments. Bad input gives one line and exit status 2."
-    )
-    training = _rows("train")
-    for name in COMMANDS:
-        usage, _, summary = str(import_module(f"keras_vac.cli.{name}").__doc__).partition("\n\n")
-        rows = _rows(name)
-        parts += [f"## {name}", f"```text\n{usage.removeprefix('Usage: ')}\n```", summary.strip()]
-        if name != "train" and len(shared := rows.items() & training.items()) > len(training) / 2:
-            rows = {flag: text for flag, text in rows.items() if (flag, text) not in shared}
-            parts.append("It takes [`train`'s settings](#train), and:")
-        lines = (f"| `{flag}` | {text.replace('|', '&#124;')} |" for flag, text in rows.items())
-        parts.append("\n".join(["| Flag | Meaning |", "|---|---|", *lines]))
-    return "\n\n".join(parts) + "\n"
-
-
-def _rows(name: str) -> dict[str, str]:
-    import_module(f"keras_vac.cli.{name}").define_flags(values := flags.FlagValues())
-    return flag_rows(values)
+    paragraphs = [
+        _NOTE,
+        "# Command reference",
+        "Each command also runs as `python scripts/<command>.py`, and takes `--flagfile=FILE`: "
+        "UTF-8, one flag a line, `#` for comments. Bad input gives one line and exit status 2.",
+    ]
+    training_flags = _flags_of("train")
+    for command in COMMANDS:
+        paragraphs += _command_section(command, training_flags)
+    return "\n\n".join(paragraphs) + "\n"
 
 
 PAGES = {DOCS / "api.md": api, DOCS / "commands.md": commands}

@@ -1,35 +1,34 @@
 """Feeding and fine-tuning on folders of JPEG files, beside torchvision, Albumentations and timm."""
 
+import itertools
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from benchmarks.pictures import pictures, temporary_folder
-from benchmarks.referee import Work, warmed_up
+from benchmarks.timing import Work, python_process, warmed_up
 
-_SIDE, _BATCH_SIZE = 224, 32
-NETWORK, TUNING_SIDE, TUNING_EPOCHS = "resnet18.a1_in1k", 128, 2
+_SIDE = 224
+_BATCH_SIZE = 32
+_TEST_PICTURES = 4
+_TUNING_NETWORK = "resnet18.a1_in1k"
+_TUNING_SIDE = 128
+_TUNING_EPOCHS = 2
 
 
-def _folder(count: int, width: int, height: int) -> Path:
+def _jpeg_folder(count: int, width: int, height: int) -> Path:
     """Blotches under a fine grain, which cost as many bytes a pixel as a photograph."""
-    root, random = temporary_folder(), np.random.default_rng(0)
-    grain = random.integers(-4, 5, (height, width, 1), np.int16)
+    root = temporary_folder()
+    grain = np.random.default_rng(0).integers(-4, 5, (height, width, 1), np.int16)
     for number, blotches in enumerate(pictures(count, 64)):
-        (folder := root / ("test" if number < 4 else "train") / str(number % 2)).mkdir(
-            parents=True, exist_ok=True
-        )
-        pixels = (
-            np.asarray(Image.fromarray(blotches).resize((width, height), Image.Resampling.BILINEAR))
-            + grain
-        )
-        Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(
-            folder / f"{number}.jpg", quality=90
-        )
+        split = "test" if number < _TEST_PICTURES else "train"
+        folder = root / split / str(number % 2)
+        folder.mkdir(parents=True, exist_ok=True)
+        enlarged = Image.fromarray(blotches).resize((width, height), Image.Resampling.BILINEAR)
+        pixels = np.clip(np.asarray(enlarged) + grain, 0, 255).astype(np.uint8)
+        Image.fromarray(pixels).save(folder / f"{number}.jpg", quality=90)
     return root
 
 
@@ -40,22 +39,17 @@ def our_epochs(count: int, width: int, height: int, epochs: int = 1) -> Work:
     from keras_vac.training.request import Request
 
     os.environ["KERAS_VAC_CACHE"] = str(temporary_folder())
-    choices = {
-        "data": str(_folder(count + 4, width, height)),
-        "recipe": "finetune",
-        "augment": ("damage",),
-    }
+    folder = _jpeg_folder(count + _TEST_PICTURES, width, height)
+    choices = {"data": str(folder), "recipe": "finetune", "augment": ("damage",)}
     setup = set_up(Request(choices, temporary_folder()))
-    batches, steps = (
-        Batches(setup.data.train, 2, setup.settings, damage=setup.damage),
-        iter(range(10**9)),
-    )
+    batches = Batches(setup.data.train, 2, setup.settings, damage=setup.damage)
+    steps = itertools.count()
 
-    def epoch() -> None:
-        for _, step in zip(range(epochs * batches.steps_per_epoch), steps, strict=False):
+    def read_epochs() -> None:
+        for step in itertools.islice(steps, epochs * batches.steps_per_epoch):
             batches.changed(step, *batches.cropped(step))
 
-    return warmed_up(epoch)
+    return warmed_up(read_epochs)
 
 
 def torchvision_epoch(count: int, width: int, height: int) -> Work:
@@ -68,18 +62,21 @@ def torchvision_epoch(count: int, width: int, height: int) -> Work:
         transforms.RandomHorizontalFlip(),
         transforms.ToTensor(),
     ]
-    images = datasets.ImageFolder(
-        _folder(count + 4, width, height) / "train", transforms.Compose(steps)
-    )
-    return warmed_up(
-        lambda: sum(1 for _ in torch.utils.data.DataLoader(images, _BATCH_SIZE, shuffle=True))
-    )
+    folder = _jpeg_folder(count + _TEST_PICTURES, width, height)
+    images = datasets.ImageFolder(folder / "train", transforms.Compose(steps))
+
+    def read_epoch() -> None:
+        for _ in torch.utils.data.DataLoader(images, _BATCH_SIZE, shuffle=True):
+            pass
+
+    return warmed_up(read_epoch)
 
 
 def damage(count: int) -> Work:
     from keras_vac.augment import Damage
 
-    images, random = pictures(count, _SIDE), np.random.default_rng(0)
+    images = pictures(count, _SIDE)
+    random = np.random.default_rng(0)
     return warmed_up(lambda: Damage()(images, None, random))
 
 
@@ -89,49 +86,47 @@ def albumentations(count: int) -> Work:
     import albumentations as albu
 
     transforms = [
-        *(
-            albu.Sharpen(),
-            albu.RandomToneCurve(per_channel=True),
-            albu.RandomBrightnessContrast(0, (-0.9, 0.9)),
-        ),
-        *(
-            albu.ElasticTransform(50, 8, approximate=True),
-            albu.AdditiveNoise(spatial_mode="shared", approximation=0.25),
-        ),
-        *(
-            albu.PlasmaBrightnessContrast(),
-            albu.SaltAndPepper(),
-            albu.Defocus((1, 17)),
-            albu.MotionBlur((3, 57)),
-        ),
-        *(
-            albu.RandomBrightnessContrast(0.45, 0.9),
-            albu.GaussNoise((0, 0.4)),
-            albu.Downscale((0.2, 1)),
-        ),
+        albu.Sharpen(),
+        albu.RandomToneCurve(per_channel=True),
+        albu.RandomBrightnessContrast(0, (-0.9, 0.9)),
+        albu.ElasticTransform(50, 8, approximate=True),
+        albu.AdditiveNoise(spatial_mode="shared", approximation=0.25),
+        albu.PlasmaBrightnessContrast(),
+        albu.SaltAndPepper(),
+        albu.Defocus((1, 17)),
+        albu.MotionBlur((3, 57)),
+        albu.RandomBrightnessContrast(0.45, 0.9),
+        albu.GaussNoise((0, 0.4)),
+        albu.Downscale((0.2, 1)),
         albu.ImageCompression(quality_range=(5, 70)),
     ]
-    once_or_twice = albu.Sequential(
-        [albu.OneOf(transforms, p=1), albu.OneOf(transforms, p=0.35)], p=0.7
-    )
-    pipeline, images = albu.Compose([once_or_twice], seed=0), pictures(count, _SIDE)
-    return warmed_up(lambda: np.stack([pipeline(image=image)["image"] for image in images]))
+    first = albu.OneOf(transforms, p=1)
+    second = albu.OneOf(transforms, p=0.35)
+    pipeline = albu.Compose([albu.Sequential([first, second], p=0.7)], seed=0)
+    images = pictures(count, _SIDE)
 
+    def damage_all() -> np.ndarray:
+        return np.stack([pipeline(image=image)["image"] for image in images])
 
-def _process(*arguments: str) -> Work:
-    return lambda: subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
+    return warmed_up(damage_all)
 
 
 def our_fine_tuning(count: int, *flags: str) -> Work:
     os.environ["KERAS_VAC_CACHE_GB"] = "4"
     os.environ["KERAS_VAC_CACHE"] = str(temporary_folder())
-    places = f"--data={_folder(count, 500, 375)}", f"--output={temporary_folder()}", "--overwrite"
-    sizes = f"--model=timm/{NETWORK}", f"--image_size={TUNING_SIDE}", f"--epochs={TUNING_EPOCHS}"
-    return _process("-m", "keras_vac", "train", *places, *sizes, *flags)
+    own_flags = [
+        f"--data={_jpeg_folder(count, 500, 375)}",
+        f"--output={temporary_folder()}",
+        "--overwrite",
+        f"--model=timm/{_TUNING_NETWORK}",
+        f"--image_size={_TUNING_SIDE}",
+        f"--epochs={_TUNING_EPOCHS}",
+    ]
+    return python_process("-m", "keras_vac", "train", *own_flags, *flags)
 
 
 def timm_fine_tuning(count: int) -> Work:
-    script, output = Path(__file__).with_name("timm_script.py"), temporary_folder() / "model.pt"
-    return _process(
-        *map(str, (script, _folder(count, 500, 375), output, NETWORK, TUNING_SIDE, TUNING_EPOCHS))
-    )
+    script = Path(__file__).with_name("timm_script.py")
+    data = _jpeg_folder(count, 500, 375)
+    output = temporary_folder() / "model.pt"
+    return python_process(script, data, output, _TUNING_NETWORK, _TUNING_SIDE, _TUNING_EPOCHS)

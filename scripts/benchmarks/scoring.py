@@ -1,16 +1,19 @@
 """Making corruptions, evaluating on them, and their peers."""
 
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 import keras_vac as vac
 from benchmarks.pictures import labels, pictures, temporary_folder
-from benchmarks.referee import Work, warmed_up
+from benchmarks.timing import Work, warmed_up
 from keras_vac._utils.startup import start_keras
 
-_CELLS, _BATCH_SIZE = 76, 256  # The clean images are a cell too.
+_CELLS = 76  # The clean images are a cell too.
+_BATCH_SIZE = 256
+_SEVERITIES = range(1, 6)
 
 
 def corruptions(side: int, count: int) -> Work:
@@ -18,13 +21,12 @@ def corruptions(side: int, count: int) -> Work:
     from keras_vac.corruptions import BENCHMARK
 
     images = pictures(count, side)
-    return warmed_up(
-        lambda: [
-            len(vac.corrupt(images, name, n, 0, "imagenet"))
-            for name in BENCHMARK
-            for n in range(1, 6)
-        ]
-    )
+
+    def corrupt_all() -> None:
+        for name, severity in product(BENCHMARK, _SEVERITIES):
+            vac.corrupt(images, name, severity, table="imagenet")
+
+    return warmed_up(corrupt_all)
 
 
 def imagecorruptions(side: int, count: int) -> Work:
@@ -32,10 +34,8 @@ def imagecorruptions(side: int, count: int) -> Work:
     from imagecorruptions import corrupt, get_corruption_names
 
     def corrupt_all(images: np.ndarray) -> None:
-        for image in images:
-            for name in get_corruption_names():
-                for severity in range(1, 6):
-                    corrupt(image, severity, name)
+        for image, name, severity in product(images, get_corruption_names(), _SEVERITIES):
+            corrupt(image, severity, name)
 
     images = pictures(count, side)
     corrupt_all(images[:1])
@@ -45,17 +45,25 @@ def imagecorruptions(side: int, count: int) -> Work:
 def _exported_cnn() -> Path:
     start_keras()
     folder = temporary_folder() / "cnn"
-    vac.export(vac.models.build("quick_cnn", image_size=32, num_classes=10), folder)
+    model = vac.models.build("quick_cnn", image_size=32, num_classes=10)
+    vac.export(model, folder)
     return folder
+
+
+def _free_model(images: np.ndarray) -> np.ndarray:
+    """Ten logits at no cost, from the first pixels."""
+    return images[:, 0, :10, 0] - 128
 
 
 def evaluation(count: int, cached: bool, cells: int | None = None) -> Work:
     """Loading the SavedModel is part of the time."""
-    os.environ.update(KERAS_VAC_CACHE=str(temporary_folder()), KERAS_VAC_CACHE_GB=str(4 * cached))
-    model, data = _exported_cnn(), (pictures(count, 32), labels(count))
-    vac.evaluate(model, data, ["corruptions"], limit=10)
+    os.environ["KERAS_VAC_CACHE"] = str(temporary_folder())
+    os.environ["KERAS_VAC_CACHE_GB"] = "4" if cached else "0"
+    model = _exported_cnn()
+    data = (pictures(count, 32), labels(count))
+    vac.evaluate(model, data, ["corruptions"], limit=10)  # To warm up.
     if cached:
-        vac.evaluate(_by_first_pixels, data, ["corruptions"])
+        vac.evaluate(_free_model, data, ["corruptions"])  # To fill the cache.
     return lambda: vac.evaluate(model, data, ["corruptions"], cells=cells)
 
 
@@ -66,33 +74,39 @@ def bare_inference(count: int) -> Work:
     serve = tf.saved_model.load(str(folder / "1")).signatures["serve_images"]
     images = tf.constant(pictures(_BATCH_SIZE, 32), tf.float32)
     predict = warmed_up(lambda: serve(images=images)["logits"].numpy())
-    return lambda: [predict() for _ in range(count * _CELLS // _BATCH_SIZE)]
+    batches = count * _CELLS // _BATCH_SIZE
+    return lambda: [predict() for _ in range(batches)]
 
 
 def exported(network: str, side: int, count: int, ours: bool) -> Work:
-    """Requests of `count` images. Both have oneDNN, except where it would slow Keras's export on a lone image."""
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(ours or count > 1))
+    """Requests of `count` images.
+
+    Both sides have oneDNN, except where it would slow Keras's export on a lone image.
+    """
+    uses_onednn = ours or count > 1
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = str(int(uses_onednn))
     start_keras()
     import tensorflow as tf
 
-    model, folder = vac.models.build(network, image_size=side, num_classes=10), temporary_folder()
-    vac.export(model, folder) if ours else model.export(folder / "1", verbose=False)
+    model = vac.models.build(network, image_size=side, num_classes=10)
+    folder = temporary_folder()
+    if ours:
+        vac.export(model, folder)
+        signature = "serve_images"
+    else:
+        model.export(folder / "1", verbose=False)
+        signature = "serve"
     loaded = tf.saved_model.load(str(folder / "1"))
-    serve, images = (
-        loaded.signatures["serve_images" if ours else "serve"],
-        tf.constant(pictures(count, side), "float32"),
-    )
-    return warmed_up(lambda: [serve(images) for _ in range(max(20 // count, 1))])
+    serve = loaded.signatures[signature]
+    images = tf.constant(pictures(count, side), "float32")
+    requests = max(20 // count, 1)
+    return warmed_up(lambda: [serve(images) for _ in range(requests)])
 
 
 def evaluation_alone(count: int) -> Work:
-    """With a model that costs nothing, so that any growth in time or memory is the evaluation's own."""
+    """With a model that costs nothing, so that any growth in time or memory is `evaluate`'s own."""
     os.environ["KERAS_VAC_CACHE_GB"] = "0"
     start_keras()
-    data = pictures(count, 32), labels(count)
-    vac.evaluate(_by_first_pixels, data, ["corruptions"], limit=10)
-    return lambda: vac.evaluate(_by_first_pixels, data, ["corruptions"])
-
-
-def _by_first_pixels(images: np.ndarray) -> np.ndarray:
-    return images[:, 0, :10, 0] - 128
+    data = (pictures(count, 32), labels(count))
+    vac.evaluate(_free_model, data, ["corruptions"], limit=10)  # To warm up.
+    return lambda: vac.evaluate(_free_model, data, ["corruptions"])

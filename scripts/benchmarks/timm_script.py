@@ -1,4 +1,7 @@
-"""Plain fine-tuning with timm and PyTorch, from a folder to an exported model: DATA OUTPUT NETWORK SIDE EPOCHS."""
+"""Plain fine-tuning with timm and PyTorch, from a folder to an exported model.
+
+python scripts/benchmarks/timm_script.py DATA OUTPUT NETWORK SIDE EPOCHS
+"""
 
 import sys
 
@@ -8,15 +11,13 @@ from torchvision import datasets, transforms
 
 
 def main(data: str, output: str, network: str, side: int, epochs: int) -> None:
-    crops = [
+    steps = [
         transforms.RandomResizedCrop(side, (0.35, 1)),
         transforms.RandomHorizontalFlip(),
         transforms.ToTensor(),
+        transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
     ]
-    normalise = transforms.Normalize(
-        timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
-    )
-    images = datasets.ImageFolder(f"{data}/train", transforms.Compose([*crops, normalise]))
+    images = datasets.ImageFolder(f"{data}/train", transforms.Compose(steps))
     batches = torch.utils.data.DataLoader(images, 32, shuffle=True)
     model = timm.create_model(network, pretrained=True, num_classes=len(images.classes))
     optimizer = torch.optim.AdamW(model.parameters(), 1e-3, weight_decay=0.05)
@@ -24,10 +25,12 @@ def main(data: str, output: str, network: str, side: int, epochs: int) -> None:
     for _ in range(epochs):
         for batch, labels in batches:
             optimizer.zero_grad()
-            torch.nn.functional.cross_entropy(model(batch), labels, label_smoothing=0.1).backward()
+            loss = torch.nn.functional.cross_entropy(model(batch), labels, label_smoothing=0.1)
+            loss.backward()
             optimizer.step()
             schedule.step()
-    torch.jit.trace(model.eval(), torch.zeros(1, 3, side, side)).save(output)
+    traced = torch.jit.trace(model.eval(), torch.zeros(1, 3, side, side))
+    traced.save(output)
 
 
 if __name__ == "__main__":

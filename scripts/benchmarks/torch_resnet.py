@@ -1,5 +1,7 @@
 """`preact_resnet18` in PyTorch, layer for layer."""
 
+from itertools import pairwise
+
 from torch import Tensor, nn
 
 
@@ -15,7 +17,10 @@ class _Block(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         activated = self.activate(x)
-        return self.branch(activated) + (x if self.shortcut is None else self.shortcut(activated))
+        residual = self.branch(activated)
+        if self.shortcut is None:
+            return residual + x
+        return residual + self.shortcut(activated)
 
 
 def _conv(inputs: int, filters: int, size: int, stride: int = 1) -> nn.Module:
@@ -28,5 +33,7 @@ def _norm_relu(channels: int) -> nn.Module:
 
 def preact_resnet18() -> nn.Module:
     widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-    head = _norm_relu(512), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)
-    return nn.Sequential(_conv(3, 64, 3), *map(_Block, widths, widths[1:]), *head)
+    stem = _conv(3, 64, 3)
+    blocks = [_Block(inputs, filters) for inputs, filters in pairwise(widths)]
+    head = [_norm_relu(512), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10)]
+    return nn.Sequential(stem, *blocks, *head)

@@ -2,59 +2,61 @@
 
 from collections.abc import Iterable
 from statistics import fmean
-from typing import Any
 
 from figures import grid, spread
 from figures.rows import scored_jobs
+from keras_vac._utils.types import JsonObject
 from keras_vac.corruptions import BENCHMARK, GROUPS
 from keras_vac.report.wording import overlap_mark
 from keras_vac.results.comparison import read_results
 
-
-def seeds_of(row: str) -> list[dict[str, Any]]:
-    jobs = scored_jobs("ingredients", [row])
-    return [model for job in jobs for model in read_results(job.evaluation)["models"].values()]
+_GROUP_TITLES = [name.title() for name in GROUPS]
 
 
-def _mean_error(seeds: list[dict[str, Any]], corruptions: Iterable[str]) -> float:
-    return fmean(
-        fmean(seed["corruptions"]["errors"][name]) for name in corruptions for seed in seeds
-    )
+def seeds_of(row: str) -> list[JsonObject]:
+    """The scored model of each seed, for a row of the table of ingredients."""
+    models: list[JsonObject] = []
+    for job in scored_jobs("ingredients", [row]):
+        models += read_results(job.evaluation)["models"].values()
+    return models
+
+
+def _mean_error(seeds: list[JsonObject], corruptions: Iterable[str]) -> float:
+    errors = []
+    for name in corruptions:
+        errors += [fmean(seed["corruptions"]["errors"][name]) for seed in seeds]
+    return fmean(errors)
+
+
+def _group_errors(seeds: list[JsonObject]) -> list[float]:
+    return [_mean_error(seeds, group) for group in GROUPS.values()]
 
 
 def by_group(*rows: str) -> str:
     """Means over the seeds."""
-    scored = [seeds_of(row) for row in rows]
-    groups = {name.title(): group for name, group in GROUPS.items()}
-    cells = {
-        f"`{row}`": [
-            str(len(seeds)),
-            spread([seed["clean"]["error"] for seed in seeds]),
-            spread([seed["corruptions"]["mce"] for seed in seeds])
-            + overlap_mark(seeds[0], "corruptions"),
-            *(f"{_mean_error(seeds, group):.1f}" for group in groups.values()),
-        ]
-        for row, seeds in zip(rows, scored, strict=True)
-    }
-    return grid(["Error, %", "Seeds", "Clean", "mCE", *groups], cells)
+    cells = {}
+    for row in rows:
+        seeds = seeds_of(row)
+        clean = spread([seed["clean"]["error"] for seed in seeds])
+        mce = spread([seed["corruptions"]["mce"] for seed in seeds])
+        mark = overlap_mark(seeds[0], "corruptions")
+        groups = [f"{error:.1f}" for error in _group_errors(seeds)]
+        cells[f"`{row}`"] = [str(len(seeds)), clean, mce + mark, *groups]
+    return grid(["Error, %", "Seeds", "Clean", "mCE", *_GROUP_TITLES], cells)
+
+
+def _errors_of(row: str) -> list[float]:
+    """Clean, over the whole benchmark, and in each group."""
+    seeds = seeds_of(row)
+    clean = fmean(seed["clean"]["error"] for seed in seeds)
+    return [clean, _mean_error(seeds, BENCHMARK), *_group_errors(seeds)]
 
 
 def left_out(*rows: str) -> str:
     """Each row's errors less those of the whole recipe, as means over the seeds that each has."""
-    columns = {"mCE": BENCHMARK, **{name.title(): group for name, group in GROUPS.items()}}
-
-    def errors(row: str) -> list[float]:
-        seeds = seeds_of(row)
-        return [
-            fmean(seed["clean"]["error"] for seed in seeds),
-            *(_mean_error(seeds, one) for one in columns.values()),
-        ]
-
-    whole = errors("detail-swap")
-    cells = {
-        f"`{row}`": [
-            f"{error - base:+z.1f}" for error, base in zip(errors(row), whole, strict=True)
-        ]
-        for row in rows
-    }
-    return grid(["Points of error above `detail-swap`", "Clean", *columns], cells)
+    baselines = _errors_of("detail-swap")
+    cells = {}
+    for row in rows:
+        pairs = zip(_errors_of(row), baselines, strict=True)
+        cells[f"`{row}`"] = [f"{error - baseline:+z.1f}" for error, baseline in pairs]
+    return grid(["Points of error above `detail-swap`", "Clean", "mCE", *_GROUP_TITLES], cells)

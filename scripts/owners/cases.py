@@ -1,4 +1,7 @@
-"""Each owner's program: how it trains its model, what it hands to `harden`, and how it feeds the result."""
+"""Each owner's program.
+
+It says how the owner trains a model, what it hands to `harden`, and how it feeds the result.
+"""
 
 import shutil
 from collections.abc import Callable
@@ -22,7 +25,10 @@ from owners.pictures import (
     write_folder,
 )
 
-_CAR, _TRUCK = 1, 9
+_CAR = 1
+_TRUCK = 9
+_BATCH_SIZE = 32  # The default of `fit`.
+_CROSS_ENTROPY = "sparse_categorical_crossentropy"
 
 
 @dataclass(frozen=True)
@@ -48,7 +54,9 @@ class Owner:
 
     @property
     def start_file(self) -> Path:
-        return self.start / "model.keras" if self.start.is_dir() else self.start
+        if self.start.is_dir():
+            return self.start / "model.keras"
+        return self.start
 
     def gather(self) -> None:
         """Write `data`, if it is not one of the sources as it stands."""
@@ -69,11 +77,23 @@ class Owner:
         return images.astype(np.float32)
 
     def _fit(
-        self, model: keras.Model, pictures: Pictures, epochs: int, loss: str | keras.Loss
+        self,
+        model: keras.Model,
+        pictures: Pictures,
+        epochs: int,
+        loss: str | keras.Loss = _CROSS_ENTROPY,
+        optimizer: str | keras.Optimizer = "adam",
     ) -> None:
-        model.compile("adam", loss, metrics=["accuracy"])
+        model.compile(optimizer, loss, metrics=["accuracy"])
         model.fit(self.fed(pictures.images), pictures.labels, epochs=epochs, verbose=2)
         model.save(self.start)
+
+    def _fit_with_cosine_decay(
+        self, model: keras.Model, pictures: Pictures, epochs: int, learning_rate: float
+    ) -> None:
+        steps = epochs * len(pictures.labels) // _BATCH_SIZE
+        schedule = keras.optimizers.schedules.CosineDecay(learning_rate, steps)
+        self._fit(model, pictures, epochs, optimizer=keras.optimizers.Adam(schedule))
 
 
 class _OfFlowers(Owner):
@@ -81,7 +101,7 @@ class _OfFlowers(Owner):
         """With few test pictures, since only `harden`'s own report reads them."""
         for split in ("train", "val"):
             shutil.copytree(self.sources.flowers / split, self.data / split, dirs_exist_ok=True)
-        copy_some(self.sources.flowers / "test", self.data / "test", 15, seed=0)
+        copy_some(self.sources.flowers / "test", self.data / "test", per_class=15, seed=0)
 
     def held_out(self, split: str) -> Pictures:
         return read_folder(self.sources.flowers / split, self.side)
@@ -96,11 +116,12 @@ class FrozenMobileNet(_OfFlowers):
     backbone = "timm/mobilenetv3_small_100.lamb_in1k"
 
     def gather(self) -> None:
-        copy_some(self.sources.flowers / "train", self.data, 40, self.seed)
+        copy_some(self.sources.flowers / "train", self.data, per_class=40, seed=self.seed)
 
     def train(self) -> None:
         model = networks.with_new_head(self.backbone, self.side, 5, frozen=True)
-        self._fit(model, read_folder(self.data, self.side), 30, "sparse_categorical_crossentropy")
+        pictures = read_folder(self.data, self.side)
+        self._fit(model, pictures, epochs=30)
 
 
 class FrozenResNet(FrozenMobileNet):
@@ -122,13 +143,7 @@ class TunedEfficientNet(_OfFlowers):
         for layer in model.get_layer("backbone").layers:
             if isinstance(layer, keras.layers.BatchNormalization):
                 layer.momentum = 0.9
-        epochs = 4
-        rate = keras.optimizers.schedules.CosineDecay(1e-3, epochs * len(pictures.labels) // 32)
-        model.compile(
-            keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"]
-        )
-        model.fit(self.fed(pictures.images), pictures.labels, epochs=epochs, verbose=2)
-        model.save(self.start)
+        self._fit_with_cosine_decay(model, pictures, epochs=4, learning_rate=1e-3)
 
 
 class OurDinov2(_OfFlowers):
@@ -160,21 +175,26 @@ class OurDinov2(_OfFlowers):
 
     def _cropped(self, files: list[Path]) -> Pictures:
         """This run takes the central square."""
-        size = self.side, self.side
-        images = [
-            ImageOps.fit(Image.open(file).convert("RGB"), size, Image.Resampling.BILINEAR)
-            for file in files
-        ]
-        labels = np.unique([file.parent.name for file in files], return_inverse=True)[1]
+        size = (self.side, self.side)
+        images = []
+        for file in files:
+            photograph = Image.open(file).convert("RGB")
+            images.append(ImageOps.fit(photograph, size, Image.Resampling.BILINEAR))
+        class_names = [file.parent.name for file in files]
+        _, labels = np.unique(class_names, return_inverse=True)
         return Pictures(np.array(images), labels)
 
 
 class _OfCifar10(Owner):
     def held_out(self, split: str) -> Pictures:
-        """The first fifth of the official test images stands in for validation images, and is left out of the test."""
+        """The first fifth of the official test images stands in for validation images.
+
+        It is left out of the test.
+        """
         pictures = read_arrays(self.sources.cifar10, "test")
-        rows = np.arange(2000) if split == "val" else np.arange(2000, 10000)
-        return pictures.take(rows)
+        if split == "val":
+            return pictures.take(np.arange(2000))
+        return pictures.take(np.arange(2000, 10000))
 
     def _training_pictures(self) -> Pictures:
         return read_arrays(self.sources.cifar10, "train")
@@ -197,14 +217,8 @@ class WithNorms(_OfSigns):
 
     def train(self) -> None:
         pictures = read_folder(self.data / "train", self.side)
-        epochs = 20
-        rate = keras.optimizers.schedules.CosineDecay(3e-3, epochs * len(pictures.labels) // 32)
         model = networks.with_norms(15)
-        model.compile(
-            keras.optimizers.Adam(rate), "sparse_categorical_crossentropy", metrics=["accuracy"]
-        )
-        model.fit(self.fed(pictures.images), pictures.labels, epochs=epochs, verbose=2)
-        model.save(self.start)
+        self._fit_with_cosine_decay(model, pictures, epochs=20, learning_rate=3e-3)
 
 
 class WithoutNorms(_OfSigns):
@@ -212,7 +226,9 @@ class WithoutNorms(_OfSigns):
 
     def train(self) -> None:
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        self._fit(networks.without_norms(15), read_folder(self.data / "train", self.side), 20, loss)
+        model = networks.without_norms(15)
+        pictures = read_folder(self.data / "train", self.side)
+        self._fit(model, pictures, epochs=20, loss=loss)
 
 
 class GreyWithSigmoid(_OfCifar10):
@@ -228,15 +244,19 @@ class GreyWithSigmoid(_OfCifar10):
         write_folder(self._drawn(), self.data)
 
     def train(self) -> None:
-        self._fit(networks.grey_with_sigmoid(), self._drawn(), 15, "binary_crossentropy")
+        model = networks.grey_with_sigmoid()
+        self._fit(model, self._drawn(), epochs=15, loss="binary_crossentropy")
 
     def _drawn(self) -> Pictures:
-        return draw(_cars_and_trucks(self._training_pictures()), 4000, self.seed)
+        vehicles = _cars_and_trucks(self._training_pictures())
+        return draw(vehicles, 4000, self.seed)
 
 
 def _cars_and_trucks(pictures: Pictures) -> Pictures:
-    kept = pictures.take(np.flatnonzero(np.isin(pictures.labels, (_CAR, _TRUCK))))
-    return Pictures(kept.images, (kept.labels == _TRUCK).astype(int))
+    is_kept = np.isin(pictures.labels, (_CAR, _TRUCK))
+    kept = pictures.take(np.flatnonzero(is_kept))
+    is_truck = kept.labels == _TRUCK
+    return Pictures(kept.images, is_truck.astype(int))
 
 
 class TrainedLong(_OfCifar10):
@@ -245,7 +265,8 @@ class TrainedLong(_OfCifar10):
     title = "A CNN trained long on all of CIFAR-10; 3,000 of them"
 
     def gather(self) -> None:
-        write_folder(draw(self._training_pictures(), 3000, self.seed), self.data)
+        drawn = draw(self._training_pictures(), 3000, self.seed)
+        write_folder(drawn, self.data)
 
     def train(self) -> None:
         networks.trained_on_cifar10().save(self.start)

@@ -21,7 +21,9 @@ def with_new_head(name: str, side: int, classes: int, frozen: bool) -> keras.Mod
     backbone.trainable = not frozen
     images = keras.Input((side, side, 3))
     features = backbone(images, training=False) if frozen else backbone(images)
-    return keras.Model(images, layers.Dense(classes, "softmax")(layers.Dropout(0.2)(features)))
+    classifier = layers.Dense(classes, "softmax")
+    dropout = layers.Dropout(0.2)
+    return keras.Model(images, classifier(dropout(features)))
 
 
 def _normed(filters: int) -> list[keras.Layer]:
@@ -69,8 +71,12 @@ def grey_with_sigmoid() -> keras.Model:
 
 
 def trained_on_cifar10() -> keras.Model:
-    """A residual CNN with the weights of the shipped `vanilla`: 15 epochs on all 50,000 training pictures."""
-    exported = tf.saved_model.load(Path(__file__).parents[2] / "saved_models" / "vanilla" / "1")
+    """A residual CNN with the weights of the shipped `vanilla`.
+
+    That had 15 epochs on all 50,000 training pictures.
+    """
+    root = Path(__file__).parents[2]
+    exported = tf.saved_model.load(root / "saved_models" / "vanilla" / "1")
     values = {variable.name.removesuffix(":0"): variable.numpy() for variable in exported.weights}
     model = vac.models.build("quick_cnn", image_size=32, num_classes=10)
     for layer in model.layers:

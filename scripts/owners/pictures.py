@@ -25,7 +25,8 @@ def read_folder(folder: Path, side: int) -> Pictures:
         folder, image_size=(side, side), shuffle=False, verbose=False
     )
     images, labels = zip(*dataset.as_numpy_iterator(), strict=True)
-    return Pictures(np.concatenate(images).round().astype(np.uint8), np.concatenate(labels))
+    pixels = np.concatenate(images).round().astype(np.uint8)
+    return Pictures(pixels, np.concatenate(labels))
 
 
 def read_folders(root: Path, side: int) -> Pictures:
@@ -60,5 +61,6 @@ def copy_some(source: Path, target: Path, per_class: int, seed: int) -> None:
 def write_folder(pictures: Pictures, target: Path) -> None:
     """Make a flat folder of PNG files, whose classes are numbered."""
     for number, (image, label) in enumerate(zip(pictures.images, pictures.labels, strict=True)):
-        (target / str(label)).mkdir(parents=True, exist_ok=True)
-        keras.utils.save_img(target / str(label) / f"{number}.png", image, scale=False)
+        folder = target / str(label)
+        folder.mkdir(parents=True, exist_ok=True)
+        keras.utils.save_img(folder / f"{number}.png", image, scale=False)

@@ -10,14 +10,15 @@ from scipy import stats
 
 import keras_vac as vac
 from keras_vac.augment import AutoAugment, ColorJitter, CutMix, MixUp, RandAugment
-from keras_vac.augment.operations import OPERATIONS, POLICIES
+from keras_vac.augment.operations import OPERATIONS
+from keras_vac.augment.policies import POLICIES
 
 PIXELS = np.random.default_rng(0).integers(30, 220, (32, 40, 3), np.uint8)
 PICTURE = Image.fromarray(PIXELS)
 
 
 def moved(down, right):
-    """Read each pixel from `down(column)` rows lower and `right(row)` columns further right, or black."""
+    """Read each pixel from `down(column)` rows lower and `right(row)` to the right, or black."""
     rows, columns = np.mgrid[:32, :40]
     rows, columns = (
         np.floor(place + 0.5 + shift + 1e-9).astype(int)
@@ -28,8 +29,11 @@ def moved(down, right):
 
 
 def outcomes_at_magnitude_9():
-    """What each operation may give, by Pillow or by index, at the magnitudes that torchvision lists for 9 of 30."""
-    both = lambda make: [np.asarray(make(sign)) for sign in (1, -1)]  # noqa: E731
+    """What each operation may give, by Pillow or by index, at torchvision's 9 of 30."""
+
+    def both(make):
+        return [np.asarray(make(sign)) for sign in (1, -1)]
+
     enhancers = (
         ImageEnhance.Brightness,
         ImageEnhance.Color,
@@ -129,6 +133,9 @@ def test_autoaugment_has_the_published_first_pairs_and_picks_by_size():
             AutoAugment(name)(batch, None, np.random.default_rng(0))[0] for name in (None, policy)
         )
         np.testing.assert_array_equal(by_size, named)
+        (other,) = set(POLICIES) - {policy}
+        by_other, _ = AutoAugment(other)(batch, None, np.random.default_rng(0))
+        assert not np.array_equal(by_size, by_other)
 
 
 def flat(count):
@@ -155,11 +162,31 @@ def test_mixup_blends_images_as_it_blends_labels_with_uniform_shares():
     assert stats.kstest(labels.diagonal(), "uniform").pvalue > 0.001
 
 
+def test_colour_jitter_scales_a_grey_by_a_uniform_factor():
+    """Contrast and saturation leave a flat grey alone, so only the brightness shows."""
+    greys = np.full((300, 4, 4, 3), 150, np.uint8)
+    jittered, _ = ColorJitter(0.4)(greys, None, np.random.default_rng(0))
+    factors = (jittered[:, 0, 0, 0] + 0.5) / 150
+    assert stats.kstest(factors, stats.uniform(0.6, 0.8).cdf).pvalue > 0.001
+
+
+def test_colour_jitter_also_scales_contrast_and_saturation():
+    image = np.array([[[60, 60, 60], [120, 120, 120], [110, 80, 80]]], np.uint8)
+    jittered, _ = ColorJitter(0.4)(np.stack([image] * 100), None, np.random.default_rng(0))
+    dark, light, reddish = jittered[:, 0].astype(float).transpose(1, 2, 0)
+    # Brightness alone would leave the first ratio as it is, and with contrast the second.
+    contrasts = (light[0] - dark[0]) / (light[0] + dark[0])
+    saturations = (reddish[0] - reddish[1]) / (light[0] - dark[0])
+    assert contrasts.max() > 1.8 * contrasts.min()
+    assert saturations.max() > 1.8 * saturations.min()
+
+
 def test_floats_are_augmented_as_the_pixels_they_stand_for():
     expected, _ = ColorJitter()(copies(4), None, np.random.default_rng(0))
     scaled, _ = ColorJitter(value_range=(-1, 1))(
         copies(4) / 127.5 - 1, None, np.random.default_rng(0)
     )
+    assert not np.array_equal(expected, copies(4))
     np.testing.assert_allclose(scaled, expected / 127.5 - 1, atol=1e-9)
     with pytest.raises(vac.InputError, match="value_range"):
         RandAugment()(copies(4) / 255, None, np.random.default_rng(0))

@@ -1,4 +1,5 @@
 import ast
+from itertools import chain
 from pathlib import Path
 
 import keras
@@ -9,11 +10,13 @@ from scipy import ndimage
 
 import keras_vac as vac
 from keras_vac.augment import Damage, damage_operations
+from keras_vac.augment.damage_operations import primitives
 from keras_vac.corruptions.generate import CORRUPTIONS
 from keras_vac.corruptions.sweeps import SWEEPS
 
 OPERATIONS = {
-    one.change.__name__: one for family in damage_operations.FAMILIES.values() for one in family
+    operation.change.__name__: operation
+    for operation in chain.from_iterable(damage_operations.FAMILIES.values())
 }
 
 
@@ -28,13 +31,15 @@ def gaps(images, others):
 
 @pytest.mark.parametrize("name", OPERATIONS)
 def test_an_operation_does_more_when_stronger_and_names_real_corruptions(name):
-    (change, resembles), images, random = OPERATIONS[name], scenes(24), np.random.default_rng(0)
+    change, resembles = OPERATIONS[name]
+    images = scenes(24)
+    random = np.random.default_rng(0)
     mild, strong = (
         gaps([change(image, strength, random) for image in images], images).mean()
         for strength in (0.05, 1)
     )
     assert mild < strong / 1.5 and strong > 4
-    assert set(resembles.split()) <= {*CORRUPTIONS, *SWEEPS}
+    assert set(resembles) <= {*CORRUPTIONS, *SWEEPS}
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (3, 30, 1), (32, 32, 1), (97, 13, 3)])
@@ -44,11 +49,29 @@ def test_any_size_and_the_same_seed(shape):
     first, again = (
         Damage(["camera"], share=1)(images, None, np.random.default_rng(1))[0] for _ in range(2)
     )
-    assert (first.shape, first.dtype) == (images.shape, np.uint8) and np.array_equal(first, again)
+    assert (first.shape, first.dtype) == (images.shape, np.uint8)
+    assert np.array_equal(first, again)
+    assert np.mean(gaps(first, images) > 0) > 0.3
+
+
+@pytest.mark.parametrize("name", ["defocus", "shake"])
+def test_a_wide_blur_of_a_large_image_matches_the_one_at_full_size(name, monkeypatch):
+    images = scenes(6, 200, 260)
+
+    def blurred():
+        change = OPERATIONS[name].change
+        return [change(image, 1, np.random.default_rng(n)) for n, image in enumerate(images)]
+
+    at_small_size = blurred()
+    monkeypatch.setattr(primitives, "LARGE_SIDE", 1000)
+    at_full_size = blurred()
+    shortcut_error = gaps(at_small_size, at_full_size).mean()
+    assert 0 < shortcut_error < gaps(at_full_size, images).mean() / 3
 
 
 def test_the_share_and_the_weight_of_against():
-    images, black = scenes(600, 16, 16), vac.Corruption("black", lambda images, *_: 0 * images)
+    images = scenes(600, 16, 16)
+    black = vac.Corruption("black", lambda images, *_: 0 * images)
     damaged, _ = Damage([black], share=0.6)(images, None, np.random.default_rng(0))
     assert np.mean(gaps(damaged, images) == 0) == pytest.approx(0.4, abs=0.07)
     assert np.mean(damaged.max(axis=(1, 2, 3)) == 0) == pytest.approx(0.3, abs=0.06)
@@ -75,14 +98,20 @@ def test_the_curriculum_steers_its_strength():
     curriculum = vac.BlurCurriculum(schedule=vac.Schedule([(1, 4), (1, 1), (1, 0)], replay=False))
     source = tf.data.Dataset.from_tensors(np.full((200, 8, 8, 3), 99, np.uint8))
     dataset = curriculum.apply(source, damage=Damage([by_severity], families=()))
-    (callbacks := keras.callbacks.CallbackList([curriculum], epochs=3, steps=1)).on_train_begin()
+    callbacks = keras.callbacks.CallbackList([curriculum], epochs=3, steps=1)
+    callbacks.on_train_begin()
     for epoch, expected in enumerate([{3, 4, 5}, {1, 2}, {99}]):
         callbacks.on_epoch_begin(epoch)
         assert {level for batch in dataset for level in batch.numpy().ravel()} == expected
 
 
 def test_the_operations_import_nothing_of_the_benchmark():
-    nodes = ast.walk(ast.parse(Path(damage_operations.__file__).read_text()))
-    assert not [
-        node for node in nodes if isinstance(node, ast.ImportFrom) and "keras_vac" in node.module
-    ]
+    imported = set()
+    for file in Path(damage_operations.__file__).parent.glob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                imported.add(node.module)
+            elif isinstance(node, ast.Import):
+                imported.update(alias.name for alias in node.names)
+    ours = {name for name in imported if name.startswith("keras_vac")}
+    assert ours == {"keras_vac._utils.types", damage_operations.__name__, primitives.__name__}

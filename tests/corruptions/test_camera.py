@@ -33,6 +33,7 @@ def test_low_light_scales_the_light_and_its_noise_grows_as_photons_do():
         for level in (110, 240)
     )
     ratio = float(light(240) / light(110))
+    assert bright.mean() == pytest.approx(0.35 * light(240), rel=0.02)
     assert bright.mean() / dim.mean() == pytest.approx(ratio, rel=0.02)
     assert bright.var() / dim.var() == pytest.approx(ratio, rel=0.12)
 
@@ -40,12 +41,12 @@ def test_low_light_scales_the_light_and_its_noise_grows_as_photons_do():
 def test_shake_keeps_the_light_and_a_cast_keeps_the_luminance_of_grey():
     dot = np.zeros((96, 96, 3), np.uint8)
     dot[48, 48] = 255
-    assert light(vac.corrupt(dot, "shake", 3))[..., 0].sum() == pytest.approx(1, abs=0.02)
+    trail = light(vac.corrupt(dot, "shake", 3))[..., 0]
+    assert trail.sum() == pytest.approx(1, abs=0.02)
+    assert trail.max() < 0.3
     cast = light(vac.corrupt(np.full((4, 4, 3), 100, np.uint8), "colour_cast", 4))[0, 0]
-    assert (
-        cast @ [0.2126, 0.7152, 0.0722] == pytest.approx(light(100), rel=0.02)
-        and cast.max() > 3 * cast.min()
-    )
+    assert cast @ [0.2126, 0.7152, 0.0722] == pytest.approx(light(100), rel=0.02)
+    assert cast.max() > 3 * cast.min()
 
 
 def test_the_suite_stands_apart_from_mce(colour_model, pictures):

@@ -47,9 +47,11 @@ def test_the_benchmark_is_fifteen_corruptions_in_four_groups():
 def test_the_shorter_side_chooses_the_table(height, width, table):
     image = pictures(height, width, 3)
     assert table_for(height, width) == table
-    np.testing.assert_array_equal(
-        corrupt(image, "contrast"), corrupt(image, "contrast", table=table)
-    )
+    by_size = corrupt(image, "contrast")
+    matching = [
+        name for name in TABLES if np.array_equal(by_size, corrupt(image, "contrast", table=name))
+    ]
+    assert matching == [table]
 
 
 @pytest.mark.parametrize("table", TABLES)
@@ -78,12 +80,12 @@ def test_black_and_white_images_divide_by_no_zero(name):
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("name", NAMES)
 def test_batching_changes_no_pixel(name, table):
-    images = pictures(
-        30, 19, 37, 3
-    )  # More than one chunk, and rows that fill no whole SIMD register.
+    # More than one chunk, and rows that fill no whole SIMD register.
+    images = pictures(30, 19, 37, 3)
     whole = np.stack(
         [corrupt(images, name, severity, seed=7, table=table) for severity in range(1, 6)]
     )
+    assert not np.array_equal(whole[-1], images)
     for start, stop in [(0, 1), (1, 4), (4, 30)]:
         part = list(corrupt_severities(images[start:stop], name, seed=7, table=table, start=start))
         np.testing.assert_array_equal(part, whole[:, start:stop])
@@ -105,9 +107,8 @@ def test_threads_change_no_pixel():
 def test_every_image_and_seed_has_its_own_draw(name):
     copies = np.repeat(pictures(1, 32, 32, 3), 4, axis=0)
     results = np.concatenate([corrupt(copies, name, 5, seed, "imagenet") for seed in (0, 1, 2**70)])
-    assert (
-        len({image.tobytes() for image in results}) >= 11
-    )  # Two streaks may round to the same line.
+    distinct = {image.tobytes() for image in results}
+    assert len(distinct) >= 11  # Two streaks may round to the same line.
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -276,9 +276,8 @@ def test_elastic_transform_carries_three_points_forward_then_follows_a_field(
 ):
     gain, sigma, jitter = strength
     draws = first_draws("elastic_transform")
-    anchors = np.array(
-        [[28, 22], [28, 4], [10, 4]]
-    )  # x and y: the centre (19, 13), give or take 27 // 3.
+    # x and y: the centre (19, 13), give or take 27 // 3.
+    anchors = np.array([[28, 22], [28, 4], [10, 4]])
     moved = anchors + jitter * draws.uniform("anchors", 3, 2)[0]
     backward = np.linalg.solve(np.c_[moved, np.ones(3)], anchors)
     places = np.dstack(np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT)))
@@ -310,7 +309,8 @@ def test_pixelate_is_pillows_bit_for_bit(size, table, scales):
     images = np.random.default_rng(0).integers(0, 256, (3, *size, 3), np.uint8)
     for severity, scale in enumerate(scales, 1):
         small, box = (int(size[1] * scale), int(size[0] * scale)), Image.Resampling.BOX
-        # Across first, as in the benchmark: left to itself, a recent Pillow starts downwards on a tall image.
+        # Across first, as in the benchmark: left to itself, a recent Pillow starts downwards on a
+        # tall image.
         narrow = [Image.fromarray(image).resize((small[0], size[0]), box) for image in images]
         expected = [image.resize(small, box).resize(size[::-1], box) for image in narrow]
         np.testing.assert_array_equal(
