@@ -54,8 +54,8 @@ plain = vac.train(
 arguments = ["diagnose", "field", "--data=labels.csv", "--output=runs/diagnosis"]
 diagnosis = subprocess.check_output([sys.executable, "-m", "keras_vac", *arguments], text=True)
 print(diagnosis)
-_, _, advice = diagnosis.rpartition("--against=")
-against = advice.strip().split(",")
+_, flag, advice = diagnosis.rpartition("--against=")
+against = advice.strip().split(",") if flag else []
 
 # 4. Harden it, and export a file that answers only where at most MAX_RISK percent of its answers
 # are wrong.

@@ -87,6 +87,10 @@ class ColorJitter(PixelAugmentation):
 
     strength: float = 0.4
 
+    def __post_init__(self) -> None:
+        if not 0 <= self.strength < np.inf:
+            raise InputError(f"strength must be 0 or more, not {self.strength!r}.")
+
     def change(self, image: Picture, random: Generator) -> Picture:
         lowest = max(1 - self.strength, 0)
         highest = 1 + self.strength

@@ -11,7 +11,7 @@ from numpy.random import Generator
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.types import Images, Picture, Tensor
-from keras_vac.images.framing import PIXEL_RANGE
+from keras_vac.images.framing import PIXEL_RANGE, checked_value_range
 
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -64,7 +64,7 @@ class PixelAugmentation(Augmentation):
             return _change_each(images, change)
 
         self._check_not_normalised(images)
-        black, white = self.value_range
+        black, white = checked_value_range(self.value_range)
         scale = 255 / (white - black)
         pixels = np.rint((images - black) * scale).clip(0, 255).astype(np.uint8)
         changed = _change_each(pixels, change)

@@ -51,6 +51,11 @@ class _Mixing(Augmentation):
                 f"Class numbers cannot be mixed. Give {name}(num_classes=), "
                 "which makes them one-hot, and compile with CategoricalCrossentropy."
             )
+        if np.any(labels % 1):
+            raise InputError(
+                f"{name} takes class numbers, or a column for each class, and these labels are "
+                "fractions in one column. Give two columns: 1 - y and y."
+            )
         if labels.min() < 0 or labels.max() >= self.num_classes:
             raise InputError(
                 f"A label is outside 0 to {self.num_classes - 1}. Correct {name}'s num_classes."

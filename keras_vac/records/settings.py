@@ -150,7 +150,9 @@ class Settings:
         "Corruptions, groups or my_file.py:function to train on most.", default=()
     )
     damage_share: float = _setting(
-        "The share of the images that are damaged.", default=0.7, check=_check_share
+        "The share of the images that are damaged, unless the curriculum steers that.",
+        default=0.7,
+        check=_check_share,
     )
     steer: str = _setting(
         "What the curriculum's schedule sets: blur, or the strength of damage.",

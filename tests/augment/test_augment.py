@@ -246,3 +246,14 @@ def test_keras_cv_without_its_extra(npz, tmp_path, refusal, monkeypatch):
         "train", f"--data={npz}", f"--output={tmp_path / 'run'}", "--augment=keras_cv.AugMix"
     )
     assert not (tmp_path / "run").exists()
+
+
+def test_arguments_that_would_spoil_a_batch_are_refused():
+    images = np.full((2, 8, 8, 3), 100, np.float32)
+    random = np.random.default_rng(0)
+    with pytest.raises(vac.InputError, match="fractions in one column"):
+        vac.augment.MixUp(num_classes=2)(images, np.array([[0.3], [1.0]]), random)
+    with pytest.raises(vac.InputError, match="strength must be"):
+        vac.augment.ColorJitter(-0.4)
+    with pytest.raises(vac.InputError, match="value_range"):
+        vac.augment.Damage(value_range=(1, 1))(images, None, random)
