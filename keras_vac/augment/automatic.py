@@ -88,7 +88,7 @@ class ColorJitter(PixelAugmentation):
     strength: float = 0.4
 
     def __post_init__(self) -> None:
-        if not 0 <= self.strength < np.inf:
+        if not 0 <= self.strength < float("inf"):
             raise InputError(f"strength must be 0 or more, not {self.strength!r}.")
 
     def change(self, image: Picture, random: Generator) -> Picture:
