@@ -15,7 +15,9 @@ from keras_vac.data.quality import LEAST_SIDE, Quality, quality_of
 from keras_vac.data.split import Split
 
 LEAST_PICTURES = 8
-_LEAST_EXCESS, _FALSE_ALARMS, _USUAL_SIDE = 0.25, 0.001, 224
+_LEAST_SHARE = 0.25  # Of the field pictures, for a fault to count.
+_ALPHA = 0.001  # The chance of a false alarm in each test.
+_LARGEST_DEFAULT_SIDE = 224
 
 
 class Fault(NamedTuple):
@@ -36,18 +38,20 @@ FAULTS = (
     Fault("blurred", "sharpness", 1 / 1.3, ("defocus_blur", "low_resolution")),
     Fault("noisy", "noise", 2, ("gaussian_noise", "shot_noise")),
     Fault("compressed", "compression", 1.1, ("jpeg_compression",)),
-    *(
-        Fault("off colour", cast, factor, ("colour_cast",))
-        for cast in ("red_cast", "blue_cast")
-        for factor in (1.1, 1 / 1.1)
-    ),
+    Fault("off colour", "red_cast", 1.1, ("colour_cast",)),
+    Fault("off colour", "red_cast", 1 / 1.1, ("colour_cast",)),
+    Fault("off colour", "blue_cast", 1.1, ("colour_cast",)),
+    Fault("off colour", "blue_cast", 1 / 1.1, ("colour_cast",)),
 )
 # The first brings the second with it, which then needs no training of its own.
 _SIDE_EFFECTS = (("shaken", "blurred"), ("dark", "noisy"))
 
 
 class Finding(NamedTuple):
-    """`share` of the field pictures, at least, have the fault. `worst` are their numbers, worst first."""
+    """At least `share` of the field pictures have the fault.
+
+    `worst` has the pictures' indices, worst first.
+    """
 
     fault: Fault
     share: float
@@ -68,56 +72,74 @@ class Diagnosis:
         return files_of(self.pictures) or []
 
     def findings(self) -> list[Finding]:
-        """A one-sided Kolmogorov-Smirnov test against the training pictures, made worse by the fault's factor."""
+        """The faults that the field pictures have, each by the measure that shows it most."""
         found: dict[str, Finding] = {}
         for fault in FAULTS:
-            sign = 1 if fault.factor > 1 else -1
-            field, limits = (
-                sign * self.field[fault.measure],
-                sign * fault.factor * self.training[fault.measure],
-            )
-            excess, chance = stats.ks_2samp(limits, field, alternative="greater", method="asymp")[
-                :2
-            ]
-            is_best = fault.name not in found or excess > found[fault.name].share
-            if excess >= _LEAST_EXCESS and chance < _FALSE_ALARMS and is_best:
-                found[fault.name] = Finding(
-                    fault, float(excess), np.argsort(-field, kind="stable").tolist()
-                )
+            finding = self._test(fault)
+            if finding is None:
+                continue
+            if fault.name not in found or finding.share > found[fault.name].share:
+                found[fault.name] = finding
+
         for cause, effect in _SIDE_EFFECTS:
-            if (
-                cause in found
-                and effect in found
-                and found[effect].share < found[cause].share + _LEAST_EXCESS
-            ):
+            has_both = cause in found and effect in found
+            if has_both and found[effect].share < found[cause].share + _LEAST_SHARE:
                 del found[effect]
         return list(found.values())
 
     def against(self) -> list[str]:
-        return list(
-            dict.fromkeys(name for finding in self.findings() for name in finding.fault.against)
-        )
+        """The corruptions to train against, each named once."""
+        names: list[str] = []
+        for finding in self.findings():
+            names += finding.fault.against
+        return list(dict.fromkeys(names))
+
+    def _test(self, fault: Fault) -> Finding | None:
+        """A one-sided Kolmogorov-Smirnov test of the field pictures.
+
+        It is against the training pictures, made worse by the fault's factor.
+        """
+        sign = 1 if fault.factor > 1 else -1  # So that higher is worse.
+        field = sign * self.field[fault.measure]
+        limits = sign * fault.factor * self.training[fault.measure]
+        test = stats.ks_2samp(limits, field, alternative="greater", method="asymp")
+        if test.statistic >= _LEAST_SHARE and test.pvalue < _ALPHA:
+            worst = np.argsort(-field, kind="stable").tolist()
+            return Finding(fault, float(test.statistic), worst)
+        return None
 
 
 def diagnose(field: Split, training: Split, side: int | None = None) -> Diagnosis:
-    for name, split in {"field": field, "training": training}.items():
-        if len(split) < LEAST_PICTURES:
-            raise InputError(
-                f"{len(split)} {name} pictures are too few to compare. Give {LEAST_PICTURES} or more."
-            )
-    side = max(side or min(*training.typical_shape()[0], _USUAL_SIDE), LEAST_SIDE)
+    _check_enough(field, "field")
+    _check_enough(training, "training")
+    if not side:
+        typical_size = training.typical_shape()[0]
+        side = min(*typical_size, _LARGEST_DEFAULT_SIDE)
+    side = max(side, LEAST_SIDE)
     return Diagnosis(
-        field, _measured(field, side, "field"), _measured(training, side, "training"), side
+        pictures=field,
+        field=_measured(field, side, "field"),
+        training=_measured(training, side, "training"),
+        side=side,
     )
+
+
+def _check_enough(split: Split, name: str) -> None:
+    if len(split) < LEAST_PICTURES:
+        raise InputError(
+            f"{len(split)} {name} pictures are too few to compare. Give {LEAST_PICTURES} or more."
+        )
 
 
 def _measured(split: Split, side: int, name: str) -> dict[str, np.ndarray]:
     def measure(index: int) -> Quality:
         return quality_of(split.picture(index), side)
 
-    rows = []
+    jobs = (partial(measure, index) for index in range(len(split)))
+    qualities = []
     with progress(f"Measuring {name} pictures", len(split)) as advance:
-        for row in in_order(partial(measure, index) for index in range(len(split))):
-            rows.append(row)
+        for quality in in_order(jobs):
+            qualities.append(quality)
             advance(1)
-    return dict(zip(Quality._fields, np.array(rows).T, strict=True))
+    by_measure = np.array(qualities).T
+    return dict(zip(Quality._fields, by_measure, strict=True))

@@ -1,5 +1,7 @@
-"""The types of `results.json`. At run time they are plain dicts, so keys that are not listed here pass untouched."""
-# ruff: noqa: UP013
+"""The types of `results.json`.
+
+At run time they are plain dicts, so keys that are not listed here pass untouched.
+"""
 
 from collections.abc import Mapping
 from functools import cache
@@ -8,7 +10,7 @@ from typing import Annotated, Any, NotRequired
 from pydantic import AfterValidator, Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from keras_vac._utils.types import TrainedOn
+from keras_vac._utils.types import JsonObject, TrainedOn
 from keras_vac.corruptions.strengths import SEVERITIES
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.results.statistics import unpack_counts, unpack_numbers
@@ -16,8 +18,17 @@ from keras_vac.results.statistics import unpack_counts, unpack_numbers
 FORMAT = 1
 ATTACKS = ("fgsm", "pgd")
 
-Results = dict[str, Any]
-Models = Mapping[str, Mapping[str, Any]]
+Results = JsonObject
+# One model's entry. Each suite adds a block to it, so its keys are open.
+Model = Mapping[str, Any]
+Models = Mapping[str, Model]
+
+
+def _check_packed(packed: str) -> str:
+    unpack_numbers(packed)
+    return packed
+
+
 Number = Annotated[float, Field(gt=-1e300, lt=1e300)]
 Percent = Annotated[float, Field(gt=-1e-3, lt=100.001)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -25,28 +36,19 @@ Positive = Annotated[Count, Field(gt=0)]
 Interval = Annotated[list[Number], Field(min_length=2, max_length=2)]
 Numbers = Annotated[list[Number], Field(min_length=1)]
 Sigma = Annotated[str, Field(pattern=r"^\d+\.?\d*(e-?\d+)?$")]
-ClassError = TypedDict("ClassError", {"name": str, "images": Count, "error": Percent | None})
-Bin = TypedDict("Bin", {"confidence": Percent, "accuracy": Percent, "images": Count})
-Calibration = TypedDict("Calibration", {"ece": Percent, "bins": list[Bin]})
-Ecpe = TypedDict(
-    "Ecpe",
-    {"factors": Numbers, "values": list[Number], "intervals": list[Interval], "images": Count},
-)
-Disagreement = TypedDict(
-    "Disagreement", {"file": str, "evaluated": str, "served": str | None, "cause": str}
-)
-Serving = TypedDict("Serving", {"files": Count, "disagreements": list[Disagreement]})
-Training = TypedDict(
-    "Training", {"curriculum": str, "epochs": Count, "mix": list[dict[Sigma, Number]]}
-)
+Packed = Annotated[str, AfterValidator(_check_packed)]
+# For each epoch, the share of the images at each blur.
+BlurMix = list[dict[Sigma, Number]]
+_PER_SEVERITY = Field(min_length=len(SEVERITIES), max_length=len(SEVERITIES))
 
 
-def _are_numbers(packed: str) -> str:
-    unpack_numbers(packed)
-    return packed
-
-
-Packed = Annotated[str, AfterValidator(_are_numbers)]
+class Input(TypedDict):
+    size: Annotated[list[Positive], Field(min_length=2, max_length=2)]
+    channels: Positive
+    value_range: Interval
+    preprocess: str | None
+    resize: str
+    crop_fraction: Number
 
 
 class Images(TypedDict):
@@ -60,14 +62,27 @@ class Images(TypedDict):
     ids: NotRequired[Packed]
 
 
-Answered = TypedDict("Answered", {"share": Percent, "error": Percent | None, "interval": Interval})
-_FIVE = Field(min_length=len(SEVERITIES), max_length=len(SEVERITIES))
-
-
 class Error(TypedDict):
     error: Percent
     interval: Interval
     images: Positive
+
+
+class ClassError(TypedDict):
+    name: str
+    images: Count
+    error: Percent | None
+
+
+class Bin(TypedDict):
+    confidence: Percent
+    accuracy: Percent
+    images: Count
+
+
+class Calibration(TypedDict):
+    ece: Percent
+    bins: list[Bin]
 
 
 class Mistake(TypedDict):
@@ -91,8 +106,17 @@ class Clean(Error):
     calibration: Calibration
 
 
+class Answered(TypedDict):
+    share: Percent
+    error: Percent | None
+    interval: Interval
+
+
 class Risk(TypedDict):
-    """`curves` has the error at each of the `coverages`. Only a model that can abstain has the rest."""
+    """`curves` has the error at each of the `coverages`.
+
+    Only a model that can abstain has the rest.
+    """
 
     coverages: Numbers
     curves: dict[str, Numbers]
@@ -101,7 +125,7 @@ class Risk(TypedDict):
 
 
 class FieldError(Error):
-    """A mean over folders has only the keys of `Error`. Each of those folders names it as its `group`."""
+    """A mean over folders has only the keys of `Error`. Its folders name it as their `group`."""
 
     per_image: NotRequired[str]
     fingerprint: NotRequired[str]
@@ -134,8 +158,8 @@ class Corruptions(MeanOverCells):
     non_blur_mce: Percent
     non_blur_interval: Interval
     groups: dict[str, Percent]
-    errors: Annotated[dict[str, Annotated[list[Percent], _FIVE]], Field(min_length=1)]
-    intervals: dict[str, Annotated[list[Interval], _FIVE]]
+    errors: Annotated[dict[str, Annotated[list[Percent], _PER_SEVERITY]], Field(min_length=1)]
+    intervals: dict[str, Annotated[list[Interval], _PER_SEVERITY]]
     source: str
     table: str | None
     images: NotRequired[Positive]
@@ -171,70 +195,41 @@ class Attack(TypedDict):
     steps: Positive
 
 
-class Input(TypedDict):
-    size: Annotated[list[Positive], Field(min_length=2, max_length=2)]
-    channels: Positive
-    value_range: Interval
-    preprocess: str | None
-    resize: str
-    crop_fraction: Number
+class Ecpe(TypedDict):
+    factors: Numbers
+    values: list[Number]
+    intervals: list[Interval]
+    images: Count
 
 
-def _consistent(block: dict[str, Any]) -> dict[str, Any]:
-    series = [
-        block[key]
-        for key in ("factors", "levels", "epsilons", "errors", "values", "success_rates")
-        if key in block
-    ]
-    for values in series:
-        if len(values) != len(block["intervals"]) or (
-            isinstance(values, dict) and values.keys() != block["intervals"].keys()
-        ):
-            raise ValueError("it needs one value and one interval for each condition")
-    if "per_image" in block and not 0 <= max(
-        unpack_counts(block["per_image"]), default=-1
-    ) <= block.get("cells", 1):
-        raise ValueError("per_image is damaged")
-    return block
+class Disagreement(TypedDict):
+    file: str
+    evaluated: str
+    served: str | None
+    cause: str
 
 
-def _block(kind: Any) -> Any:
-    return Annotated[kind, AfterValidator(_consistent)]
+class Serving(TypedDict):
+    files: Count
+    disagreements: list[Disagreement]
 
 
-@cache
-def _validator() -> TypeAdapter[Any]:
-    optional = {
-        "hints": list[str],
-        "corruptions": _block(Corruptions),
-        "conditions": dict[str, _block(Condition)],  # type: ignore[misc]
-        "field": dict[str, _block(FieldError)],  # type: ignore[misc]
-        **dict.fromkeys(SWEEPS, _block(Sweep)),
-        **dict.fromkeys(ATTACKS, _block(Attack)),
-        "ecpe": _block(Ecpe),
-        "risk": Risk,
-        "serving": Serving,
-        "training": Training,
-        "trained_on": TrainedOn,
-    }
-    required = {
-        "kind": str,
-        "outputs": str,
-        "input": Input,
-        "images": Images,
-        "clean": _block(Clean),
-    }
-    required |= dict.fromkeys(("source", "device", "family"), str | None)
-    model = TypedDict(
-        "model", required | {key: NotRequired[kind] for key, kind in optional.items()}
-    )  # type: ignore[misc]
+class Training(TypedDict):
+    curriculum: str
+    epochs: Count
+    mix: BlurMix
 
-    class Whole(TypedDict):
-        versions: dict[str, str]
-        notice: NotRequired[str]
-        models: Annotated[dict[str, model], Field(min_length=1)]
 
-    return TypeAdapter(Whole)
+def blocks_of(models: Models, suite: str) -> JsonObject:
+    """The block of each model that has one, by the model's name.
+
+    A suite such as "conditions.fog" names one block inside another.
+    """
+    key, _, inner_key = suite.partition(".")
+    blocks = {name: model[key] for name, model in models.items() if key in model}
+    if not inner_key:
+        return blocks
+    return {name: block[inner_key] for name, block in blocks.items() if inner_key in block}
 
 
 def first_fault(results: Results) -> str | None:
@@ -243,16 +238,64 @@ def first_fault(results: Results) -> str | None:
         _validator().validate_python(results, strict=True)
     except ValidationError as error:
         fault = error.errors()[0]
-        return f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}"
+        location = ".".join(map(str, fault["loc"]))
+        message = fault["msg"].removeprefix("Value error, ").rstrip(".")
+        return f"{location}: {message}"
     return None
 
 
-def blocks_of(models: Models, suite: str) -> dict[str, Any]:
-    """The block of each model that has one, by the model's name. "conditions.fog" names one inside another."""
-    key, _, inner = suite.partition(".")
-    blocks = {name: model[key] for name, model in models.items() if key in model}
-    return (
-        {name: block[inner] for name, block in blocks.items() if inner in block}
-        if inner
-        else blocks
-    )
+@cache
+def _validator() -> TypeAdapter[object]:
+    # Built at run time, because `SWEEPS` and `ATTACKS` give some of its keys.
+    model = TypedDict("model", _model_fields())  # type: ignore[misc]
+
+    class ResultsFile(TypedDict):
+        versions: dict[str, str]
+        notice: NotRequired[str]
+        models: Annotated[dict[str, model], Field(min_length=1)]
+
+    return TypeAdapter(ResultsFile)
+
+
+def _model_fields() -> dict[str, object]:
+    """The type of each key of a model's entry."""
+    consistent = AfterValidator(_check_block)
+    return {
+        "kind": str,
+        "outputs": str,
+        "input": Input,
+        "images": Images,
+        "clean": Annotated[Clean, consistent],
+        "source": str | None,
+        "device": str | None,
+        "family": str | None,
+        "hints": NotRequired[list[str]],
+        "corruptions": NotRequired[Annotated[Corruptions, consistent]],
+        "conditions": NotRequired[dict[str, Annotated[Condition, consistent]]],
+        "field": NotRequired[dict[str, Annotated[FieldError, consistent]]],
+        **dict.fromkeys(SWEEPS, NotRequired[Annotated[Sweep, consistent]]),
+        **dict.fromkeys(ATTACKS, NotRequired[Annotated[Attack, consistent]]),
+        "ecpe": NotRequired[Annotated[Ecpe, consistent]],
+        "risk": NotRequired[Risk],
+        "serving": NotRequired[Serving],
+        "training": NotRequired[Training],
+        "trained_on": NotRequired[TrainedOn],
+    }
+
+
+def _check_block(block: JsonObject) -> JsonObject:
+    """Refuse a block whose parts disagree with each other."""
+    for key in ("factors", "levels", "epsilons", "errors", "values", "success_rates"):
+        if key in block and not _has_an_interval_for_each(block, key):
+            raise ValueError("it needs one value and one interval for each condition")
+    if "per_image" in block:
+        counts = unpack_counts(block["per_image"])
+        if not counts.size or int(counts.max()) > block.get("cells", 1):
+            raise ValueError("per_image is damaged")
+    return block
+
+
+def _has_an_interval_for_each(block: JsonObject, key: str) -> bool:
+    if isinstance(block[key], dict):
+        return block[key].keys() == block["intervals"].keys()
+    return len(block[key]) == len(block["intervals"])
