@@ -15,97 +15,98 @@ from keras_vac._utils.files import (
     write_json,
     write_texts,
 )
-from keras_vac.report import palette, wording
-from keras_vac.report.sections import SECTIONS, all_panels, all_tables, summary_tables
-from keras_vac.report.text import MISTAKE_COLUMNS, mistakes_csv, results_csv
-from keras_vac.report.wording import verdict
+from keras_vac.report import wording
+from keras_vac.report.csv_files import is_mistakes_csv, is_results_csv, mistakes_csv, results_csv
+from keras_vac.report.heat_maps import shades
+from keras_vac.report.notes import hints, notes, settings
+from keras_vac.report.palette import marks
+from keras_vac.report.section import Plot
+from keras_vac.report.sections import all_lines, all_panels, all_tables, summary_tables
+from keras_vac.report.verdict import verdict_on
 from keras_vac.results.comparison import measure_name
 from keras_vac.results.schema import Results, blocks_of
-
-
-def html_report(results: Results) -> str:
-    """One page that needs no other file, no network and no JavaScript."""
-    from keras_vac.report.canvas import page_svg  # Matplotlib takes a second to import.
-
-    models = results["models"]
-    judged = verdict(models)
-    return template("report.html").render(
-        models=models,
-        versions=results["versions"],
-        notice=results.get("notice"),
-        marks=palette.marks(models),
-        shades=palette.shades(),
-        verdict=judged,
-        measure=measure_name(judged.suite),
-        hints=wording.hints(models),
-        tables=summary_tables(models, judged),
-        panels=all_panels(models, judged),
-        svg=lambda plot: base64.b64encode(page_svg(plot)).decode("ascii"),
-        training=blocks_of(models, "training"),
-        serving=blocks_of(models, "serving"),
-        settings=wording.settings(models),
-    )
-
-
-def html_table(results: Results) -> str:
-    """The verdict, the tables and how it was measured, in the colours of whatever page holds them."""
-    models = results["models"]
-    judged, lines = (
-        verdict(models),
-        (line for section in SECTIONS for line in section.lines(models)),
-    )
-    notice = [results["notice"]] if "notice" in results else []
-    notes = [*notice, *wording.hints(models), *lines, *wording.notes(models)]
-    return template("fragment.html").render(
-        verdict=judged, tables=all_tables(models, judged), notes=notes
-    )
-
-
-@cache
-def template(name: str) -> jinja2.Template:
-    def shown(value: object) -> object:
-        return (
-            wording.printable(value)
-            if isinstance(value, str) and not hasattr(value, "__html__")
-            else value
-        )
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("keras_vac.report"),
-        autoescape=True,
-        finalize=shown,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    helpers = (
-        wording.counted,
-        wording.figure,
-        wording.heading,
-        wording.listed,
-        wording.serving_summary,
-    )
-    environment.filters |= {helper.__name__: helper for helper in helpers}
-    return environment.get_template(name)
-
 
 REPORT_FILES = ("results.json", "results.csv", "mistakes.csv", "report.html")
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
 
+def html_report(results: Results) -> str:
+    """One page that needs no other file, no network and no JavaScript."""
+    models = results["models"]
+    verdict = verdict_on(models)
+    return template("report.html").render(
+        models=models,
+        versions=results["versions"],
+        notice=results.get("notice"),
+        marks=marks(models),
+        shades=shades(),
+        verdict=verdict,
+        measure=measure_name(verdict.suite),
+        hints=hints(models),
+        tables=summary_tables(models, verdict),
+        panels=all_panels(models, verdict),
+        svg=base64_svg,
+        training=blocks_of(models, "training"),
+        serving=blocks_of(models, "serving"),
+        settings=settings(models),
+    )
+
+
+def html_table(results: Results) -> str:
+    """The verdict, the tables and how it was measured, in the colours of the page they join."""
+    models = results["models"]
+    verdict = verdict_on(models)
+    sentences = [*hints(models), *all_lines(models), *notes(models)]
+    if "notice" in results:
+        sentences.insert(0, results["notice"])
+    return template("fragment.html").render(
+        verdict=verdict, tables=all_tables(models, verdict), notes=sentences
+    )
+
+
+def base64_svg(plot: Plot) -> str:
+    from keras_vac.report.canvas import page_svg  # Matplotlib takes a second to import.
+
+    return base64.b64encode(page_svg(plot)).decode("ascii")
+
+
+@cache
+def template(name: str) -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("keras_vac.report"),
+        autoescape=True,
+        finalize=_printable_if_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=wording.counted,
+        figure=wording.figure,
+        heading=wording.heading,
+        listed=wording.listed,
+        serving_summary=wording.serving_summary,
+    )
+    return environment.get_template(name)
+
+
+def _printable_if_text(value: object) -> object:
+    is_markup = hasattr(value, "__html__")
+    if isinstance(value, str) and not is_markup:
+        return wording.printable(value)
+    return value
+
+
 def check_report_folder(folder: Path) -> None:
     """Refuse a folder in which `write_report` would replace somebody else's file."""
-    check_replaceable(
-        folder / "results.json",
-        lambda content: b'"per_image"' in content and b'"format"' in content,
-    )
-    check_replaceable(
-        folder / "results.csv", lambda content: b"model,suite,measure," in content[:40]
-    )
-    check_replaceable(
-        folder / "mistakes.csv", lambda content: ",".join(MISTAKE_COLUMNS).encode() in content[:60]
-    )
+    check_replaceable(folder / "results.json", _is_results_json)
+    check_replaceable(folder / "results.csv", is_results_csv)
+    check_replaceable(folder / "mistakes.csv", is_mistakes_csv)
     check_replaceable(folder / "report.html", is_report)
+
+
+def _is_results_json(content: bytes) -> bool:
+    return b'"per_image"' in content and b'"format"' in content
 
 
 def is_report(content: bytes) -> bool:
@@ -113,37 +114,54 @@ def is_report(content: bytes) -> bool:
 
 
 def write_report(results: Results, folder: PathLike) -> None:
-    """Write `results.json`, the CSV files and `report.html`: all of them, or none in the place of an older one."""
+    """Write `results.json`, the CSV files and `report.html`.
+
+    Either all of them replace the older ones, or none does.
+    """
     folder = Path(folder)
     check_report_folder(folder)
-    paths = [folder / name for name in ("results.json", "results.csv", "report.html")]
-    if not any(
-        map(Path.exists, paths)
-    ):  # The figures are safe even if drawing fails, and can rebuild the rest.
-        write_json(paths[0], results)
-    texts = dict(
-        zip(paths, [json_text(results), results_csv(results), html_report(results)], strict=True)
-    )
+    json_path = folder / "results.json"
+    csv_path = folder / "results.csv"
+    page_path = folder / "report.html"
+    mistakes_path = folder / "mistakes.csv"
+
+    has_older_report = any(path.exists() for path in (json_path, csv_path, page_path))
+    if not has_older_report:
+        # The figures are then safe even if drawing fails, and can rebuild the rest.
+        write_json(json_path, results)
+
+    texts = {
+        json_path: json_text(results),
+        csv_path: results_csv(results),
+        page_path: html_report(results),
+    }
     mistakes = mistakes_csv(results)
-    write_texts(texts | ({folder / "mistakes.csv": mistakes} if mistakes else {}))
+    if mistakes:
+        texts[mistakes_path] = mistakes
+    write_texts(texts)
     if not mistakes:
-        (folder / "mistakes.csv").unlink(missing_ok=True)
+        mistakes_path.unlink(missing_ok=True)
 
 
 def save_plots(results: Results, folder: PathLike, format: str = "png") -> list[Path]:
-    """Write each plot as `<folder>/<plot>.<format>`, with its own title and legend, and return the paths."""
+    """Write each plot as `<folder>/<plot>.<format>`, and return the paths.
+
+    Each has its own title and legend.
+    """
     check_name("plot format", format, _PLOT_FORMATS)
-    from keras_vac.report import canvas, figures  # Matplotlib takes a second to import.
+    # Matplotlib takes a second to import.
+    from keras_vac.report.canvas import is_our_figure, standalone
+    from keras_vac.report.summary_plots import summary_plots
 
     models = results["models"]
-    drawn = [
-        *figures.plots(models),
-        *(plot for panel in all_panels(models, verdict(models)) for plot in panel.plots),
-    ]
-    paths = [Path(folder, f"{plot.name}.{format}") for plot in drawn]
+    plots = list(summary_plots(models))
+    for panel in all_panels(models, verdict_on(models)):
+        plots += panel.plots
+
+    paths = [Path(folder, f"{plot.name}.{format}") for plot in plots]
     for path in paths:
-        check_replaceable(path, canvas.is_our_figure)
+        check_replaceable(path, is_our_figure)
     with replacing_all(*paths) as drafts:
-        for plot, draft in zip(drawn, drafts, strict=True):
-            draft.write_bytes(canvas.standalone(plot, models, format))
+        for plot, draft in zip(plots, drafts, strict=True):
+            draft.write_bytes(standalone(plot, models, format))
     return paths

@@ -1,12 +1,16 @@
-"""`Section`: how one kind of block in the results is shown. Text, page and CSV all lay out what it gives."""
+"""`Section`: how one kind of block in the results is shown.
+
+The text, the page and the CSV all lay out what it gives.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from keras_vac.report.wording import Verdict, figure, overlap_mark
-from keras_vac.results.comparison import ranking
-from keras_vac.results.schema import Models
+from keras_vac.report.verdict import Verdict
+from keras_vac.report.wording import bracketed, figure, overlap_mark
+from keras_vac.results.comparison import Estimate, ranking
+from keras_vac.results.schema import Model, Models, blocks_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure  # It takes a second to import, and text does without it.
@@ -25,7 +29,7 @@ Columns = dict[str, dict[str, Cell]]
 
 @dataclass
 class Table:
-    """A row is a model. Empty rows and columns are dropped, and a table with nothing left is false."""
+    """A row is a model. Empty rows and columns are dropped, and an empty table is false."""
 
     title: str
     models: Sequence[str]
@@ -34,12 +38,13 @@ class Table:
 
     def __post_init__(self) -> None:
         self.columns = {title: cells for title, cells in self.columns.items() if cells}
-        self.models = [
-            name for name in self.models if any(name in cells for cells in self.columns.values())
-        ]
+        self.models = [name for name in self.models if self._has_a_cell(name)]
 
     def __bool__(self) -> bool:
         return bool(self.models)
+
+    def _has_a_cell(self, model: str) -> bool:
+        return any(model in cells for cells in self.columns.values())
 
 
 class Plot(NamedTuple):
@@ -51,20 +56,23 @@ class Plot(NamedTuple):
 
 
 class Panel(NamedTuple):
-    """A part of the page. `templates/sections/<name>.html`, if there is one, lays out `content` and the plots."""
+    """A part of the page.
+
+    `templates/sections/<name>.html`, if there is one, lays out `content` and the plots.
+    """
 
     name: str
     title: str
     lead: str
     plots: Sequence[Plot] = ()
     table: Table | None = None
-    content: Any = None
+    content: object = None
     half: bool = False  # Narrow enough to stand beside another.
     late: bool = False  # A detail, which follows all the results.
 
 
 class Row(NamedTuple):
-    """Of the CSV. `images` is given where it is not all of them."""
+    """A row of the CSV. `images` is given where it is not all of them."""
 
     suite: str
     measure: str
@@ -85,32 +93,37 @@ class Section:
         return ()
 
     def panels(self, models: Models, verdict: Verdict) -> Iterable[Panel]:
+        """Its parts of the page. One with neither plots nor content is left out."""
         return ()
 
     def lines(self, models: Models) -> Iterable[str]:
         """What the text says in place of a panel."""
         return ()
 
-    def rows(self, model: Mapping[str, Any]) -> Iterable[Row]:
+    def rows(self, model: Model) -> Iterable[Row]:
+        """Its rows of the CSV, for one model."""
         return ()
 
 
-def bracketed(interval: Sequence[float] | None, signed: bool = False) -> str:
-    return f"[{figure(interval[0], signed)}, {figure(interval[1], signed)}]" if interval else ""
+def error_column(models: Models, suite: str, errors: Mapping[str, Estimate]) -> dict[str, Cell]:
+    """Each model's cell. The lowest is marked among those that can be compared on `suite`."""
+    comparable = [score.model for score in ranking(models, suite) if score.model in errors]
+    lowest = None
+    if len(comparable) > 1:
+        lowest = min(errors[name].value for name in comparable)
 
-
-def error_column(
-    models: Models, suite: str, errors: Mapping[str, tuple[float, Sequence[float] | None]]
-) -> dict[str, Cell]:
-    """From each model's error and interval. The lowest is marked among those that can be compared on `suite`."""
-    rivals = [score.model for score in ranking(models, suite) if score.model in errors]
-    lowest = min(errors[name][0] for name in rivals) if len(rivals) > 1 else None
-    return {
-        name: Cell(
-            figure(error),
-            bracketed(interval),
-            overlap_mark(models[name], suite),
-            name in rivals and error == lowest,
+    cells = {}
+    for name, error in errors.items():
+        cells[name] = Cell(
+            figure(error.value),
+            bracketed(error.interval),
+            remark=overlap_mark(models[name], suite),
+            lowest=name in comparable and error.value == lowest,
         )
-        for name, (error, interval) in errors.items()
-    }
+    return cells
+
+
+def errors_of(models: Models, suite: str, key: str) -> dict[str, Estimate]:
+    """The figure under `key` in each model's block for `suite`, with the block's interval."""
+    blocks = blocks_of(models, suite)
+    return {name: Estimate(block[key], block["interval"]) for name, block in blocks.items()}

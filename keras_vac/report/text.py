@@ -1,8 +1,9 @@
-"""The results as text: tables for a terminal or a log, and CSV."""
+"""The results as text, for a terminal or a log."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import rich.table
 from rich.cells import cell_len
@@ -10,45 +11,64 @@ from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from keras_vac._utils.files import csv_text
+from keras_vac.report.notes import hints, notes
 from keras_vac.report.section import Cell, Table
-from keras_vac.report.sections import SECTIONS, all_tables
-from keras_vac.report.wording import hints, notes, printable, verdict
+from keras_vac.report.sections import all_lines, all_tables
+from keras_vac.report.verdict import verdict_on
+from keras_vac.report.wording import printable
 from keras_vac.results.schema import Results
 
-WIDTH = 100
+_WIDTH = 100
 _WIDEST_NAME = 48  # A longer one goes on to the next line.
 _GUTTER = 2
+_NO_CELL = Cell("-")
+
+# Lines that stand together, with an empty one after them.
+_Paragraph = list[RenderableType]
+
+
+class _Column(NamedTuple):
+    width: int
+    texts: list[str]  # Its title, a rule, and a text for each model.
 
 
 def text_table(results: Results) -> str:
     """The tables, the verdict and how it was measured, in 100 columns, with nothing cut off."""
     models = results["models"]
-    judged = verdict(models)
-    sections: list[list[RenderableType]] = [
-        list(_laid_out(table)) for table in all_tables(models, judged)
-    ]
-    lines = [line for section in SECTIONS for line in section.lines(models)]
-    sections += [
-        [_plain(sentence) for sentence in sentences]
-        for sentences in ([judged.headline, *judged.details], notes(models), hints(models), lines)
-    ]
+    verdict = verdict_on(models)
+    paragraphs = []
+    if "notice" in results:
+        paragraphs.append(_prose([results["notice"]]))
+    for table in all_tables(models, verdict):
+        paragraphs.append(_laid_out(table))
+    paragraphs.append(_prose([verdict.headline, *verdict.details]))
+    paragraphs.append(_prose(notes(models)))
+    paragraphs.append(_prose(hints(models)))
+    paragraphs.append(_prose(all_lines(models)))
+    return _rendered(paragraphs)
 
-    sections.insert(0, [_plain(results["notice"])] if "notice" in results else [])
+
+def _rendered(paragraphs: Iterable[_Paragraph]) -> str:
     page = io.StringIO()
     console = Console(
         file=page,
-        width=WIDTH,
+        width=_WIDTH,
         color_system=None,
         force_terminal=False,
         force_jupyter=False,
         legacy_windows=False,
     )
-    for section in filter(None, sections):
-        for part in section:
+    for paragraph in paragraphs:
+        for part in paragraph:
             console.print(part)
-        console.print()
-    return "\n".join(line.rstrip() for line in page.getvalue().rstrip().split("\n"))
+        if paragraph:
+            console.print()
+    lines = page.getvalue().rstrip().split("\n")
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _prose(sentences: Iterable[str]) -> _Paragraph:
+    return [_plain(sentence) for sentence in sentences]
 
 
 def _plain(text: str) -> Text:
@@ -56,87 +76,67 @@ def _plain(text: str) -> Text:
     return Text(printable(text), overflow="fold")
 
 
-def _laid_out(table: Table) -> Iterator[RenderableType]:
-    name_width = min(
-        max(cell_len(printable(name)) for name in ["Model", *table.models]), _WIDEST_NAME
-    )
-    columns = [
-        [title, *_aligned([cells.get(name) for name in table.models])]
-        for title, cells in table.columns.items()
-    ]
-    widths = [max(map(cell_len, column)) for column in columns]
-    yield _plain(table.title)
-    for band in _bands(widths, WIDTH - name_width):
-        grid = rich.table.Table.grid(padding=(0, _GUTTER, 0, 0))
-        grid.add_column(width=name_width)
-        rows = [
-            (name, *(columns[index][row].rjust(widths[index]) for index in band))
-            for row, name in enumerate(["Model", *table.models])
-        ]
-        rows.insert(1, ("-" * name_width, *("-" * widths[index] for index in band)))
-        for texts in rows:
-            grid.add_row(*map(_plain, texts))
-        yield Padding(grid, (1 if band.start else 0, 0, 0, 0), expand=False)
+def _laid_out(table: Table) -> _Paragraph:
+    names = _name_column(table.models)
+    columns = []
+    for title, column in table.columns.items():
+        cells = [column.get(name, _NO_CELL) for name in table.models]
+        columns.append(_figure_column(title, cells))
+
+    paragraph: _Paragraph = [_plain(table.title)]
+    for index, band in enumerate(_bands(columns, room=_WIDTH - names.width)):
+        lines_above = 1 if index else 0
+        paragraph.append(Padding(_grid(names, band), (lines_above, 0, 0, 0), expand=False))
     if table.note:
-        yield _plain(table.note)
+        paragraph.append(_plain(table.note))
+    return paragraph
 
 
-def _aligned(cells: list[Cell | None]) -> list[str]:
+def _name_column(models: Sequence[str]) -> _Column:
+    widest = max(cell_len(printable(name)) for name in ["Model", *models])
+    width = min(widest, _WIDEST_NAME)
+    return _Column(width, ["Model", "-" * width, *models])
+
+
+def _figure_column(title: str, cells: list[Cell]) -> _Column:
+    figures = _aligned(cells)
+    width = max(map(cell_len, [title, *figures]))
+    texts = [title, "-" * width, *figures]
+    return _Column(width, [text.rjust(width) for text in texts])
+
+
+def _aligned(cells: list[Cell]) -> list[str]:
     """A column's cells at one width, with figures under figures and intervals under intervals."""
-    parts = [(cell.figure, cell.interval, cell.remark) if cell else ("-", "", "") for cell in cells]
-    widths = [max(map(len, part)) for part in zip(*parts, strict=True)]
-    return [
-        " ".join(text.rjust(width) for text, width in zip(row, widths, strict=True) if width)
-        for row in parts
-    ]
+    figures = [cell.figure for cell in cells]
+    intervals = [cell.interval for cell in cells]
+    remarks = [cell.remark for cell in cells]
+    parts = [_right_aligned(texts) for texts in (figures, intervals, remarks) if any(texts)]
+    return [" ".join(row) for row in zip(*parts, strict=True)]
 
 
-def _bands(widths: list[int], room: int) -> list[range]:
+def _right_aligned(texts: list[str]) -> list[str]:
+    width = max(map(len, texts))
+    return [text.rjust(width) for text in texts]
+
+
+def _bands(columns: list[_Column], room: int) -> list[list[_Column]]:
     """Share the columns evenly among as few tables, one under another, as will fit in `room`."""
-    for count in range(1, len(widths) + 1):
-        edges = [len(widths) * index // count for index in range(count + 1)]
-        bands = [range(start, stop) for start, stop in pairwise(edges)]
-        if all(sum(widths[index] + _GUTTER for index in band) <= room for band in bands):
+    for count in range(1, len(columns) + 1):
+        edges = [len(columns) * index // count for index in range(count + 1)]
+        bands = [columns[start:stop] for start, stop in pairwise(edges)]
+        if max(map(_band_width, bands)) <= room:
             break
     return bands
 
 
-def results_csv(results: Results) -> str:
-    """Every figure of `results`, one to a row."""
-    rows: list[Sequence[object]] = [
-        ("model", "suite", "measure", "condition", "level", "value", "low", "high", "images")
-    ]
-    for name, model in results["models"].items():
-        for row in (row for section in SECTIONS for row in section.rows(model)):
-            figures = [
-                None if value is None else float(f"{value:.6g}")
-                for value in (row.value, *(row.interval or (None, None)))
-            ]
-            images = model["images"]["count"] if row.images is None else row.images
-            rows.append((name, row.suite, row.measure, row.condition, row.level, *figures, images))
-    return csv_text(rows)
+def _band_width(band: list[_Column]) -> int:
+    return sum(column.width + _GUTTER for column in band)
 
 
-MISTAKE_COLUMNS = ("model", "file", "index", "label", "prediction", "confidence")
-
-
-def mistakes_csv(results: Results) -> str | None:
-    """Every mistake on a clean image, with its confidence as a probability. Older results have no such list."""
-    lists = {
-        name: model["clean"]["mistakes"]
-        for name, model in results["models"].items()
-        if "mistakes" in model["clean"]
-    }
-    rows = [
-        (
-            name,
-            one["file"],
-            one["index"],
-            one["label"],
-            one["prediction"],
-            round(one["confidence"] / 100, 4),
-        )
-        for name, mistakes in lists.items()
-        for one in mistakes
-    ]
-    return csv_text([MISTAKE_COLUMNS, *rows]) if lists else None
+def _grid(names: _Column, band: list[_Column]) -> rich.table.Table:
+    grid = rich.table.Table.grid(padding=(0, _GUTTER, 0, 0))
+    grid.add_column(width=names.width)
+    for row, name in enumerate(names.texts):
+        figures = [_plain(column.texts[row]) for column in band]
+        grid.add_row(_plain(name), *figures)
+    return grid

@@ -21,12 +21,20 @@ def test_wilson_matches_scipy(wrong, total):
     assert low <= 100 * wrong / total <= high
 
 
+def test_wilson_takes_fractional_counts():
+    """By definition, the observed share is 1.96 standard errors from each end."""
+    wrong = 2.5
+    total = 17.25
+    ends = np.array(wilson_interval(wrong, total)) / 100
+    standard_errors = np.sqrt(ends * (1 - ends) / total)
+    z_scores = (ends - wrong / total) / standard_errors
+    assert z_scores == pytest.approx(stats.norm.interval(0.95))
+
+
 def test_mean_interval_is_students_on_many_images():
     values = np.random.default_rng(0).beta(0.4, 1, 5000)
     expected = stats.ttest_1samp(values, 0).confidence_interval()
-    assert mean_interval(values) == pytest.approx(
-        [100 * expected.low, 100 * expected.high], abs=0.02
-    )
+    assert mean_interval(values) == pytest.approx(100 * np.array(expected), abs=0.02)
 
 
 @pytest.mark.parametrize("value", [0, 0.3, 1])
@@ -40,11 +48,13 @@ def test_mean_interval_is_not_fooled_by_zero_variance(value):
 
 
 def test_paired_interval_is_agresti_and_mins_on_right_or_wrong():
-    both, only_first, only_second, neither = 30, 12, 5, 153
-    first = np.repeat(np.uint8([1, 1, 0, 0]), [both, only_first, only_second, neither])
-    second = np.repeat(np.uint8([1, 0, 1, 0]), [both, only_first, only_second, neither])
-    b, c, n = only_first + 0.5, only_second + 0.5, first.size + 2
-    expected = stats.norm.interval(0.95, (b - c) / n, np.sqrt(b + c - (b - c) ** 2 / n) / n)
+    counts = [30, 12, 5, 153]  # Both are wrong, only the first, only the second, and neither.
+    first = np.repeat(np.uint8([1, 1, 0, 0]), counts)
+    second = np.repeat(np.uint8([1, 0, 1, 0]), counts)
+    _, b, c, _ = np.array(counts) + 0.5
+    n = first.size + 2
+    standard_error = np.sqrt(b + c - (b - c) ** 2 / n) / n
+    expected = stats.norm.interval(0.95, (b - c) / n, standard_error)
     assert paired_interval(first, second) == pytest.approx(100 * np.array(expected))
 
 
@@ -53,9 +63,9 @@ def test_paired_interval_covers_the_true_gap():
     covered = []
     for _ in range(1000):
         hardness = random.beta(0.5, 1.5, 200)  # Its mean is 0.25, so the true gap is 5 points.
-        low, high = paired_interval(
-            random.binomial(75, hardness) / 75, random.binomial(75, 0.8 * hardness) / 75
-        )
+        first = random.binomial(75, hardness) / 75
+        second = random.binomial(75, 0.8 * hardness) / 75
+        low, high = paired_interval(first, second)
         covered.append(low <= 5 <= high)
     assert 0.94 < np.mean(covered) < 1
 

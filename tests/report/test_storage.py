@@ -1,12 +1,14 @@
 import copy
 import json
+import re
 
 import pytest
 
 from keras_vac._utils.errors import InputError
-from keras_vac.report import page as storage
+from keras_vac.report import page
+from keras_vac.report.csv_files import results_csv
 from keras_vac.report.page import html_report, html_table, write_report
-from keras_vac.report.text import results_csv, text_table
+from keras_vac.report.text import text_table
 from keras_vac.results.comparison import read_results
 
 
@@ -26,14 +28,10 @@ def refusal(paths):
 def test_a_written_folder_reads_back_and_rebuilds_the_same_report(pair, tmp_path):
     pair["models"]["vac"]["a later suite"] = {"error": 1}
     write_report(pair, tmp_path)
-    assert sorted(path.name for path in tmp_path.iterdir()) == [
-        "report.html",
-        "results.csv",
-        "results.json",
-    ]
-    assert (
-        read_results(str(tmp_path)) == read_results([tmp_path, tmp_path / "results.json"]) == pair
-    )
+    written = sorted(path.name for path in tmp_path.iterdir())
+    assert written == ["report.html", "results.csv", "results.json"]
+    assert read_results(str(tmp_path)) == pair
+    assert read_results([tmp_path, tmp_path / "results.json"]) == pair
     assert html_report(read_results(tmp_path)) == (tmp_path / "report.html").read_text("utf-8")
 
 
@@ -41,7 +39,7 @@ def test_the_figures_are_saved_even_if_drawing_fails(pair, tmp_path, monkeypatch
     def fail(results):
         raise MemoryError
 
-    monkeypatch.setattr(storage, "html_report", fail)
+    monkeypatch.setattr(page, "html_report", fail)
     with pytest.raises(MemoryError):
         write_report(pair, tmp_path)
     assert read_results(tmp_path) == pair
@@ -49,16 +47,12 @@ def test_the_figures_are_saved_even_if_drawing_fails(pair, tmp_path, monkeypatch
 
 def test_merging_tells_namesakes_apart_and_still_pairs_them(results, model, tmp_path):
     monday = saved(results(net=model(0.1, 0.1), other=model(0.3)), tmp_path / "monday/results.json")
-    friday = saved(
-        results(net=model(0.2)) | {"versions": {"keras": "3.17.0"}},
-        tmp_path / "friday/results.json",
-    )
+    newer = results(net=model(0.2)) | {"versions": {"keras": "3.17.0"}}
+    friday = saved(newer, tmp_path / "friday/results.json")
     both = read_results([monday, friday.parent])
     assert list(both["models"]) == ["net (monday)", "other", "net (friday)"]
-    assert list(both["models"]["other"]["corruptions"]["examples"][0]["predictions"]) == [
-        "net (monday)",
-        "other",
-    ]
+    example = both["models"]["other"]["corruptions"]["examples"][0]
+    assert list(example["predictions"]) == ["net (monday)", "other"]
     assert both["versions"] == {"keras-vac": "0.1.0", "keras": "3.16.0, 3.17.0"}
     assert "net (monday) has the lowest mCE" in text_table(both)
 
@@ -76,10 +70,8 @@ def test_namesakes_in_folders_of_one_name(results, model, tmp_path, paths, names
 
 
 def test_merging_never_drops_a_model(results, model, tmp_path):
-    first = saved(
-        results(**{"net": model(suites=()), "net (b)": model(suites=())}),
-        tmp_path / "a/results.json",
-    )
+    models = {"net": model(suites=()), "net (b)": model(suites=())}
+    first = saved(results(**models), tmp_path / "a/results.json")
     second = saved(results(net=model(suites=())), tmp_path / "b/results.json")
     assert list(read_results([first, second])["models"]) == ["net (a)", "net (b)", "net (b) 2"]
 
@@ -139,10 +131,11 @@ def test_the_sparest_results_that_are_accepted_can_be_shown(results, model, tmp_
     spare["training"] = {"curriculum": "custom", "epochs": 2, "mix": [{}, {"0.5": 1}]}
     spare["serving"] = {"files": 1, "disagreements": []}
     spare["ecpe"] = {"factors": [1], "values": [0], "intervals": [[0, 0]], "images": 1}
-    read = read_results(
-        saved(results(items=spare, values=copy.deepcopy(spare)), tmp_path / "results.json")
-    )
-    for view in text_table, html_table, html_report:
-        assert "items and values are within noise" in view(read)
-        assert "None" not in view(read).split()
+    # The names are those of a dict's methods, which a template could take for them.
+    twins = results(items=spare, values=copy.deepcopy(spare))
+    read = read_results(saved(twins, tmp_path / "results.json"))
+    for view in (text_table, html_table, html_report):
+        shown = re.sub('"data:[^"]*"', "", view(read))
+        assert "items and values are within noise" in shown
+        assert "None" not in shown
     assert "items,clean,class_error,cat,,,,,0" in results_csv(read)

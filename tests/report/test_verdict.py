@@ -3,14 +3,14 @@ import pytest
 from scipy import stats
 
 from keras_vac.report.sections.trends import trends
-from keras_vac.report.wording import verdict
+from keras_vac.report.verdict import verdict_on
 from keras_vac.results.comparison import gap, scores
 from keras_vac.results.statistics import pack_counts, unpack_counts
 
 
 def said(results):
-    judged = verdict(results["models"])
-    return " ".join([judged.headline, *judged.details])
+    verdict = verdict_on(results["models"])
+    return " ".join([verdict.headline, *verdict.details])
 
 
 def on_other_images(model):
@@ -19,10 +19,9 @@ def on_other_images(model):
 
 def test_names_the_winner_its_margin_and_its_price(pair):
     vanilla, vac = (model["corruptions"]["mce"] for model in pair["models"].values())
-    assert said(pair).startswith(
-        f"vac has the lower mCE, {vanilla - vac:.1f} points below vanilla."
-    )
-    assert "vac costs 4.0 points of clean error (14.0% against 10.0%" in said(pair)
+    text = said(pair)
+    assert text.startswith(f"vac has the lower mCE, {vanilla - vac:.1f} points below vanilla.")
+    assert "vac costs 4.0 points of clean error (14.0% against 10.0%" in text
 
 
 def test_the_gap_is_paired_image_by_image(model):
@@ -31,13 +30,12 @@ def test_the_gap_is_paired_image_by_image(model):
     wrong = [
         100 / 75 * unpack_counts(model["corruptions"]["per_image"]) for model in models.values()
     ]
-    assert gap(a, b).interval == pytest.approx(
-        tuple(stats.ttest_rel(*wrong).confidence_interval()), abs=0.02
-    )
+    expected = stats.ttest_rel(*wrong).confidence_interval()
+    assert gap(a, b).interval == pytest.approx(tuple(expected), abs=0.02)
     assert a.interval[0] < b.interval[1], (
         "Their own intervals overlap, so only pairing can tell them apart."
     )
-    assert verdict(models).headline.startswith("b has the lower mCE")
+    assert verdict_on(models).headline.startswith("b has the lower mCE")
 
 
 def test_a_gap_within_noise_names_no_winner(results, model):
@@ -58,9 +56,8 @@ def test_the_best_of_three_is_held_against_the_runner_up(results, model):
     [(("hue", "contrast"), "mean error in the contrast sweep"), ((), "clean error")],
 )
 def test_falls_back_when_only_one_model_has_an_mce(results, model, suites, measure):
-    assert said(results(a=model(0.3), b=model(0.1, suites=suites))).startswith(
-        f"b has the lower {measure},"
-    )
+    text = said(results(a=model(0.3), b=model(0.1, suites=suites)))
+    assert text.startswith(f"b has the lower {measure},")
 
 
 def test_one_model(results, model):
@@ -78,14 +75,8 @@ def test_models_scored_on_different_images_are_not_ranked(results, model):
 
 
 def test_those_left_out_of_a_ranking_are_named(results, model):
-    text = said(
-        results(
-            odd=on_other_images(model(0.01, 0.01)),
-            a=model(0.1),
-            b=model(0.2),
-            bare=model(suites=()),
-        )
-    )
+    odd = on_other_images(model(0.01, 0.01))
+    text = said(results(odd=odd, a=model(0.1), b=model(0.2), bare=model(suites=())))
     assert text.startswith("a has the lower mCE")
     assert "Not ranked: odd (scored on different images). Not ranked: bare (no mCE)." in text
 
@@ -109,15 +100,13 @@ def test_the_line_is_fitted_through_the_cnns_alone(every_sweep):
     clean = np.array([100 - model["clean"]["error"] for model in models.values()])
     for suite, key in ("corruptions", "mce"), ("hue", "mean_error"):
         corrupted = np.array([100 - model[suite][key] for model in models.values()])
-        line, trend = stats.linregress(clean[:4], corrupted[:4]), trends(models)[suite]
+        line = stats.linregress(clean[:4], corrupted[:4])
+        residuals = corrupted - line.intercept - line.slope * clean
+
+        trend = trends(models)[suite]
         distances = [trend.distance(name) for name in trend.transformers]
-        assert distances == pytest.approx((corrupted - line.intercept - line.slope * clean)[4:])
-        assert [trend.extrapolates(name) for name in trend.transformers] == [
-            False,
-            True,
-            False,
-            False,
-        ]
+        assert distances == pytest.approx(residuals[4:])
+        assert [name for name in trend.transformers if trend.extrapolates(name)] == ["model_5"]
 
 
 def test_the_line_needs_three_different_cnns_on_the_same_images(model):

@@ -4,71 +4,85 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from keras_vac.report.palette import Square, error_shade
+from keras_vac.report.heat_maps import HeatCell, error_shade
 from keras_vac.report.section import Panel, Section
-from keras_vac.report.wording import Verdict, figure
+from keras_vac.report.verdict import Verdict
+from keras_vac.report.wording import figure
 from keras_vac.results.schema import Clean, Models, blocks_of
 
-_MOST_CLASSES, _PAIRS = 12, 15
+_MOST_CLASSES_IN_A_MATRIX = 12
+_MOST_PAIRS = 15
+_CONFUSIONS_LEAD = (
+    "Clean images, by their true class and the model's answer. Darker is a larger share of the "
+    "true class."
+)
+_MISTAKES_LEAD = (
+    "On clean images. A confident mistake is often a wrong label. mistakes.csv lists them all."
+)
+
+
+class ConfusedPair(NamedTuple):
+    label: str
+    answer: str
+    mistakes: int
+    images: int  # All those that have the label.
 
 
 class Confusions(NamedTuple):
-    """`matrix` has a row for each true class. Where classes are many, `pairs` stands in its place."""
+    """`matrix` has a row for each true class. Where classes are many, `pairs` takes its place."""
 
     classes: list[str]
-    matrix: dict[str, list[Square]]
-    pairs: list[tuple[str, str, int, int]]  # The label, the answer, how often, and out of how many.
+    matrix: dict[str, list[HeatCell]]
+    pairs: list[ConfusedPair]
 
 
 class MistakeSection(Section):
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
-        blocks = {
-            name: clean
-            for name, clean in blocks_of(models, "clean").items()
-            if clean.get("mistakes")
-        }
-        lead = "Clean images, by their true class and the model's answer. Darker is a larger share of the true class."
+        confusions = {}
+        pictured = {}
+        for name, clean in blocks_of(models, "clean").items():
+            if not clean.get("mistakes"):
+                continue
+            confusions[name] = _confusions(clean)
+            with_pictures = [mistake for mistake in clean["mistakes"] if "picture" in mistake]
+            if with_pictures:
+                pictured[name] = with_pictures
+        yield Panel("confusions", "Confusions", _CONFUSIONS_LEAD, content=confusions, late=True)
         yield Panel(
-            "confusions",
-            "Confusions",
-            lead,
-            content={n: _confusions(c) for n, c in blocks.items()},
-            late=True,
-        )
-        lead = "On clean images. A confident mistake is often a wrong label. mistakes.csv lists them all."
-        shown = {
-            name: [one for one in clean["mistakes"] if "picture" in one]
-            for name, clean in blocks.items()
-        }
-        yield Panel(
-            "mistakes",
-            "Most confident mistakes",
-            lead,
-            content={n: s for n, s in shown.items() if s},
-            late=True,
+            "mistakes", "Most confident mistakes", _MISTAKES_LEAD, content=pictured, late=True
         )
 
 
 def _confusions(clean: Clean) -> Confusions:
-    counts = Counter((one["label"], one["prediction"]) for one in clean["mistakes"])
-    sizes = Counter[str]()
-    for one in clean["classes"]:
-        sizes[one["name"]] += one["images"]
-    classes = list(dict.fromkeys([*sizes, *(answer for _, answer in counts)]))
-    if len(classes) > _MOST_CLASSES:
-        return Confusions(
-            [], {}, [(*pair, count, sizes[pair[0]]) for pair, count in counts.most_common(_PAIRS)]
-        )
+    counts = Counter((mistake["label"], mistake["prediction"]) for mistake in clean["mistakes"])
+    sizes: Counter[str] = Counter()
+    for entry in clean["classes"]:
+        sizes[entry["name"]] += entry["images"]
+    answers = [answer for _, answer in counts]
+    classes = list(dict.fromkeys([*sizes, *answers]))
+
+    if len(classes) > _MOST_CLASSES_IN_A_MATRIX:
+        pairs = []
+        for (label, answer), count in counts.most_common(_MOST_PAIRS):
+            pairs.append(ConfusedPair(label, answer, count, sizes[label]))
+        return Confusions(classes=[], matrix={}, pairs=pairs)
+
     matrix = {}
-    for label, size in (+sizes).items():
-        row = {answer: counts[label, answer] for answer in classes}
-        row[label] = size - sum(row.values())
-        matrix[label] = [
-            Square(
-                f"{count:,}",
-                "correct" if answer == label else error_shade(min(200 * count / size, 100)),
-                f"{figure(100 * count / size)}%",
-            )
-            for answer, count in row.items()
-        ]
-    return Confusions(classes, matrix, [])
+    for label, size in sizes.items():
+        if size:
+            mistakes = {answer: counts[label, answer] for answer in classes}
+            matrix[label] = _matrix_row(label, size, mistakes)
+    return Confusions(classes, matrix, pairs=[])
+
+
+def _matrix_row(label: str, size: int, mistakes: dict[str, int]) -> list[HeatCell]:
+    """For the `size` images of one class, from the number of mistakes with each answer."""
+    cells = []
+    for answer, count in mistakes.items():
+        if answer == label:
+            count = size - sum(mistakes.values())
+            shade = "correct"
+        else:
+            shade = error_shade(min(200 * count / size, 100))  # Half of a class is the darkest.
+        cells.append(HeatCell(f"{count:,}", shade, f"{figure(100 * count / size)}%"))
+    return cells

@@ -1,102 +1,114 @@
-"""The blur that a model was trained on, and whether its server agrees with its evaluation."""
+"""The blur and the damage that a model was trained on."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from keras_vac.report.palette import BLUR_RAMP, ROUND_STEPS, shade
+from keras_vac.report.palette import BLUR_RAMP, TICK_STEPS, shade
 from keras_vac.report.section import Panel, Plot, Row, Section
-from keras_vac.report.wording import Verdict, listed, serving_summary
-from keras_vac.results.schema import Models, blocks_of
+from keras_vac.report.verdict import Verdict
+from keras_vac.report.wording import listed
+from keras_vac.results.schema import BlurMix, Model, Models, blocks_of
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+    from matplotlib.patches import StepPatch
 
-_MOST_LEGEND_SIGMAS, _MOST_DISAGREEMENTS = 5, 10
+_MOST_LEGEND_SIGMAS = 5
+_LEAD = "The share of training images at each Gaussian blur σ, epoch by epoch."
+
+
+class _SharedMix(NamedTuple):
+    mix: BlurMix
+    models: list[str]
 
 
 class TrainingSection(Section):
     def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
-        plots = [
-            Plot(
-                f"blur_mix_{index + 1}" if index else "blur_mix",
-                f"Blur seen by {listed(names)}",
-                partial(_mix, mix),
-            )
-            for index, (mix, names) in enumerate(_distinct_mixes(models))
-        ]
-        lead = "The share of training images at each Gaussian blur σ, epoch by epoch."
+        plots = []
+        for number, shared in enumerate(_distinct_mixes(models), start=1):
+            name = "blur_mix" if number == 1 else f"blur_mix_{number}"
+            title = f"Blur seen by {listed(shared.models)}"
+            plots.append(Plot(name, title, partial(_draw_mix, shared.mix)))
         yield Panel(
-            "curriculum", "Blur during training", lead, plots, half=len(plots) == 1, late=True
+            "curriculum", "Blur during training", _LEAD, plots, half=len(plots) == 1, late=True
         )
 
-    def rows(self, model: Mapping[str, Any]) -> Iterator[Row]:
+    def rows(self, model: Model) -> Iterator[Row]:
         for name in model.get("trained_on", {}).get("overlap", ()):
             yield Row("trained_on", "overlap", None, condition=name)
 
 
-class ServingSection(Section):
-    def panels(self, models: Models, verdict: Verdict) -> Iterator[Panel]:
-        lead = "Each file's bytes also went through the SavedModel's own decoder, as they would in production."
-        yield Panel("serving", "Serving", lead, content=blocks_of(models, "serving"), late=True)
-
-    def lines(self, models: Models) -> Iterator[str]:
-        for name, serving in blocks_of(models, "serving").items():
-            yield serving_summary(name, serving)
-            for file in serving["disagreements"][:_MOST_DISAGREEMENTS]:
-                served = "refused" if file["served"] is None else f"served as {file['served']}"
-                yield f"  {file['file']}: evaluated as {file['evaluated']}, {served}. {file['cause']}"
-            if (more := len(serving["disagreements"]) - _MOST_DISAGREEMENTS) > 0:
-                yield f"  The report and results.json list {more:,} more."
-
-    def rows(self, model: Mapping[str, Any]) -> Iterator[Row]:
-        if serving := model.get("serving"):
-            yield Row(
-                "serving", "disagreements", len(serving["disagreements"]), images=serving["files"]
-            )
-
-
-def _distinct_mixes(models: Models) -> list[tuple[list[dict[str, float]], list[str]]]:
+def _distinct_mixes(models: Models) -> list[_SharedMix]:
     """Each mix that holds any blur, and the models trained on it."""
-    found: dict[str, tuple[list[dict[str, float]], list[str]]] = {}
+    found: dict[str, _SharedMix] = {}
     for name, training in blocks_of(models, "training").items():
-        if any(
-            float(sigma) and share for epoch in training["mix"] for sigma, share in epoch.items()
-        ):
-            found.setdefault(repr(training["mix"]), (training["mix"], []))[1].append(name)
+        mix = training["mix"]
+        if _has_blur(mix):
+            shared = found.setdefault(repr(mix), _SharedMix(mix, models=[]))
+            shared.models.append(name)
     return list(found.values())
 
 
-def _mix(mix: list[dict[str, float]], figure: "Figure") -> None:
+def _has_blur(mix: BlurMix) -> bool:
+    for epoch in mix:
+        for sigma, share in epoch.items():
+            if float(sigma) and share:
+                return True
+    return False
+
+
+def _percentages_by_sigma(mix: BlurMix) -> dict[float, np.ndarray]:
+    """The share of the images in each epoch, for each σ from the strongest down."""
+    percentages: dict[float, np.ndarray] = {}
+    for epoch, shares in enumerate(mix):
+        for sigma, share in shares.items():
+            by_epoch = percentages.setdefault(float(sigma), np.zeros(len(mix)))
+            by_epoch[epoch] = 100 * share
+    return {sigma: percentages[sigma] for sigma in sorted(percentages, reverse=True)}
+
+
+def _draw_mix(mix: BlurMix, figure: "Figure") -> None:
     axes = figure.add_subplot(
         xlabel="Epochs done", ylabel="Share of images, %", xlim=(0, len(mix)), ylim=(0, 116)
     )
-    epochs = [{float(sigma): share for sigma, share in epoch.items()} for epoch in mix]
-    sigmas = sorted({sigma for epoch in epochs for sigma in epoch}, reverse=True)
-    blurs = [sigma for sigma in sigmas if sigma]
-    floor, areas = np.zeros(len(epochs)), []
-    for rank, sigma in enumerate(sigmas):
-        top = floor + [100 * epoch.get(sigma, 0) for epoch in epochs]
-        areas.append(
-            axes.stairs(
-                top, baseline=floor, fill=True, color=shade(BLUR_RAMP, 1 - rank / len(blurs)), lw=0
-            )
-        )
-        floor = top
-    keyed = np.unique(np.linspace(0, len(sigmas) - 1, _MOST_LEGEND_SIGMAS).round().astype(int))
-    labels = [f"σ {sigmas[rank]:.3g}" if sigmas[rank] else "sharp" for rank in keyed]
-    tight = {
-        "handlelength": 0.8,
-        "handletextpad": 0.4,
-        "columnspacing": 0.9,
-        "borderaxespad": 0,
-        "borderpad": 0.2,
-    }
-    axes.legend(
-        [areas[rank] for rank in keyed], labels, loc="upper left", ncols=len(keyed), **tight
-    )
+    percentages = _percentages_by_sigma(mix)
+    blurs = [sigma for sigma in percentages if sigma]
+    areas = []
+    bottom = np.zeros(len(mix))
+    for rank, heights in enumerate(percentages.values()):
+        top = bottom + heights
+        colour = shade(BLUR_RAMP, 1 - rank / len(blurs))
+        areas.append(axes.stairs(top, baseline=bottom, fill=True, color=colour, linewidth=0))
+        bottom = top
+
+    _draw_legend(axes, areas, list(percentages))
     axes.set_yticks(range(0, 101, 25))
-    axes.locator_params("x", nbins=6, integer=True, steps=ROUND_STEPS)
+    axes.locator_params("x", nbins=6, integer=True, steps=TICK_STEPS)
     axes.grid(visible=False)
+
+
+def _draw_legend(axes: "Axes", areas: list["StepPatch"], sigmas: list[float]) -> None:
+    """One tight row, which names a few evenly spaced blurs."""
+    evenly_spaced = np.linspace(0, len(sigmas) - 1, _MOST_LEGEND_SIGMAS)
+    indices = np.unique(evenly_spaced.round().astype(int))
+    axes.legend(
+        [areas[index] for index in indices],
+        [_sigma_label(sigmas[index]) for index in indices],
+        loc="upper left",
+        ncols=len(indices),
+        handlelength=0.8,
+        handletextpad=0.4,
+        columnspacing=0.9,
+        borderaxespad=0,
+        borderpad=0.2,
+    )
+
+
+def _sigma_label(sigma: float) -> str:
+    if sigma == 0:
+        return "sharp"
+    return f"σ {sigma:.3g}"
