@@ -52,14 +52,25 @@ def _may_be_seen(models: Models) -> bool:
 
 def _led_by_balanced_error(verdict: Verdict, balanced: dict[str, Estimate]) -> Verdict:
     names = sorted(balanced, key=lambda name: balanced[name].value)
-    best = names[0]
-    headline = f"The balanced error of {best} is {figure(balanced[best].value)}%"
-    if len(names) > 1:
-        headline += ", the lowest"
     each = "; ".join(f"{name} {_with_interval(*balanced[name])}" for name in names)
     reason = f"The classes are uneven, and the balanced error weighs them alike: {each}."
+    best, *others = names
+    were_ranked = {score.model for score in verdict.scores if verdict.ranked}
+    if others and not were_ranked.issuperset(names):
+        return replace(verdict, details=[reason, *verdict.details])
+
+    headline = f"The balanced error of {best} is {figure(balanced[best].value)}%"
+    if others:
+        headline += _standing(balanced[best], others[0], balanced[others[0]])
     details = [reason, verdict.headline, *verdict.details]
     return replace(verdict, headline=f"{headline}.", details=details)
+
+
+def _standing(best: Estimate, runner_up_name: str, runner_up: Estimate) -> str:
+    """The results keep no pairing for the balanced error, so its intervals must lie apart."""
+    if best.interval[1] < runner_up.interval[0]:
+        return ", the lowest"
+    return f", and its interval overlaps that of {runner_up_name}"
 
 
 def _verdict_on_best_suite(models: Models) -> Verdict:

@@ -14,12 +14,21 @@ def merged(files: dict[Path, Results]) -> Results:
     """
     new_names = _new_names(files)
     models: dict[str, Model] = {}
+    notices = []
     for path, results in files.items():
         renamed = new_names[path]
         _rename_in_examples(results["models"], renamed)
         for name, model in results["models"].items():
             models[renamed.get(name, name)] = model
-    return {"format": FORMAT, "versions": _joined_versions(files.values()), "models": models}
+        if "notice" in results:
+            names = [renamed.get(name, name) for name in results["models"]]
+            notices.append(f"Of {' and '.join(names)}: {results['notice']}")
+
+    versions = _joined_versions(files.values())
+    joined: Results = {"format": FORMAT, "versions": versions, "models": models}
+    if notices:
+        joined["notice"] = " ".join(notices)
+    return joined
 
 
 def _new_names(files: dict[Path, Results]) -> dict[Path, dict[str, str]]:

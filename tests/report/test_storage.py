@@ -139,3 +139,10 @@ def test_the_sparest_results_that_are_accepted_can_be_shown(results, model, tmp_
         assert "items and values are within noise" in shown
         assert "None" not in shown
     assert "items,clean,class_error,cat,,,,,0" in results_csv(read)
+
+
+def test_merging_keeps_each_files_notice(results, model, tmp_path):
+    unlabelled = results(net=model(suites=())) | {"notice": "These pictures have no labels."}
+    first = saved(unlabelled, tmp_path / "a/results.json")
+    second = saved(results(other=model(suites=())), tmp_path / "b/results.json")
+    assert "Of net: These pictures have no labels." in text_table(read_results([first, second]))

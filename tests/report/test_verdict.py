@@ -115,3 +115,20 @@ def test_the_line_needs_three_different_cnns_on_the_same_images(model):
     assert not trends({"a": a, "b": b, "c": c | {"family": None}})
     assert not trends({"a": a, "b": b, "c": on_other_images(c)})
     assert not trends({"a": a, "b": a, "c": a})
+
+
+def with_uneven_classes(model, error, interval):
+    classes = [{"name": "common", "images": 90}, {"name": "rare", "images": 10}]
+    balanced = {"classes": classes, "balanced_error": error, "balanced_interval": interval}
+    return model | {"clean": model["clean"] | balanced}
+
+
+def test_a_balanced_error_is_the_lowest_only_beyond_noise_and_on_the_same_images(model):
+    def headline(other):
+        best = with_uneven_classes(model(0.1), 10, [8, 12])
+        return verdict_on({"a": best, "b": other}).headline
+
+    worse = with_uneven_classes(model(0.2), 20, [17, 23])
+    assert headline(worse) == "The balanced error of a is 10.0%, the lowest."
+    assert "overlaps that of b" in headline(with_uneven_classes(model(0.2), 13, [11, 15]))
+    assert "not ranked" in headline(on_other_images(worse))
