@@ -4,19 +4,26 @@ import difflib
 from collections.abc import Iterable
 from numbers import Integral
 
+_LONGEST_QUOTE = 200  # Characters.
+
 
 class InputError(ValueError):
-    """Bad input. Its message names the cause and the fix, and commands print it without a traceback."""
+    """Bad input. Its message names the cause and the fix. Commands print it without a traceback."""
 
 
 class NotImproved(RuntimeError):
-    """`harden` found no weights that beat the model that it was given, and so wrote none. Commands exit with 1."""
+    """`harden` found no weights that beat the model that it was given, and so wrote none.
+
+    Commands exit with 1.
+    """
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:
-    """A sentence that offers the known name nearest to `name`, with a leading space; empty when none is near."""
+    """A sentence, with a leading space, that offers the nearest known name. Empty without one."""
     nearest = difflib.get_close_matches(str(name).lower(), list(known), n=1)
-    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+    if not nearest:
+        return ""
+    return f" Did you mean {nearest[0]!r}?"
 
 
 def check_name(kind: str, name: object, known: Iterable[str]) -> None:
@@ -36,4 +43,7 @@ def check_whole(what: str, value: object, minimum: int = 1) -> None:
 
 def first_line(error: BaseException) -> str:
     """What a library's exception says, cut to fit inside a one-line message."""
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200].rstrip(".")
+    lines = str(error).strip().splitlines()
+    if not lines:
+        return type(error).__name__
+    return lines[0][:_LONGEST_QUOTE].rstrip(".")

@@ -1,4 +1,4 @@
-"""Writing files so that a kill or a full disk keeps the previous one; our JSON, and the versions that it records."""
+"""Writing files so that a kill or a full disk keeps the previous one, and our text formats."""
 
 import csv
 import io
@@ -12,20 +12,43 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import filelock
 
 import keras_vac
 from keras_vac._utils.errors import InputError, first_line
 
+if TYPE_CHECKING:  # That module loads NumPy, which `--help` does without.
+    from keras_vac._utils.types import JsonObject
+
 PathLike = str | os.PathLike[str]
-_SCRATCH_PREFIX, _SCRATCH_LOCK, _DISPLACED = ".partial-", ".keras-vac.lock", ".displaced"
+
+_SCRATCH_PREFIX = ".partial-"
+_SCRATCH_PATTERN = f"{_SCRATCH_PREFIX}????????/"  # `mkdtemp` adds eight characters.
+_SCRATCH_LOCK = ".keras-vac.lock"
+_DISPLACED_SUFFIX = ".displaced"
+
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+_LIBRARIES = (
+    "keras",
+    "tensorflow",
+    "tensorflow-datasets",
+    "jax",
+    "numpy",
+    "pillow",
+    "opencv-python-headless",
+)
 
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """Yield a path at which to write a file or a folder. It takes `target`'s place only if the block succeeds."""
+    """Yield a path at which to write a file or a folder.
+
+    It takes `target`'s place only if the block succeeds.
+    """
     with replacing_all(target) as (draft,):
         yield draft
 
@@ -33,57 +56,69 @@ def replacing(target: Path) -> Iterator[Path]:
 @contextmanager
 def replacing_all(*targets: Path) -> Iterator[list[Path]]:
     """`replacing` for several neighbours, of which none is touched until all are written."""
-    home = targets[0].parent
-    home.mkdir(parents=True, exist_ok=True)
-    sweep(home, *(target.name for target in targets))
-    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=home))
+    folder = targets[0].parent
+    folder.mkdir(parents=True, exist_ok=True)
+    sweep(folder)
+    scratch = Path(tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir=folder))
     try:
         with filelock.FileLock(scratch / _SCRATCH_LOCK):
             drafts = [scratch / target.name for target in targets]
             yield drafts
-            for file in (
-                file for draft in drafts for file in (draft, *draft.rglob("*")) if file.is_file()
-            ):
-                with file.open("rb+") as stream:
-                    os.fsync(stream.fileno())
+            for draft in drafts:
+                _flush_to_disk(draft)
             for draft, target in zip(drafts, targets, strict=True):
-                if (
-                    draft.is_dir() and target.is_dir()
-                ):  # A rename cannot replace a folder that holds files.
-                    target.replace(scratch / f"{target.name}{_DISPLACED}")
-                draft.replace(target)
+                _move_into_place(draft, target)
     finally:
-        _clear(scratch)
+        _remove_scratch(scratch)
 
 
-def sweep(folder: Path, *drafts: str) -> None:
-    """Clear what a killed `replacing` left in `folder`. An older release's scratch is known by the draft in it."""
-    for scratch in folder.glob(f"{_SCRATCH_PREFIX}{'?' * 8}/"):
-        with suppress(OSError):  # A held lock raises one, too.
-            names = {entry.name for entry in scratch.iterdir()}
-            if _SCRATCH_LOCK in names or (names and names <= {*drafts}):
-                filelock.FileLock(scratch / _SCRATCH_LOCK).acquire(timeout=0).lock.release()
-                _clear(scratch)
+def _flush_to_disk(draft: Path) -> None:
+    for path in (draft, *draft.rglob("*")):
+        if path.is_file():
+            with path.open("rb+") as stream:
+                os.fsync(stream.fileno())
 
 
-def _clear(scratch: Path) -> None:
-    for displaced in scratch.glob(f"*{_DISPLACED}"):
-        if not (
-            home := scratch.with_name(displaced.stem)
-        ).exists():  # Stopped between the two renames.
-            displaced.replace(home)
+def _move_into_place(draft: Path, target: Path) -> None:
+    if draft.is_dir() and target.is_dir():
+        # A rename cannot replace a folder that holds files, so the old one moves out first.
+        target.replace(draft.with_name(target.name + _DISPLACED_SUFFIX))
+    draft.replace(target)
+
+
+def sweep(folder: Path) -> None:
+    """Clear what a killed `replacing` left in `folder`."""
+    for scratch in folder.glob(_SCRATCH_PATTERN):
+        lock_file = scratch / _SCRATCH_LOCK
+        with suppress(OSError):  # A lock that a running writer holds raises one, too.
+            if lock_file.exists():
+                lock = filelock.FileLock(lock_file)
+                lock.acquire(timeout=0)
+                lock.release()
+                _remove_scratch(scratch)
+
+
+def _remove_scratch(scratch: Path) -> None:
+    for displaced in scratch.glob(f"*{_DISPLACED_SUFFIX}"):
+        target = scratch.with_name(displaced.stem)
+        if not target.exists():  # The writer stopped between its two renames.
+            displaced.replace(target)
     shutil.rmtree(scratch, ignore_errors=True)
 
 
 def check_replaceable(target: Path, is_ours: Callable[[bytes], bool]) -> None:
     """Refuse to write over a file, unless its content shows that an earlier command wrote it."""
     check_writable(target.parent)
-    if target.exists() and not (
-        target.is_file() and (not target.stat().st_size or is_ours(target.read_bytes()))
-    ):
-        raise InputError(
-            f"{target} exists, and keras-vac did not write it. Move it away, or choose another --output."
-        )
+    if not target.exists():
+        return
+    if target.is_file():
+        is_empty = target.stat().st_size == 0
+        if is_empty or is_ours(target.read_bytes()):
+            return
+    raise InputError(
+        f"{target} exists, and keras-vac did not write it. "
+        "Move it away, or choose another --output."
+    )
 
 
 def remove(path: Path) -> None:
@@ -95,8 +130,9 @@ def remove(path: Path) -> None:
 
 
 def check_writable(folder: Path) -> None:
-    """Refuse an output folder that could not be written, before any long work and without making it."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    """Refuse an output folder that could not be written, before any long work. It is not made."""
+    lineage = (folder, *folder.absolute().parents)
+    nearest = next(path for path in lineage if path.exists())
     if not nearest.is_dir():
         raise InputError(
             f"Cannot write into {folder}: {nearest} is a file. Choose another output folder."
@@ -112,29 +148,31 @@ def write_text(target: Path, text: str) -> None:
 
 
 def write_texts(texts: Mapping[Path, str]) -> None:
-    """Files of one folder that belong together."""
+    """Write files of one folder that belong together."""
     with replacing_all(*texts) as drafts:
         for draft, text in zip(drafts, texts.values(), strict=True):
             draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
 
 
-def json_text(content: dict[str, Any]) -> str:
+def json_text(content: "JsonObject") -> str:
     return json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
 
 
-def write_json(target: Path, content: dict[str, Any]) -> None:
+def write_json(target: Path, content: "JsonObject") -> None:
     write_text(target, json_text(content))
 
 
-def read_json(source: Path, newest_format: int) -> dict[str, Any]:
+def read_json(source: Path, newest_format: int) -> "JsonObject":
     """Read one of our JSON files, refusing a `format` newer than this release knows."""
     return parse_json(None, source, newest_format)
 
 
-def parse_json(text: str | bytes | None, source: Path, newest_format: int) -> dict[str, Any]:
-    """The same for `text` that was found inside `source`."""
+def parse_json(text: str | bytes | None, source: Path, newest_format: int) -> "JsonObject":
+    """The same for `text` that was found inside `source`. With no text, `source` itself is read."""
     try:
-        content = json.loads(text or source.read_bytes())
+        if not text:
+            text = source.read_bytes()
+        content = json.loads(text)
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot read {source}: {first_line(error)}. Give a file that keras-vac wrote."
@@ -143,22 +181,27 @@ def parse_json(text: str | bytes | None, source: Path, newest_format: int) -> di
         raise InputError(f"{source} has no format number. Give a file that keras-vac wrote.")
     if content["format"] > newest_format:
         raise InputError(
-            f"{source} has format {content['format']}, newer than this release reads. Upgrade keras-vac."
+            f"{source} has format {content['format']}, newer than this release reads. "
+            "Upgrade keras-vac."
         )
     return content
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
     """Rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(cell: object) -> object:
-        if not isinstance(cell, str) or re.fullmatch(r"-[0-9]+(\.[0-9]+)?", cell):
-            return cell
-        return f"'{cell}" if cell.lstrip(" ").startswith(tuple("=+-@\t\r\n")) else cell
-
     text = io.StringIO()
-    csv.writer(text).writerows([inert(cell) for cell in row] for row in rows)
+    writer = csv.writer(text)
+    for row in rows:
+        writer.writerow([_escape_formula(cell) for cell in row])
     return text.getvalue()
+
+
+def _escape_formula(cell: object) -> object:
+    if not isinstance(cell, str) or _NEGATIVE_NUMBER.fullmatch(cell):
+        return cell
+    if cell.lstrip(" ").startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell
 
 
 def read_lines(source: Path) -> list[str]:
@@ -173,26 +216,16 @@ def read_lines(source: Path) -> list[str]:
 
 
 def read_class_names(source: Path) -> list[str]:
-    if not (names := read_lines(source)):
+    names = read_lines(source)
+    if not names:
         raise InputError(f"{source} names no class. Write one name on each line.")
     return names
 
 
-_LIBRARIES = (
-    "keras",
-    "tensorflow",
-    "tensorflow-datasets",
-    "jax",
-    "numpy",
-    "pillow",
-    "opencv-python-headless",
-)
-
-
 def versions() -> dict[str, str]:
-    installed = {
-        name: package.version
-        for name in _LIBRARIES
-        for package in metadata.distributions(name=name)
-    }
-    return {"keras-vac": keras_vac.__version__, "python": platform.python_version(), **installed}
+    """The versions that our JSON records: ours, Python's, and those of the installed libraries."""
+    found = {"keras-vac": keras_vac.__version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        for package in metadata.distributions(name=name):
+            found[name] = package.version
+    return found

@@ -1,11 +1,11 @@
 """Automatic differentiation, which Keras leaves to its backend."""
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 
 from keras_vac._utils.errors import InputError
+from keras_vac._utils.types import Tensor
 
 _BACKENDS = {"tensorflow": "TensorFlow", "jax": "JAX"}
 
@@ -18,48 +18,60 @@ def require_gradients(needed_by: str, backends: tuple[str, ...] = tuple(_BACKEND
         )
 
 
-def gradient(function: Callable[[Any], Any], images: Any) -> Any:
-    """The gradient of the sum of `function(images)` for the images."""
+def gradient(function: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    """The gradient of the sum of `function(images)` with respect to the images."""
     if keras.backend.backend() == "jax":
         import jax
 
         return jax.grad(lambda images: function(images).sum())(images)
-    return inner_gradient(lambda images: (function(images), images), images)[1]
+    _, gradients = inner_gradient(lambda images: (function(images), images), images)
+    return gradients
 
 
-def inner_gradient(function: Callable[[Any], tuple[Any, Any]], images: Any) -> tuple[Any, Any]:
-    """`function` returns a value and a tensor that led to it. Returns that tensor, and the value's gradient for it."""
+def inner_gradient(
+    function: Callable[[Tensor], tuple[Tensor, Tensor]], images: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Differentiate with respect to an intermediate tensor, in TensorFlow.
+
+    Args:
+        function: Takes the images, and returns a value and a tensor that led to it.
+        images: Its input.
+
+    Returns:
+        That tensor, and the value's gradient with respect to it.
+    """
     import tensorflow as tf
 
     images = tf.convert_to_tensor(images)
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(images)
         value, inner = function(images)
-    slope = tape.gradient(value, inner)
-    if slope is None:
+    gradients = tape.gradient(value, inner)
+    if gradients is None:
         raise InputError(
-            "No gradient reaches the model's input. Give one whose steps are all differentiable floats."
+            "No gradient reaches the model's input. "
+            "Give one whose steps are all differentiable floats."
         )
-    return inner, slope
+    return inner, gradients
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Compile `function` for the backend. TensorFlow turns to XLA if the plain graph fails."""
     if keras.backend.backend() == "jax":
         import jax
 
         return jax.jit(function)
     import tensorflow as tf
 
-    forms = [
-        tf.function(function, reduce_retracing=True, autograph=False, jit_compile=xla)
-        for xla in (None, True)
-    ]
+    current = tf.function(function, reduce_retracing=True, autograph=False)
+    with_xla = tf.function(function, reduce_retracing=True, autograph=False, jit_compile=True)
 
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Tensor) -> Tensor:
+        nonlocal current
         try:
-            return forms[0](*arguments)
+            return current(*arguments)
         except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
-            forms[0] = forms[1]  # On a CPU, only XLA has the gradient of a grouped convolution.
-            return forms[0](*arguments)
+            current = with_xla  # On a CPU, only XLA has the gradient of a grouped convolution.
+            return current(*arguments)
 
     return call

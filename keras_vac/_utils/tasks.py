@@ -1,4 +1,4 @@
-"""KerasHub's tasks, which apply their preprocessor in their own `fit` and `predict`, and not in their call."""
+"""KerasHub's tasks apply their preprocessor in their own `fit` and `predict`, not in their call."""
 
 import keras
 
