@@ -11,17 +11,26 @@ from keras_vac.data import near_copies
 from keras_vac.data.split import Split
 
 SEEN_FILE = "seen_files.txt"
-_VALIDATION, _SPARE, _DOUBTFUL = "validation", "spare", "doubtful"
+# The sections of that file. The first has no heading.
+_TRAIN = "train"
+_VALIDATION = "validation"
+_SPARE = "spare"
+_DOUBTFUL = "doubtful"
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """Digests of files' bytes, which cost no decoding; of pixels, which outlast a change of tags; and files' sketches.
+    """The pictures that a model was trained and validated on.
+
+    Each set holds digests of files' bytes, which cost no decoding; digests of pixels, which outlast
+    a change of tags; and files' sketches.
 
     Attributes:
         spare: Those of `validation` that had no say in the weights.
-        doubtful: Pictures that were held out, but that a model with no record may have trained on before.
-        is_partial: Whether there was such a model, so that a picture which is not listed may have been seen.
+        doubtful: Pictures that were held out, but that a model with no record may have trained on
+            before.
+        is_partial: Whether there was such a model, so that a picture which is not listed may have
+            been seen.
     """
 
     train: frozenset[str] = frozenset()
@@ -32,46 +41,46 @@ class Manifest:
 
     @classmethod
     def of(cls, train: Split, validation: Split | None = None) -> "Manifest":
-        return cls(all_digests(train), all_digests(validation) if validation else frozenset())
+        if not validation:
+            return cls(all_digests(train))
+        return cls(all_digests(train), all_digests(validation))
 
     @classmethod
     def read(cls, file: Path, training_images: int | None = None) -> "Manifest":
-        """A file with no heading has one line for each image, of which the first `training_images` were trained on."""
+        """Read what `text` gave. With no file, the record is empty.
+
+        A file with no heading has one line for each image, of which the first `training_images`
+        were trained on.
+        """
         lines = read_lines(file) if file.exists() else []
         if _VALIDATION not in lines:
             lines.insert(training_images or len(lines), _VALIDATION)
-        parts: dict[str, set[str]] = {
-            name: set() for name in ("train", _VALIDATION, _SPARE, _DOUBTFUL)
-        }
-        part = parts["train"]
-        for line in lines:
-            if line in parts:
-                part = parts[line]
-            else:
-                part.add(line)
-        train, validation, spare, doubtful = map(frozenset, parts.values())
-        return cls(train, validation | spare, spare, doubtful, is_partial=_DOUBTFUL in lines)
+        sections = _sections_of(lines)
+        return cls(
+            train=sections[_TRAIN],
+            validation=sections[_VALIDATION] | sections[_SPARE],
+            spare=sections[_SPARE],
+            doubtful=sections[_DOUBTFUL],
+            is_partial=_DOUBTFUL in lines,
+        )
 
     @staticmethod
     def is_list(content: bytes) -> bool:
+        """Whether a file's content is such a record."""
         return _VALIDATION.encode() in content.splitlines()
 
     @classmethod
     def union(cls, records: Iterable["Manifest"]) -> "Manifest":
+        """All that any of the models has seen. A picture stays spare only if none has used it."""
         joined = cls()
-        for one in records:
-            used = (
-                (joined.validation - joined.spare)
-                | (one.validation - one.spare)
-                | joined.train
-                | one.train
-            )
+        for record in records:
+            used = joined._used() | record._used()
             joined = cls(
-                train=joined.train | one.train,
-                validation=joined.validation | one.validation,
-                spare=(joined.spare | one.spare) - used,
-                doubtful=joined.doubtful | one.doubtful,
-                is_partial=joined.is_partial or one.is_partial,
+                train=joined.train | record.train,
+                validation=joined.validation | record.validation,
+                spare=(joined.spare | record.spare) - used,
+                doubtful=joined.doubtful | record.doubtful,
+                is_partial=joined.is_partial or record.is_partial,
             )
         return joined
 
@@ -94,16 +103,35 @@ class Manifest:
         """The same, with their near copies."""
         return copies_of(self._barred(split), images)
 
+    def _used(self) -> frozenset[str]:
+        """The pictures that had a say in the weights."""
+        return self.train | (self.validation - self.spare)
+
     def _barred(self, split: str) -> frozenset[str]:
-        return {
-            "train": frozenset(),
+        barred_from = {
+            "train": frozenset[str](),
             "validation": self.train,
             "test": self.train | self.validation,
-        }[split]
+        }
+        return barred_from[split]
+
+
+def _sections_of(lines: list[str]) -> dict[str, frozenset[str]]:
+    """The lines under each heading."""
+    sections: dict[str, list[str]] = {_TRAIN: [], _VALIDATION: [], _SPARE: [], _DOUBTFUL: []}
+    heading = _TRAIN
+    for line in lines:
+        if line in sections:
+            heading = line
+        else:
+            sections[heading].append(line)
+    return {name: frozenset(members) for name, members in sections.items()}
 
 
 def all_digests(split: Split) -> frozenset[str]:
-    return frozenset((*split.digests(), *split.pixel_digests(), *filter(None, split.sketches())))
+    digests = split.digests() + split.pixel_digests()
+    sketches = [sketch for sketch in split.sketches() if sketch]
+    return frozenset(digests + sketches)
 
 
 def listed_in(known: frozenset[str], digests: Iterable[str]) -> np.ndarray:
@@ -113,8 +141,9 @@ def listed_in(known: frozenset[str], digests: Iterable[str]) -> np.ndarray:
 def copies_of(known: frozenset[str], images: Split) -> np.ndarray:
     """Which of the images are among `known`, or near to one that is."""
     is_copy = listed_in(known, images.pixel_digests())
-    theirs = sorted(line for line in known if line.startswith(near_copies.PREFIX))
-    if not theirs:
+    known_sketches = sorted(line for line in known if line.startswith(near_copies.PREFIX))
+    if not known_sketches:
         return is_copy
-    clusters = near_copies.clusters_of([*theirs, *images.sketches()])
-    return is_copy | np.isin(clusters[len(theirs) :], clusters[: len(theirs)])
+    clusters = near_copies.clusters_of([*known_sketches, *images.sketches()])
+    known_clusters, image_clusters = np.split(clusters, [len(known_sketches)])
+    return is_copy | np.isin(image_clusters, known_clusters)
