@@ -74,20 +74,17 @@ def test_damaged_or_incomplete_npz(tmp_path, npz):
 
 
 def numbered(class_sizes):
-    labels = np.random.default_rng(0).permutation(
-        np.repeat(np.arange(len(class_sizes)), class_sizes)
-    )
+    in_order = np.repeat(np.arange(len(class_sizes)), class_sizes)
+    labels = np.random.default_rng(0).permutation(in_order)
     return Split.of(np.arange(len(labels)), labels, None)
 
 
 def test_limit_is_balanced_and_seeded():
     split = numbered([100, 50, 3])
     assert np.bincount(split.limited(23, seed=0).labels).tolist() == [10, 10, 3]
-    assert (
-        split.limited(23, 0).rows.tolist()
-        == split.limited(23, 0).rows.tolist()
-        != split.limited(23, 1).rows.tolist()
-    )
+    first = split.limited(23, seed=0).rows.tolist()
+    assert split.limited(23, seed=0).rows.tolist() == first
+    assert split.limited(23, seed=1).rows.tolist() != first
 
 
 def test_resplit_is_70_15_15_in_every_class_and_loses_nothing():
@@ -95,23 +92,17 @@ def test_resplit_is_70_15_15_in_every_class_and_loses_nothing():
     parts = resplit(
         {"train": whole.take(np.arange(120)), "test": whole.take(np.arange(120, 300))}, seed=0
     )
-    assert [np.bincount(parts[name].labels).tolist() for name in SPLITS] == [
-        [70, 140],
-        [15, 30],
-        [15, 30],
-    ]
-    pairs = sorted(
-        (part.picture(index), part.labels[index])
-        for part in parts.values()
-        for index in range(len(part))
-    )
-    assert pairs == list(enumerate(whole.labels))
+    class_sizes = [np.bincount(parts[name].labels).tolist() for name in SPLITS]
+    assert class_sizes == [[70, 140], [15, 30], [15, 30]]
+    pairs = []
+    for part in parts.values():
+        pairs += [(part.picture(index), part.labels[index]) for index in range(len(part))]
+    assert sorted(pairs) == list(enumerate(whole.labels))
 
 
 def test_the_sample():
     splits = read_source("sample", SPLITS)
     assert splits["train"].pictures.shape == (10_000, 32, 32, 1)
     assert np.bincount(splits["test"].labels).tolist() == [100] * 10
-    assert (
-        splits["train"].class_names[splits["train"].labels[0]] == "Ankle boot"
-    )  # Fashion-MNIST's first image.
+    first_label = splits["train"].labels[0]
+    assert splits["train"].class_names[first_label] == "Ankle boot"  # Fashion-MNIST's first image.

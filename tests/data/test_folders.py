@@ -22,23 +22,22 @@ COLOURS = {"blue": (30, 60, 220), "green": (40, 200, 60), "red": (220, 40, 30)}
 def scene(colour, size=(48, 80)):
     """Smooth, and different under every turn and flip."""
     rows, columns = np.mgrid[: size[0], : size[1]]
-    return (
-        np.array(colour) * (0.4 + 0.4 * rows / size[0] + 0.2 * columns / size[1])[..., None]
-    ).astype(np.uint8)
+    shading = 0.4 + 0.4 * rows / size[0] + 0.2 * columns / size[1]
+    return (np.array(colour) * shading[..., None]).astype(np.uint8)
 
 
 def encoded(image, format, **options):
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(
-        file := io.BytesIO(), format, **options
-    )
+    if isinstance(image, np.ndarray):
+        image = Image.fromarray(image)
+    file = io.BytesIO()
+    image.save(file, format, **options)
     return file.getvalue()
 
 
 def png(width, height, depth, colour_type, rows):
     def chunk(kind, body):
-        return (
-            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-        )
+        checksum = zlib.crc32(kind + body)
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", checksum)
 
     header = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, depth, colour_type, 0, 0, 0))
     pixels = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row for row in rows)))
@@ -47,7 +46,8 @@ def png(width, height, depth, colour_type, rows):
 
 def forms(pixels):
     """Each file name, with its content and the pixels that a viewer shows."""
-    image, best = Image.fromarray(pixels), {"quality": 100, "subsampling": 0}
+    image = Image.fromarray(pixels)
+    best = {"quality": 100, "subsampling": 0}
     grey = pixels.max(-1)
     as_rgb = np.dstack([grey] * 3)
     turned = Image.Exif()
@@ -98,9 +98,9 @@ def forms(pixels):
 
 def write(path, content=None):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(
-        encoded(scene((200, 90, len(str(path)))), "PNG") if content is None else content
-    )
+    if content is None:
+        content = encoded(scene((200, 90, len(str(path)))), "PNG")
+    path.write_bytes(content)
 
 
 def write_classes(root, names=COLOURS, count=5):
@@ -112,7 +112,8 @@ def write_classes(root, names=COLOURS, count=5):
 
 @pytest.fixture(scope="module")
 def twins(tmp_path_factory):
-    messy, clean = tmp_path_factory.mktemp("messy"), tmp_path_factory.mktemp("clean")
+    messy = tmp_path_factory.mktemp("messy")
+    clean = tmp_path_factory.mktemp("clean")
     for name, colour in COLOURS.items():
         for file, (content, shown) in forms(scene(colour)).items():
             write(messy / name / file, content)
@@ -157,7 +158,8 @@ def test_a_messy_folder_predicts_as_its_clean_twin(twins, trained_run, command):
 def test_serving_agrees_except_on_what_it_refuses(twins, tmp_path):
     import keras
 
-    # Class 0 if the top half is darker than the bottom half by more than the left is than the right; so 0 if upright.
+    # Class 0 if the top half is darker than the bottom half by more than the left is than the
+    # right. So it is 0 for an upright picture.
     rows, columns = np.mgrid[:16, :16] - 7.5
     model = keras.Sequential(
         [keras.Input((16, 16, 3)), keras.layers.Flatten(), keras.layers.Dense(3)]
@@ -186,7 +188,8 @@ def test_the_serving_check_sends_batches_and_measures_a_gap(
     import tensorflow as tf
 
     vac.export(colour_model(), tmp_path / "served", list(COLOURS))
-    loaded, sizes = tf.saved_model.load(str(tmp_path / "served/1")), []
+    loaded = tf.saved_model.load(str(tmp_path / "served/1"))
+    sizes = []
 
     def serve(image_bytes):
         sizes.append(len(image_bytes))
@@ -201,7 +204,9 @@ def test_the_serving_check_sends_batches_and_measures_a_gap(
         {"m": tmp_path / "served"}, photos(tmp_path / "photos"), ["clean"]
     ).to_dict()
     cause = results["models"]["m"]["serving"]["disagreements"][0]["cause"]
-    assert sizes == [15] and "logits differ by up to 50" in cause and "up to 7 grey levels" in cause
+    assert sizes == [15]
+    assert "logits differ by up to 50" in cause
+    assert "up to 7 grey levels" in cause
 
 
 @pytest.mark.parametrize(
@@ -232,9 +237,8 @@ def test_a_folder_without_splits_is_divided_by_class_and_seed(tmp_path):
         with_test_split(read_source(str(tmp_path), SPLITS), seed) for seed in (0, 0, 1)
     )
     assert np.bincount(first["test"].labels).tolist() == [2, 2, 2]
-    assert (
-        len({*files_of(first["train"]), *files_of(first["test"])}) == len(first["train"]) + 6 == 30
-    )
+    assert len(first["train"]) == 24
+    assert len({*files_of(first["train"]), *files_of(first["test"])}) == 30
     assert files_of(first["test"]) == files_of(again["test"]) != files_of(other["test"])
 
 
@@ -242,10 +246,8 @@ def test_classes_are_matched_by_name(tmp_path, colour_model):
     write_classes(tmp_path, ["green", "red"])
     (tmp_path / "green").rename(tmp_path / unicodedata.normalize("NFD", "grün"))
     named = vac.Classifier(colour_model(), class_names=["blue", "grün", "red"])
-    assert (
-        vac.evaluate({"m": named}, tmp_path, ["clean"]).to_dict()["models"]["m"]["clean"]["error"]
-        == 0
-    )
+    results = vac.evaluate({"m": named}, tmp_path, ["clean"]).to_dict()
+    assert results["models"]["m"]["clean"]["error"] == 0
     with pytest.raises(vac.InputError, match="3 unnamed outputs and the data have 2"):
         vac.evaluate(colour_model(), tmp_path)
     with pytest.raises(vac.InputError, match="Did you mean 'grun'"):
@@ -260,28 +262,29 @@ def test_training_files_are_kept_out_of_the_test_and_names_stay_text(tmp_path, c
     write(tmp_path / "photos/red/broken.jpg", b"")
     flags = f"--data={tmp_path / 'photos'}", "--skip_bad_files"
     status, _, errors = command("train", *flags, f"--output={tmp_path / 'run'}", "--epochs=1")
-    assert status == 0 and "broken.jpg" in errors
+    assert status == 0
+    assert "broken.jpg" in errors
 
     (tmp_path / "photos").rename(tmp_path / "moved")
     flags = f"--data={tmp_path / 'moved'}", "--skip_bad_files"
-    assert (
-        command(
-            "evaluate", tmp_path / "run", *flags, f"--output={tmp_path / 'out'}", "--suites=clean"
-        )[0]
-        == 0
+    out = tmp_path / "out"
+    status, _, _ = command(
+        "evaluate", tmp_path / "run", *flags, f"--output={out}", "--suites=clean"
     )
+    assert status == 0
     trained_on = json.loads((tmp_path / "run/config.json").read_text())["data"]["images"]
-    scored = json.loads((tmp_path / "out/results.json").read_text())["models"]["run"]["clean"][
-        "images"
-    ]
+    scored = json.loads((out / "results.json").read_text())["models"]["run"]["clean"]["images"]
+    assert 0 < scored < 30
     assert trained_on["train"] + trained_on["validation"] + scored == 30
-    assert "<script>alert" not in (tmp_path / "out/report.html").read_text()
-    cells = [
-        cell
-        for row in csv.reader((tmp_path / "out/results.csv").read_text().splitlines())
-        for cell in row
-    ]
-    assert "'=cmd()" in cells and "=cmd()" not in cells
+
+    page = (out / "report.html").read_text()
+    assert "&lt;script&gt;alert" in page
+    assert "<script>alert" not in page
+    cells = []
+    for row in csv.reader((out / "results.csv").read_text().splitlines()):
+        cells += row
+    assert "'=cmd()" in cells
+    assert "=cmd()" not in cells
 
 
 def test_memory_stays_level_at_ten_times_the_images(tmp_path):
@@ -291,11 +294,13 @@ def test_memory_stays_level_at_ten_times_the_images(tmp_path):
         for index in range(count):
             write(tmp_path / str(count) / "ab"[index % 2] / f"{index}.png", content)
         tracemalloc.start()
-        vac.evaluate(
+        results = vac.evaluate(
             lambda images: images[:, 0, 0, :2], tmp_path / str(count), ["clean"], batch_size=16
         )
         _, most = tracemalloc.get_traced_memory()
         tracemalloc.stop()
+        (scored,) = results.to_dict()["models"].values()
+        assert scored["clean"]["images"] == count
         return most
 
     peak(2)  # Imports allocate too.

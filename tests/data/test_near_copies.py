@@ -19,13 +19,14 @@ def saved(picture, file, **options):
 def test_the_frames_of_a_burst_stay_on_one_side(landscape, tmp_path):
     for burst in range(30):
         for frame in range(5):
-            saved(
-                landscape(burst, burst % 3, frame),
-                tmp_path / NAMES[burst % 3] / f"burst{burst}/{frame}.jpg",
-            )
+            label = burst % 3
+            file = tmp_path / NAMES[label] / f"burst{burst}/{frame}.jpg"
+            saved(landscape(burst, label, frame), file)
     parts = with_test_split(read_source(str(tmp_path), ["train", "test"]), seed=0)
-    train, test = ({file.parent.name for file in files_of(part)} for part in parts.values())
-    assert len(test) == 6 and not train & test
+    train = {file.parent.name for file in files_of(parts["train"])}
+    test = {file.parent.name for file in files_of(parts["test"])}
+    assert len(test) == 6
+    assert not train & test
 
 
 @pytest.mark.slow
@@ -33,25 +34,24 @@ def test_training_pictures_saved_again_are_left_out_of_a_field_and_the_report_sa
     landscape, tmp_path
 ):
     for number in range(70):
-        picture, name = landscape(number, number % 3), f"{NAMES[number % 3]}/{number}"
+        picture = landscape(number, number % 3)
+        name = f"{NAMES[number % 3]}/{number}"
         if number < 60:
-            saved(picture, tmp_path / f"photos/{'train' if number < 54 else 'test'}/{name}.png")
+            split = "train" if number < 54 else "test"
+            saved(picture, tmp_path / f"photos/{split}/{name}.png")
         if number < 30 or number >= 60:
             saved(picture.resize((40, 40)), tmp_path / f"night/{name}.jpg", quality=70)
     run = vac.train(tmp_path / "photos", tmp_path / "run", epochs=1, image_size=16)
     results = vac.evaluate(run, tmp_path / "photos", ["clean"], field={"night": tmp_path / "night"})
     results.save(tmp_path / "out")
-    assert (
-        json.loads((tmp_path / "out/results.json").read_text())["models"]["run"]["field"]["night"][
-            "images"
-        ]
-        == 10
-    )
+    written = json.loads((tmp_path / "out/results.json").read_text())
+    assert written["models"]["run"]["field"]["night"]["images"] == 10
     assert "30 from night" in (tmp_path / "out/report.html").read_text()
 
 
 def test_a_fixed_cameras_pictures_are_not_all_one(landscape):
-    belt, random = np.asarray(landscape(0, 0)), np.random.default_rng(0)
+    belt = np.asarray(landscape(0, 0))
+    random = np.random.default_rng(0)
     sketches = []
     for top, left in random.integers(44, size=(200, 2)):
         picture = belt.copy()
@@ -59,10 +59,16 @@ def test_a_fixed_cameras_pictures_are_not_all_one(landscape):
         sketches.append(sketch_of(picture))
     assert np.bincount(clusters_of(sketches)).max() < 10
 
+    # Among unlike pictures, two of those very frames are near copies.
+    unlike = [sketch_of(np.asarray(landscape(seed, 0))) for seed in range(1, 60)]
+    clusters = clusters_of(sketches[:2] + unlike)
+    assert clusters[0] == clusters[1]
+
 
 def test_among_many_sketches_the_planted_pairs_are_found_and_no_others():
     random = np.random.default_rng(0)
     bits = random.random((20_000, 256)) < 0.5
     bits[:500] = bits[500:1000] ^ (random.random((500, 256)) < 0.06)
     clusters = clusters_of([f"~{np.packbits(row).tobytes().hex()}808080" for row in bits])
-    assert (clusters[:500] == clusters[500:1000]).all() and len(set(clusters)) == 19_500
+    assert (clusters[:500] == clusters[500:1000]).all()
+    assert len(set(clusters)) == 19_500

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import keras_vac as vac
-from keras_vac._utils.files import csv_text
+from keras_vac._utils.files import csv_text, replacing, sweep
 from keras_vac.data.cache import Cache
 from keras_vac.data.classes import match_classes
 from keras_vac.data.quality import quality_of
@@ -28,18 +28,42 @@ def test_the_cache_leaves_the_last_of_a_disk(tmp_path, monkeypatch):
     assert np.array_equal(Cache(tmp_path, 10**9).fetch(("a",), lambda: PIXELS), PIXELS)
     assert not list(tmp_path.iterdir())
 
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10**10))
+    Cache(tmp_path, 10**9).fetch(("a",), lambda: PIXELS)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_a_sweep_clears_only_the_scratch_of_a_writer_that_was_killed(tmp_path):
+    killed = tmp_path / ".partial-aaaaaaaa"
+    (killed / "model.displaced").mkdir(parents=True)
+    (killed / ".keras-vac.lock").touch()
+    foreign = tmp_path / ".partial-bbbbbbbb"
+    foreign.mkdir()
+    (foreign / "notes.txt").write_text("mine")
+
+    with replacing(tmp_path / "notes.txt") as draft:
+        draft.write_text("new")
+        sweep(tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {foreign.name, "model", "notes.txt"}
+    assert (tmp_path / "notes.txt").read_text() == "new"
+
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes.")
 def test_entries_are_private_in_a_shared_folder_and_expire(tmp_path):
     tmp_path.chmod(0o755)
-    old, recent = (tmp_path / f"{digit * 32}.pixels" for digit in "01")
-    for entry in (old, recent, tmp_path / "notes.txt"):
+    old = tmp_path / f"{'0' * 32}.pixels"
+    recent = tmp_path / f"{'1' * 32}.pixels"
+    notes = tmp_path / "notes.txt"
+    for entry, days in ((old, 8), (recent, 1), (notes, 8)):
         entry.write_bytes(b"x")
         entry.chmod(0o644)
-        os.utime(entry, (time.time() - (1 if entry is recent else 8) * 86400,) * 2)
+        last_used = time.time() - days * 86400
+        os.utime(entry, (last_used, last_used))
     Cache(tmp_path, 10**9).fetch(("a",), lambda: PIXELS)
     assert [entry.stat().st_mode & 0o777 for entry in tmp_path.glob("*.pixels")] == [0o600, 0o600]
-    assert not old.exists() and (tmp_path / "notes.txt").exists()
+    assert not old.exists()
+    assert recent.exists()
+    assert notes.exists()
 
 
 def test_a_file_that_is_replaced_leaves_no_wrong_entry(photos, tmp_path, monkeypatch):
@@ -51,6 +75,8 @@ def test_a_file_that_is_replaced_leaves_no_wrong_entry(photos, tmp_path, monkeyp
     with pytest.raises(vac.InputError, match="has changed"):
         stored(split, 16).picture(0)
     assert not list((tmp_path / "cache").glob("*"))
+    stored(split, 16).picture(1)
+    assert len(list((tmp_path / "cache").glob("*"))) == 1
 
 
 @pytest.mark.parametrize(
@@ -59,25 +85,25 @@ def test_a_file_that_is_replaced_leaves_no_wrong_entry(photos, tmp_path, monkeyp
 def test_predict_keeps_a_table_that_was_edited(
     edit, trained_run, photos, tmp_path, command, refusal
 ):
-    arguments = (
-        "predict",
-        trained_run,
-        photos(tmp_path / "photos", count=1),
-        f"--output={tmp_path / 'out.csv'}",
-    )
-    assert command(*arguments)[0] == command(*arguments)[0] == 0
-    (tmp_path / "out.csv").write_text(edited := edit((tmp_path / "out.csv").read_text()))
-    assert "has been edited" in refusal(*arguments) and (tmp_path / "out.csv").read_text() == edited
+    table = tmp_path / "out.csv"
+    arguments = ("predict", trained_run, photos(tmp_path / "photos", count=1), f"--output={table}")
+    for _ in range(2):  # Its own table may be written over.
+        status, _, _ = command(*arguments)
+        assert status == 0
+    edited = edit(table.read_text())
+    table.write_text(edited)
+    assert "has been edited" in refusal(*arguments)
+    assert table.read_text() == edited
 
 
 @pytest.mark.slow
 def test_overwriting_a_run_takes_its_report_along(trained_run, npz, tmp_path):
     run = shutil.copytree(trained_run, tmp_path / "run")
     vac.evaluate(run, npz, ["clean"]).save(run)
+    report = [run / name for name in ("report.html", "results.json", "results.csv")]
+    assert all(file.exists() for file in report)
     vac.train(npz, run, epochs=1, limit=6, overwrite=True)
-    assert not {"report.html", "results.json", "results.csv"} & {
-        path.name for path in run.iterdir()
-    }
+    assert not any(file.exists() for file in report)
 
 
 @pytest.fixture
@@ -85,11 +111,11 @@ def listed(tmp_path):
     """Read a list with one picture for each of these ends of rows."""
 
     def read(heading, *ends):
-        for number in range(len(ends)):
+        lines = [heading]
+        for number, end in enumerate(ends):
             Image.new("RGB", (8, 8), (number, 0, 0)).save(tmp_path / f"{number}.png")
-        (tmp_path / "list.csv").write_text(
-            "\n".join([heading, *(f"{n}.png,{end}" for n, end in enumerate(ends))])
-        )
+            lines.append(f"{number}.png,{end}")
+        (tmp_path / "list.csv").write_text("\n".join(lines))
         return read_source(str(tmp_path / "list.csv"), SPLITS)
 
     return read
@@ -101,15 +127,14 @@ def listed(tmp_path):
 def test_a_comma_in_a_label_needs_quotes(heading, end, listed):
     with pytest.raises(vac.InputError, match=r"row 3.*double quotes"):
         listed(heading, f"Tern{end}", f"Gull, herring{end}", f"Gull, common{end}")
-    assert listed(heading, f'"Gull, herring"{end}', f"Tern{end},")["all"].class_names == (
-        "Gull, herring",
-        "Tern",
-    )
+    split = listed(heading, f'"Gull, herring"{end}', f"Tern{end},")["all"]
+    assert split.class_names == ("Gull, herring", "Tern")
 
 
 def test_numbers_and_empty_cells_as_spreadsheets_write_them(listed):
     split = listed("file,label", "7", "7", "007", "7.0", "8.0", "NA", "#N/A")["all"]
-    assert split.class_names == ("7", "8") and split.labels.tolist() == [0, 0, 0, 0, 1]
+    assert split.class_names == ("7", "8")
+    assert split.labels.tolist() == [0, 0, 0, 0, 1]
 
 
 def test_labels_from_one_meet_unnamed_outputs_in_numeric_order(listed):
@@ -143,9 +168,8 @@ def peak_bytes(work):
 
 def test_a_large_picture_is_held_once_and_a_strip_is_not_enlarged_whole(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "_PIXELS_IN_A_STRIP", 50_000)
-    Image.radial_gradient("L").resize((2000, 1500)).convert("RGB").save(
-        file := tmp_path / "large.jpg"
-    )
+    file = tmp_path / "large.jpg"
+    Image.radial_gradient("L").resize((2000, 1500)).convert("RGB").save(file)
     np.testing.assert_array_equal(decoding.decode(file), Image.open(file))
     assert peak_bytes(lambda: pixel_digest(decoding.decode(file))) < 1.2 * 9_000_000
     assert peak_bytes(lambda: quality_of(np.zeros((1, 400, 3), np.uint8), 224)) < 50_000_000
@@ -154,7 +178,9 @@ def test_a_large_picture_is_held_once_and_a_strip_is_not_enlarged_whole(tmp_path
 def test_threads_decode_within_a_budget_of_pixels(tmp_path, monkeypatch):
     Image.new("RGB", (100, 100)).save(tmp_path / "a.png")
     monkeypatch.setattr(decoding, "_PIXELS_AT_ONCE", 25_000)
-    inside, counts, as_rgb = set(), [], decoding._as_rgb
+    inside = set()
+    counts = []
+    as_rgb = decoding._as_rgb
 
     def watched(image):
         inside.add(threading.get_ident())

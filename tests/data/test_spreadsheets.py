@@ -46,11 +46,10 @@ SAVED = {
 
 @pytest.mark.parametrize("way", SAVED)
 def test_a_list_is_the_folder_however_it_was_saved(way, rows, read, tmp_path):
-    (listed,), (folder,) = (
-        read(SAVED[way](rows)).values(),
-        read_source(str(tmp_path / "my pics"), SPLITS).values(),
-    )
-    assert (files_of(listed), listed.class_names) == (files_of(folder), folder.class_names)
+    listed = read(SAVED[way](rows))["all"]
+    folder = read_source(str(tmp_path / "my pics"), SPLITS)["all"]
+    assert files_of(listed) == files_of(folder)
+    assert listed.class_names == folder.class_names
     assert listed.labels.tolist() == folder.labels.tolist()
 
 
@@ -70,28 +69,26 @@ def test_faults_name_their_row(rows, read):
         read(f"file,label,split\n{rows[0][0]},blue,train\n{rows[1][0]},bleu,test")
     with pytest.raises(vac.InputError, match="CSV UTF-8"):
         read(head, encoding="utf-16")
+    german = "Foto;Art\n" + lines(rows, "{0};{1}\n")
     with pytest.raises(vac.InputError, match=r"'Foto', 'Art'.*--columns"):
-        read(german := "Foto;Art\n" + lines(rows, "{0};{1}\n"))
+        read(german)
     assert len(read(german, ["file=foto", "label=Art"])["all"]) == 24
 
 
-def test_its_own_splits_stand(rows, read):
-    homes = ["Train", "TRAIN", "val", "test"] * 6
-    splits = read(
-        "file,label,split\n"
-        + lines([(*row, home) for row, home in zip(rows, homes)], "{0},{1},{2}\n")
-    )
-    assert {name: len(split) for name, split in splits.items()} == {
-        "train": 12,
-        "validation": 6,
-        "test": 6,
-    }
+def test_its_own_splits_stand(rows, read, tmp_path):
+    names = ["Train", "TRAIN", "val", "test"] * 6
+    with_splits = [(*row, name) for row, name in zip(rows, names, strict=True)]
+    splits = read("file,label,split\n" + lines(with_splits, "{0},{1},{2}\n"))
+    sizes = {name: len(split) for name, split in splits.items()}
+    assert sizes == {"train": 12, "validation": 6, "test": 6}
+    assert files_of(splits["test"]) == [tmp_path / file for file, _ in rows[3::4]]
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_group_and_no_copy_lies_on_both_sides(seed):
     random = np.random.default_rng(seed)
-    labels, groups = random.choice(3, 600, p=[0.7, 0.25, 0.05]), random.integers(80, size=600)
+    labels = random.choice(3, 600, p=[0.7, 0.25, 0.05])
+    groups = random.integers(80, size=600)
     images = random.integers(0, 256, (600, 4, 4, 3), np.uint8)
     images[:10] = images[10:20]
     whole = {"all": Split(images, np.arange(600), labels, None, groups=groups)}
@@ -99,30 +96,35 @@ def test_no_group_and_no_copy_lies_on_both_sides(seed):
         parts = divide(whole, seed)
         assert sum(len(set(part.groups[part.rows])) for part in parts.values()) == len(set(groups))
         assert sum(len(set(part.digests())) for part in parts.values()) == 590
-        assert (
-            len(parts["test"]) / 600 == pytest.approx(share, abs=0.04)
-            and len(set(parts["train"].labels)) == 3
-        )
+        assert len(parts["test"]) / 600 == pytest.approx(share, abs=0.04)
+        assert len(set(parts["train"].labels)) == 3
+
+    a_group_for_each_class = Split(
+        images[20:], np.arange(580), labels[20:], None, groups=labels[20:]
+    )
     with pytest.raises(vac.InputError, match="whole class"):
-        with_test_split(
-            {"all": Split(images[20:], np.arange(580), labels[20:], None, groups=labels[20:])}, seed
-        )
+        with_test_split({"all": a_group_for_each_class}, seed)
 
 
 def test_every_command_takes_one(rows, command, tmp_path):
-    (data := tmp_path / "list.csv").write_text(
-        "Foto,Art,Kamera\n" + lines([(*r, n % 8) for n, r in enumerate(rows)], "{0},{1},{2}\n")
-    )
-    run, columns = tmp_path / "run", "--columns=file=Foto,label=Art,group=Kamera"
+    data = tmp_path / "list.csv"
+    with_cameras = [(*row, number % 8) for number, row in enumerate(rows)]
+    data.write_text("Foto,Art,Kamera\n" + lines(with_cameras, "{0},{1},{2}\n"))
+    run = tmp_path / "run"
+    columns = "--columns=file=Foto,label=Art,group=Kamera"
     options = "--epochs=2", "--validate", "--balance", "--tensorboard", "--curriculum=none"
+
     status, printed, _ = command("train", f"--data={data}", columns, f"--output={run}", *options)
-    assert status == 0 and "15 training, 3 validation and 6 test" in printed
-    assert "val_accuracy" in (run / "history.csv").read_text() and list(
-        (run / "logs/validation").iterdir()
-    )
+    assert status == 0
+    assert "15 training, 3 validation and 6 test" in printed
+    assert "val_accuracy" in (run / "history.csv").read_text()
+    assert list((run / "logs/validation").iterdir())
+
     assert vac.evaluate(run, data, ["clean"]).to_dict()["models"]["run"]["clean"]["images"] == 6
-    assert len(command("predict", run, data, columns)[1].splitlines()) == 25
-    assert (
-        "Wrote 24 images"
-        in command("corrupt", data, columns, "--corruption=fog", f"--output={tmp_path / 'fog'}")[1]
-    )
+
+    _, printed, _ = command("predict", run, data, columns)
+    assert len(printed.splitlines()) == 25
+
+    foggy = tmp_path / "fog"
+    _, printed, _ = command("corrupt", data, columns, "--corruption=fog", f"--output={foggy}")
+    assert "Wrote 24 images" in printed

@@ -73,38 +73,37 @@ def test_the_papers_recipe_resplits_and_evaluate_follows(data_dir, tmp_path, com
         "train", "--recipe=cars", *data, *small, f"--output={tmp_path / 'run'}"
     )
     assert status == 0
-    assert (
-        "42 training, 9 validation and 9 test images" in output
-        and "best on the validation" in output
-    )
+    assert "42 training, 9 validation and 9 test images" in output
+    assert "best on the validation" in output
 
-    assert (
-        command("evaluate", tmp_path / "run", *data, "--suites=ecpe", f"--output={tmp_path}")[0]
-        == 0
+    status, _, _ = command(
+        "evaluate", tmp_path / "run", *data, "--suites=ecpe", f"--output={tmp_path}"
     )
+    assert status == 0
     scored = json.loads((tmp_path / "results.json").read_text())["models"]["run"]
-    assert scored["clean"]["images"] == 9 and scored["family"] == "transformer"
+    assert scored["clean"]["images"] == 9
+    assert scored["family"] == "transformer"
     assert min(scored["ecpe"]["values"]) > 0
 
 
 def test_imagenet100_is_every_tenth_class(tmp_path):
-    names = (
-        tfds.builder(RECIPES["imagenet100"].data, data_dir=tmp_path).info.features["label"].names
-    )
+    builder = tfds.builder(RECIPES["imagenet100"].data, data_dir=tmp_path)
+    names = builder.info.features["label"].names
     assert class_list("imagenet100") == tuple(sorted(names)[::10])
 
 
 def test_only_the_listed_classes_are_read(data_dir):
     test = read_source("vac_colours", ["test"], data_dir, classes=["red", "blue"])["test"]
-    assert test.class_names == ("red", "blue") and np.bincount(test.labels).tolist() == [8, 8]
-    assert [test.picture(index).mean((0, 1)).argmax() for index in range(16)] == (
-        2 * test.labels
-    ).tolist()
+    assert test.class_names == ("red", "blue")
+    assert np.bincount(test.labels).tolist() == [8, 8]
+    brightest_channels = [test.picture(index).mean((0, 1)).argmax() for index in range(16)]
+    assert brightest_channels == (2 * test.labels).tolist()
 
 
 def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkeypatch):
     """TFDS's own builder prepares it, so names, splits and severities are TFDS's."""
-    folder, random = tmp_path / "CIFAR-10-C", np.random.default_rng(0)
+    random = np.random.default_rng(0)
+    folder = tmp_path / "CIFAR-10-C"
     folder.mkdir()
     labels = np.array([0, 1, 2, 1], np.uint8)
     np.save(folder / "labels.npy", np.tile(labels, 5))
@@ -113,7 +112,8 @@ def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkey
     monkeypatch.setattr(
         tfds.download.DownloadManager, "download_and_extract", lambda self, url: tmp_path
     )
-    (downloads := tmp_path / "tfds" / "downloads" / "cifar10_corrupted").mkdir(parents=True)
+    downloads = tmp_path / "tfds" / "downloads" / "cifar10_corrupted"
+    downloads.mkdir(parents=True)
     (downloads / "CIFAR-10-C.tar").touch()
 
     def errors(source):
@@ -131,10 +131,8 @@ def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkey
 
 @pytest.mark.parametrize(("recipe", "classes"), [("cars", 196), ("dogs", 120), ("cifar10", 10)])
 def test_the_recipes_name_real_data_sets(recipe, classes, tmp_path):
-    assert (
-        tfds.builder(RECIPES[recipe].data, data_dir=tmp_path).info.features["label"].num_classes
-        == classes
-    )
+    builder = tfds.builder(RECIPES[recipe].data, data_dir=tmp_path)
+    assert builder.info.features["label"].num_classes == classes
 
 
 @pytest.mark.parametrize(
@@ -157,7 +155,8 @@ def test_a_missing_library_is_not_blamed_on_the_network(tmp_path, refusal, monke
     line = refusal(
         "train", "--data=vac_colours", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}"
     )
-    assert "needs scipy" in line and "network" not in line
+    assert "needs scipy" in line
+    assert "network" not in line
 
 
 def test_an_unreachable_host_is_refused_before_tfds_starts_retrying(tmp_path, refusal, monkeypatch):
@@ -170,4 +169,5 @@ def test_an_unreachable_host_is_refused_before_tfds_starts_retrying(tmp_path, re
         line = refusal(
             "train", "--data=vac_colours", f"--data_dir={tmp_path}", f"--output={tmp_path / 'run'}"
         )
-    assert "could not download 'vac_colours'" in line and "refused" in line
+    assert "could not download 'vac_colours'" in line
+    assert "refused" in line
