@@ -1,4 +1,7 @@
-"""The curriculum paper's rivals, and the robust recipe's optimizer. All work with plain `model.fit`."""
+"""The curriculum paper's rivals, and the robust recipe's optimizer.
+
+All work with plain `model.fit`.
+"""
 
 from keras_vac.methods.adversarial import AdversarialTraining
 from keras_vac.methods.cbs import SmoothingCurriculum, with_smoothing

@@ -1,6 +1,7 @@
-"""Pieces that several families share, with PyTorch's defaults, under which the published recipes were tuned."""
+"""Pieces that several families share.
 
-from collections.abc import Sequence
+They have PyTorch's defaults, under which the published recipes were tuned.
+"""
 
 import keras
 import numpy as np
@@ -9,39 +10,47 @@ from keras import KerasTensor, layers
 from keras_vac._utils.errors import InputError
 
 
-def normalise(
-    images: KerasTensor, mean: float | Sequence[float], std: float | Sequence[float]
-) -> KerasTensor:
-    """(images / 255 - mean) / std, in float32 under any policy: half precision cannot hold a blurred pixel."""
+def normalise(images: KerasTensor, mean: object, std: object) -> KerasTensor:
+    """(images / 255 - mean) / std, where each is one number, or one for each channel.
+
+    It is in float32 under any policy: half precision cannot hold a blurred pixel.
+    """
     if keras.config.image_data_format() != "channels_last":
         raise InputError(
-            'These networks put channels last. Call keras.config.set_image_data_format("channels_last").'
+            "These networks put channels last. "
+            'Call keras.config.set_image_data_format("channels_last").'
         )
+    channels = images.shape[-1]
     try:
-        means, stds = (
-            np.broadcast_to(np.asarray(values, float), images.shape[-1]) for values in (mean, std)
-        )
+        means = np.broadcast_to(np.asarray(mean, float), channels)
+        stds = np.broadcast_to(np.asarray(std, float), channels)
     except (TypeError, ValueError):
         raise InputError(
-            f"mean and std must each be one number or {images.shape[-1]} numbers, not {mean!r} and {std!r}."
+            f"mean and std must each be one number or {channels} numbers, not {mean!r} and {std!r}."
         ) from None
-    if not (np.isfinite([means, stds]).all() and (stds > 0).all()):
+    if not np.isfinite([means, stds]).all() or (stds <= 0).any():
         raise InputError(f"mean must be finite and std positive, not {mean!r} and {std!r}.")
-    scale, offset = 1 / (255 * stds), -means / stds
-    return layers.Rescaling(scale.tolist(), offset.tolist(), dtype="float32", name="normalise")(
-        images
-    )
+    scale = 1 / (255 * stds)
+    offset = -means / stds
+    rescaling = layers.Rescaling(scale.tolist(), offset.tolist(), dtype="float32", name="normalise")
+    return rescaling(images)
 
 
 def head(features: KerasTensor, num_classes: int) -> KerasTensor:
-    return layers.Dense(
+    dense = layers.Dense(
         num_classes, kernel_initializer=fan_in_uniform(), dtype="float32", name="head"
-    )(features)
+    )
+    return dense(features)
 
 
 def fan_in_uniform() -> keras.Initializer:
-    """Uniform within ±1/sqrt(fan in): what a PyTorch layer starts from unless its network says otherwise."""
+    """Uniform within ±1/sqrt(fan in), as a PyTorch layer is unless its network says otherwise."""
     return keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")
+
+
+def he_normal(mode: str = "fan_out") -> keras.Initializer:
+    """Unlike Keras's `HeNormal`, it is not truncated."""
+    return keras.initializers.VarianceScaling(2, mode, "untruncated_normal")
 
 
 def conv(
@@ -53,17 +62,25 @@ def conv(
     groups: int = 1,
     initializer: keras.Initializer | None = None,
 ) -> KerasTensor:
-    """A convolution with no bias, padded equally on all sides, which padding="same" is not when it strides."""
-    if stride > 1 and size > 1:
-        x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
+    """A convolution with no bias, padded equally on all sides.
+
+    Keras's padding="same" is not equal when it strides.
+    """
+    if initializer is None:
+        initializer = fan_in_uniform()
+    padding = "same"
+    if stride > 1:
+        padding = "valid"
+        if size > 1:
+            x = layers.ZeroPadding2D(size // 2, name=f"{name}_pad")(x)
     return layers.Conv2D(
         filters,
         size,
         strides=stride,
-        padding="same" if stride == 1 else "valid",
+        padding=padding,
         groups=groups,
         use_bias=False,
-        kernel_initializer=initializer or fan_in_uniform(),
+        kernel_initializer=initializer,
         name=name,
     )(x)
 
@@ -73,4 +90,10 @@ def batch_norm(x: KerasTensor, name: str) -> KerasTensor:
 
 
 def batch_norm_relu(x: KerasTensor, name: str) -> KerasTensor:
-    return layers.ReLU(name=f"{name}_relu")(batch_norm(x, name))
+    x = batch_norm(x, name)
+    return layers.ReLU(name=f"{name}_relu")(x)
+
+
+def shorter_side(x: KerasTensor) -> int:
+    _, height, width, _ = x.shape
+    return min(height, width)

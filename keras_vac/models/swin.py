@@ -1,4 +1,7 @@
-"""The Swin Transformer (Liu et al., 2021). It normalises its patches, and has no position embedding."""
+"""The Swin Transformer (Liu et al., 2021).
+
+It normalises its patches, and has no position embedding.
+"""
 
 from collections.abc import Sequence
 
@@ -19,7 +22,7 @@ def swin(
     mlp_ratio: float = 4,
     epsilon: float = 1e-5,
 ) -> KerasTensor:
-    check_patches_fit(x.shape[1], x.shape[2], patch_size)
+    check_patches_fit(height=x.shape[1], width=x.shape[2], patch_size=patch_size)
     x = layers.Conv2D(
         width, patch_size, strides=patch_size, kernel_initializer=fan_in_uniform(), name="stem_conv"
     )(x)
@@ -29,13 +32,12 @@ def swin(
             x = PatchMerging(name=f"stage{stage}_merge")(x)
         for block in range(depth):
             x = SwinBlock(
-                stage_heads,
-                int(mlp_ratio * x.shape[-1]),
-                window_size,
+                heads=stage_heads,
+                mlp_width=int(mlp_ratio * x.shape[-1]),
+                window_size=window_size,
                 shifted=block % 2 == 1,
                 epsilon=epsilon,
                 name=f"stage{stage}_block{block}",
             )(x)
-    return layers.GlobalAveragePooling2D(name="pool")(
-        layers.LayerNormalization(epsilon=epsilon, name="final_norm")(x)
-    )
+    x = layers.LayerNormalization(epsilon=epsilon, name="final_norm")(x)
+    return layers.GlobalAveragePooling2D(name="pool")(x)

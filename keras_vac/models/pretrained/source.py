@@ -4,15 +4,16 @@ import json
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
 from keras_vac._utils.errors import InputError, first_line
+from keras_vac._utils.types import JsonObject
 
 _PICKLES = (".bin", ".ckpt", ".pickle", ".pkl", ".pt", ".pth")
-_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\w[\w./-]*))?")
+_HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>\w[\w./-]*))?")
+_ABSENT_OR_FORBIDDEN = (401, 403, 404)
 
 
 class Source:
@@ -20,125 +21,177 @@ class Source:
 
     def __init__(self, name: str | os.PathLike[str]) -> None:
         self.name = str(name)
-        path = Path(self.name).expanduser()
-        self.folder = path if self.name and path.is_dir() else None
-        self.offline = False
-        if self.folder is not None:
-            suffixes = {file.suffix for file in self.folder.iterdir()}
-            if ".safetensors" not in suffixes:
-                raise self._no_weights(pickled=not suffixes.isdisjoint(_PICKLES))
-        elif path.is_file():
-            if path.suffix in _PICKLES:
-                raise self._no_weights(pickled=True)
-            raise InputError(
-                f"{name} is a file. Name the folder that holds config.json and model.safetensors."
-            )
-        elif parts := _HUB_NAME.fullmatch(self.name):
-            self.repository, self.revision = parts.groups()
-            self.offline = not self._hub_answers()
-        else:
-            raise InputError(
-                f"{self.name!r} is neither a folder nor a hub name such as 'timm/resnet50.a1_in1k'."
-            )
+        self._store = _open_store(self.name)
 
     def commit(self) -> str | None:
-        """The hub's commit that the name stands for. Its cache keeps each one's files in a folder of that name."""
-        config = None if self.folder else self._fetch("config.json")
-        return config.parent.name if config else None
+        """The hub's commit that the name stands for; None for a folder."""
+        return self._store.commit()
 
-    def settings(self, filename: str) -> dict[str, Any] | None:
+    def read_json(self, filename: str) -> JsonObject | None:
         """The contents of a JSON file, or None if there is no such file."""
-        path = self._fetch(filename)
+        path = self._store.fetch(filename)
         if path is None:
             return None
         try:
-            settings = json.loads(path.read_text(encoding="utf-8"))
+            contents = json.loads(path.read_text(encoding="utf-8"))
         except (OSError, ValueError) as error:
             raise InputError(
                 f"Cannot read {filename} of {self.name}: {first_line(error)}."
             ) from None
-        if not isinstance(settings, dict):
+        if not isinstance(contents, dict):
             raise InputError(f"{filename} of {self.name} must hold a JSON object.")
-        return settings
+        return contents
 
     def weight_files(self) -> list[Path]:
-        if whole := self._fetch("model.safetensors"):
+        whole = self._store.fetch("model.safetensors")
+        if whole is not None:
             return [whole]
-        if index := self.settings("model.safetensors.index.json"):
-            # Only the last part of a shard's name is used, so that an index cannot point outside its folder.
-            names = sorted(
-                {Path(str(shard)).name for shard in index.get("weight_map", {}).values()}
-            )
-            shards = {name: self._fetch(name) for name in names}
-            if absent := [name for name, path in shards.items() if path is None]:
-                raise InputError(
-                    f"{self.name} lacks {absent[0]}, which its index lists. Fetch the checkpoint again."
-                )
-            return [path for path in shards.values() if path is not None]
-        if self.folder is not None and len(files := list(self.folder.glob("*.safetensors"))) == 1:
-            return files
-        if self.offline:
-            raise self._unreachable()
-        raise self._no_weights(pickled=self.folder is None)
+        index = self.read_json("model.safetensors.index.json")
+        if index:
+            return self._shards(index)
+        return self._store.weights_under_another_name()
 
-    def _fetch(self, filename: str) -> Path | None:
-        if self.folder is not None:
-            return self.folder / filename if (self.folder / filename).is_file() else None
-        try:
-            return Path(
-                hub.hf_hub_download(
-                    self.repository, filename, revision=self.revision, local_files_only=self.offline
+    def _shards(self, index: JsonObject) -> list[Path]:
+        listed = index.get("weight_map", {}).values()
+        # Only the last part of a name is used, so that an index cannot point outside its folder.
+        filenames = {Path(str(shard)).name for shard in listed}
+        shards = []
+        for filename in sorted(filenames):
+            shard = self._store.fetch(filename)
+            if shard is None:
+                raise InputError(
+                    f"{self.name} lacks {filename}, which its index lists. "
+                    "Fetch the checkpoint again."
                 )
+            shards.append(shard)
+        return shards
+
+
+class _Folder:
+    def __init__(self, name: str, path: Path) -> None:
+        self.name = name
+        self.path = path
+        suffixes = {file.suffix for file in path.iterdir()}
+        if ".safetensors" in suffixes:
+            return
+        if suffixes.intersection(_PICKLES):
+            raise _only_pickles(name)
+        raise _no_weights(name)
+
+    def commit(self) -> str | None:
+        return None
+
+    def fetch(self, filename: str) -> Path | None:
+        file = self.path / filename
+        return file if file.is_file() else None
+
+    def weights_under_another_name(self) -> list[Path]:
+        files = list(self.path.glob("*.safetensors"))
+        if len(files) != 1:
+            raise _no_weights(self.name)
+        return files
+
+
+class _HubRepository:
+    """Where the hub does not answer, its cache stands in."""
+
+    def __init__(self, name: str, repository: str, revision: str | None) -> None:
+        self.name = name
+        self.repository = repository
+        self.revision = revision
+        self.offline = not self._hub_answers()
+
+    def commit(self) -> str | None:
+        """The cache keeps each commit's files in a folder of its name."""
+        config = self.fetch("config.json")
+        if config is None:
+            return None
+        return config.parent.name
+
+    def fetch(self, filename: str) -> Path | None:
+        try:
+            path = hub.hf_hub_download(
+                self.repository, filename, revision=self.revision, local_files_only=self.offline
             )
         except errors.LocalEntryNotFoundError:
             if self.offline and filename != "config.json":
                 return None
-            raise self._unreachable() from None
+            raise _unreachable(self.name) from None
         except errors.EntryNotFoundError:
             return None
-        except (
-            Exception
-        ) as error:  # the hub's HTTP library, and so its errors, differ between releases
+        # The hub's HTTP library, and so its errors, differ between releases.
+        except Exception as error:
             raise InputError(
                 f"Downloading {filename} of {self.name} failed: {first_line(error)}."
             ) from None
+        return Path(path)
+
+    def weights_under_another_name(self) -> list[Path]:
+        """None are looked for on the hub, where they would be pickled."""
+        if self.offline:
+            raise _unreachable(self.name)
+        raise _only_pickles(self.name)
 
     def _hub_answers(self) -> bool:
-        """Ask once. A download would retry for half a minute before it admitted that there is no network."""
+        """Ask once. With no network, a download would retry for half a minute."""
         try:
-            hub.get_hf_file_metadata(
-                hub.hf_hub_url(self.repository, "config.json", revision=self.revision),
-                timeout=constants.HF_HUB_ETAG_TIMEOUT,
-            )
-        except Exception as error:  # as in _fetch
-            status = getattr(getattr(error, "response", None), "status_code", None)
-            if isinstance(error, errors.HFValidationError) or (
-                status in (401, 403, 404) and not self._is_cached()
-            ):
+            url = hub.hf_hub_url(self.repository, "config.json", revision=self.revision)
+            hub.get_hf_file_metadata(url, timeout=constants.HF_HUB_ETAG_TIMEOUT)
+        except Exception as error:  # As in `fetch`.
+            if self._means_no_such_model(error):
                 raise InputError(
-                    f"{self.name!r} is not a folder, and the Hugging Face hub offers no such model or revision with "
-                    "a config.json. Check the spelling; a private or gated model needs HF_TOKEN."
+                    f"{self.name!r} is not a folder, and the Hugging Face hub offers no such model "
+                    "or revision with a config.json. "
+                    "Check the spelling; a private or gated model needs HF_TOKEN."
                 ) from None
             return False
         return True
 
+    def _means_no_such_model(self, error: Exception) -> bool:
+        if isinstance(error, errors.HFValidationError):
+            return True
+        response = getattr(error, "response", None)
+        status = getattr(response, "status_code", None)
+        return status in _ABSENT_OR_FORBIDDEN and not self._is_cached()
+
     def _is_cached(self) -> bool:
-        return isinstance(
-            hub.try_to_load_from_cache(self.repository, "config.json", revision=self.revision), str
-        )
+        path = hub.try_to_load_from_cache(self.repository, "config.json", revision=self.revision)
+        return isinstance(path, str)
 
-    def _unreachable(self) -> InputError:
-        return InputError(
-            f"The Hugging Face hub cannot be reached, and {self.name} is not in its cache. "
-            "Check the network and HF_HUB_OFFLINE, or name a local folder."
-        )
 
-    def _no_weights(self, pickled: bool) -> InputError:
-        if pickled:
-            return InputError(
-                f"{self.name} has no safetensors weights, and pickled ones (.bin, .pth) are never loaded because "
-                "they can run code. Convert them to model.safetensors."
-            )
-        return InputError(
-            f"{self.name} has no model.safetensors. Name a folder that holds it and config.json."
+def _open_store(name: str) -> _Folder | _HubRepository:
+    path = Path(name).expanduser()
+    if name and path.is_dir():
+        return _Folder(name, path)
+    if path.is_file():
+        if path.suffix in _PICKLES:
+            raise _only_pickles(name)
+        raise InputError(
+            f"{name} is a file. Name the folder that holds config.json and model.safetensors."
         )
+    hub_name = _HUB_NAME.fullmatch(name)
+    if hub_name is None:
+        raise InputError(
+            f"{name!r} is neither a folder nor a hub name such as 'timm/resnet50.a1_in1k'."
+        )
+    return _HubRepository(name, hub_name["repository"], hub_name["revision"])
+
+
+def _unreachable(name: str) -> InputError:
+    return InputError(
+        f"The Hugging Face hub cannot be reached, and {name} is not in its cache. "
+        "Check the network and HF_HUB_OFFLINE, or name a local folder."
+    )
+
+
+def _only_pickles(name: str) -> InputError:
+    return InputError(
+        f"{name} has no safetensors weights, and pickled ones (.bin, .pth) are never loaded "
+        "because they can run code. Convert them to model.safetensors."
+    )
+
+
+def _no_weights(name: str) -> InputError:
+    return InputError(
+        f"{name} has no model.safetensors. Name a folder that holds it and config.json."
+    )
