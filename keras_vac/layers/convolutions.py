@@ -1,4 +1,7 @@
-"""Two kinds of convolution that Keras lacks: CBS's smoothing (Sinha et al., 2020), and standardised kernels."""
+"""Two kinds of convolution that Keras lacks.
+
+They are CBS's smoothing (Sinha et al., 2020), and one with standardised kernels.
+"""
 
 from typing import Any
 
@@ -12,7 +15,8 @@ from keras_vac._utils.types import Tensor
 class Smoothing(keras.layers.Layer):
     """A normalised 3×3 Gaussian over each channel, padded with zeros.
 
-    `sigma` starts at 1. It is a weight that is not trained, so it is set without retracing and is saved with the model.
+    `sigma` starts at 1. It is a weight that is not trained, so it is set without retracing and is
+    saved with the model.
     """
 
     def __init__(self, **kwargs: Any) -> None:
@@ -25,9 +29,13 @@ class Smoothing(keras.layers.Layer):
         )
 
     def call(self, features: Tensor) -> Tensor:
+        # The softmax of -x² / 2σ² at x = -1, 0 and 1 is a Gaussian that sums to 1.
         taps = ops.softmax(ops.array([-0.5, 0.0, -0.5]) / ops.square(self.sigma))
-        kernel = ops.tile(ops.outer(taps, taps)[:, :, None, None], (1, 1, features.shape[-1], 1))
-        return ops.depthwise_conv(features, ops.cast(kernel, features.dtype), padding="same")
+        gaussian = ops.outer(taps, taps)
+        channels = features.shape[-1]
+        kernel = ops.tile(gaussian[:, :, None, None], (1, 1, channels, 1))
+        kernel = ops.cast(kernel, features.dtype)
+        return ops.depthwise_conv(features, kernel, padding="same")
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return input_shape
@@ -38,7 +46,8 @@ class StandardisedConv2D(keras.layers.Conv2D):
     """A `Conv2D` whose filters are each shifted and scaled to mean 0 and variance 1 before use."""
 
     def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
-        kernel = ops.cast(kernel, "float32")  # the epsilon is zero in float16
+        kernel = ops.cast(kernel, "float32")  # The epsilon is zero in float16.
         mean, variance = ops.moments(kernel, axes=(0, 1, 2), keepdims=True)
         kernel = (kernel - mean) * ops.rsqrt(variance + 1e-8)
-        return super().convolution_op(inputs, ops.cast(kernel, self.compute_dtype))
+        kernel = ops.cast(kernel, self.compute_dtype)
+        return super().convolution_op(inputs, kernel)

@@ -6,7 +6,7 @@ import keras
 from keras import ops
 
 from keras_vac._utils.errors import InputError, check_whole
-from keras_vac._utils.types import Tensor
+from keras_vac._utils.types import JsonObject, Tensor
 
 
 @keras.saving.register_keras_serializable(package="keras_vac")
@@ -47,78 +47,99 @@ class EncoderBlock(keras.layers.Layer):
         width = input_shape[-1]
         if None in input_shape[1:]:
             raise InputError(
-                f"{type(self).__name__} needs inputs of one known size, but got the shape {input_shape}."
+                f"{type(self).__name__} needs inputs of one known size, "
+                f"but got the shape {input_shape}."
             )
         if width % self.heads:
             raise InputError(
-                f"{self.heads} heads do not divide tokens of width {width}. Choose a number that does."
+                f"{self.heads} heads do not divide tokens of width {width}. "
+                "Choose a number that does."
             )
-
-        def built(layer_type: type, inputs: int, **arguments: Any) -> keras.Layer:
-            layer = layer_type(dtype=self.dtype_policy, **arguments)
-            layer.build((None, inputs))
-            return layer
-
-        self.attention_norm = built(
-            keras.layers.LayerNormalization, width, epsilon=self.epsilon, name="attention_norm"
-        )
-        self.qkv = built(keras.layers.Dense, width, units=3 * width, name="qkv")
-        self.attention_out = built(keras.layers.Dense, width, units=width, name="attention_out")
-        self.mlp_norm = built(
-            keras.layers.LayerNormalization, width, epsilon=self.epsilon, name="mlp_norm"
-        )
-        self.mlp_in = built(
-            keras.layers.Dense, width, units=self.mlp_width, activation="gelu", name="mlp_in"
-        )
-        self.mlp_out = built(keras.layers.Dense, self.mlp_width, units=width, name="mlp_out")
-        self.drop = built(keras.layers.Dropout, width, rate=self.dropout, name="drop")
+        self.attention_norm = self._make_norm("attention_norm", width)
+        self.qkv = self._make_dense("qkv", width, 3 * width)
+        self.attention_out = self._make_dense("attention_out", width, width)
+        self.mlp_norm = self._make_norm("mlp_norm", width)
+        self.mlp_in = self._make_dense("mlp_in", width, self.mlp_width, activation="gelu")
+        self.mlp_out = self._make_dense("mlp_out", self.mlp_width, width)
+        self.drop = keras.layers.Dropout(self.dropout, dtype=self.dtype_policy, name="drop")
+        self.drop.build((None, width))
         if self.layer_scale:
             self.attention_scale = self.add_weight(
                 shape=(width,), initializer="ones", name="attention_scale"
             )
             self.mlp_scale = self.add_weight(shape=(width,), initializer="ones", name="mlp_scale")
 
+    def _make_norm(self, name: str, width: int) -> keras.layers.LayerNormalization:
+        norm = keras.layers.LayerNormalization(
+            epsilon=self.epsilon, dtype=self.dtype_policy, name=name
+        )
+        norm.build((None, width))
+        return norm
+
+    def _make_dense(
+        self, name: str, input_width: int, units: int, activation: str | None = None
+    ) -> keras.layers.Dense:
+        dense = keras.layers.Dense(units, activation, dtype=self.dtype_policy, name=name)
+        dense.build((None, input_width))
+        return dense
+
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
-        # One row for each token: on a batch of matrices, TensorFlow would form a kernel gradient for every image.
+        # One row for each token. On a batch of matrices, TensorFlow would form a kernel gradient
+        # for every image.
         shape = tuple(inputs.shape[1:])
         x = ops.reshape(inputs, (-1, shape[-1]))
-        mixed = self.mix_tokens(self.attention_norm(x), shape)
-        x = x + self.drop(
-            mixed * self.attention_scale if self.layer_scale else mixed, training=training
-        )
-        hidden = self.mlp_out(self.mlp_in(self.mlp_norm(x)))
-        x = x + self.drop(
-            hidden * self.mlp_scale if self.layer_scale else hidden, training=training
-        )
+
+        branch = self.attention_norm(x)
+        branch = self.mix_tokens(branch, shape)
+        if self.layer_scale:
+            branch = branch * self.attention_scale
+        x = x + self.drop(branch, training=training)
+
+        branch = self.mlp_norm(x)
+        branch = self.mlp_in(branch)
+        branch = self.mlp_out(branch)
+        if self.layer_scale:
+            branch = branch * self.mlp_scale
+        x = x + self.drop(branch, training=training)
         return ops.reshape(x, (-1, *shape))
 
     def mix_tokens(self, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
         """The attention branch, on the rows of inputs that each had `shape`."""
-        return self.attend(rows, shape[0])
+        return self.attend(rows, tokens=shape[0])
 
     def attend(self, rows: Tensor, tokens: int, bias: Tensor | None = None) -> Tensor:
-        """Self-attention inside each run of `tokens` rows. `bias`, (n, heads, tokens, tokens), repeats every n runs."""
+        """Self-attention inside each run of `tokens` rows.
+
+        `bias` is (n, heads, tokens, tokens), and repeats every n runs.
+        """
         width = rows.shape[-1]
         head_width = width // self.heads
-        qkv = ops.reshape(self.qkv(rows), (-1, tokens, 3, self.heads, head_width))
-        query, key, value = ops.unstack(ops.transpose(qkv, (2, 0, 3, 1, 4)))
-        scores = ops.matmul(query * head_width**-0.5, ops.swapaxes(key, -1, -2))
+        qkv = self.qkv(rows)
+        qkv = ops.reshape(qkv, (-1, tokens, 3, self.heads, head_width))
+        qkv = ops.transpose(qkv, (2, 0, 3, 1, 4))
+        query, key, value = ops.unstack(qkv)  # Each is (runs, heads, tokens, head_width).
+
+        query = query * head_width**-0.5
+        scores = ops.matmul(query, ops.swapaxes(key, -1, -2))
         if bias is not None:
-            scores = ops.reshape(
-                ops.reshape(scores, (-1, *bias.shape)) + bias, (-1, self.heads, tokens, tokens)
-            )
-        mixed = ops.matmul(ops.softmax(scores), value)
-        return self.attention_out(ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, width)))
+            scores = ops.reshape(scores, (-1, *bias.shape)) + bias
+            scores = ops.reshape(scores, (-1, self.heads, tokens, tokens))
+
+        attended = ops.matmul(ops.softmax(scores), value)
+        attended = ops.transpose(attended, (0, 2, 1, 3))
+        attended = ops.reshape(attended, (-1, width))
+        return self.attention_out(attended)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
-        arguments = (
-            "heads",
-            "mlp_width",
-            "dropout",
-            "epsilon",
-            *["layer_scale"] * self.layer_scale,
-        )
-        return super().get_config() | {name: getattr(self, name) for name in arguments}
+    def get_config(self) -> JsonObject:
+        config = super().get_config() | {
+            "heads": self.heads,
+            "mlp_width": self.mlp_width,
+            "dropout": self.dropout,
+            "epsilon": self.epsilon,
+        }
+        if self.layer_scale:
+            config["layer_scale"] = self.layer_scale
+        return config

@@ -1,4 +1,4 @@
-"""A vision transformer's first layer, with a slot for PreLayerNorm, and cutting images into tiles."""
+"""A vision transformer's first layer, with a slot for PreLayerNorm, and the tiling of images."""
 
 from typing import Any
 
@@ -6,17 +6,26 @@ import keras
 from keras import ops
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
-from keras_vac._utils.types import Tensor
+from keras_vac._utils.types import JsonObject, Tensor
+
+# From the fewest norms to the most.
+PATCH_NORMS = ("none", "pre", "dual")
 
 
 def check_patches_fit(height: int, width: int, patch_size: int) -> None:
     check_whole("patch_size", patch_size)
     if height % patch_size or width % patch_size:
-        nearest = (max(round(side / patch_size), 1) * patch_size for side in (height, width))
+        nearest_height = _nearest_multiple(height, patch_size)
+        nearest_width = _nearest_multiple(width, patch_size)
         raise InputError(
             f"The patch size {patch_size} does not divide the image size {height}×{width}. "
-            f"Use an image size that it divides, such as {'×'.join(map(str, nearest))}."
+            f"Use an image size that it divides, such as {nearest_height}×{nearest_width}."
         )
+
+
+def _nearest_multiple(side: int, patch_size: int) -> int:
+    patches = max(round(side / patch_size), 1)
+    return patches * patch_size
 
 
 def to_tiles(x: Tensor, size: int) -> Tensor:
@@ -29,17 +38,14 @@ def to_tiles(x: Tensor, size: int) -> Tensor:
 def from_tiles(tiles: Tensor) -> Tensor:
     """The inverse of `to_tiles`."""
     _, rows, columns, size, _, channels = tiles.shape
-    return ops.reshape(
-        ops.transpose(tiles, (0, 1, 3, 2, 4, 5)), (-1, rows * size, columns * size, channels)
-    )
-
-
-PATCH_NORMS = ("none", "pre", "dual")
+    x = ops.transpose(tiles, (0, 1, 3, 2, 4, 5))
+    return ops.reshape(x, (-1, rows * size, columns * size, channels))
 
 
 @keras.saving.register_keras_serializable(package="keras_vac")
 class PatchEmbedding(keras.layers.Layer):
-    """Turn (batch, height, width, channels) images into (batch, tokens, width) tokens that know their position.
+    """Turn (batch, height, width, channels) images into (batch, tokens, width) tokens that know
+    their position.
 
     With P the flattened patches, W the projection and E the position embedding, it returns:
 
@@ -51,8 +57,10 @@ class PatchEmbedding(keras.layers.Layer):
         width: The length of a token.
         patch_size: The side of a patch. It must divide the height and the width of the images.
         patch_norm: See above.
-        class_token: Whether a learned token goes first. It joins after the norms, and has its own position.
-        epsilon: Of the norms. "dual" ignores a change of contrast only while a patch's variance is well above it.
+        class_token: Whether a learned token goes first. It joins after the norms, and has its own
+            position.
+        epsilon: Of the norms. "dual" ignores a change of contrast only while a patch's variance is
+            well above it.
     """
 
     def __init__(
@@ -68,28 +76,27 @@ class PatchEmbedding(keras.layers.Layer):
         check_whole("patch_size", patch_size)
         check_name("patch_norm", patch_norm, PATCH_NORMS)
         super().__init__(**kwargs)
-        self.autocast = (
-            False  # a faint patch must reach the first norm before half precision rounds it flat
-        )
+        # A faint patch must reach the first norm before half precision rounds it flat.
+        self.autocast = False
         self.width = int(width)
         self.patch_size = int(patch_size)
         self.patch_norm = patch_norm
         self.class_token = class_token
         self.epsilon = epsilon
 
-        def norm(name: str) -> keras.Layer:
-            return keras.layers.LayerNormalization(
-                epsilon=epsilon, dtype=self.dtype_policy, name=name
-            )
-
-        self.pixel_norm = norm("pixel_norm") if patch_norm == "dual" else None
+        self.pixel_norm = self._make_norm("pixel_norm") if patch_norm == "dual" else None
         self.projection = keras.layers.Dense(
             self.width,
             kernel_initializer=keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform"),
             dtype=self.dtype_policy,
             name="projection",
         )
-        self.token_norm = norm("token_norm") if patch_norm != "none" else None
+        self.token_norm = self._make_norm("token_norm") if patch_norm != "none" else None
+
+    def _make_norm(self, name: str) -> keras.layers.LayerNormalization:
+        return keras.layers.LayerNormalization(
+            epsilon=self.epsilon, dtype=self.dtype_policy, name=name
+        )
 
     def build(self, input_shape: tuple[int, ...]) -> None:
         if len(input_shape) != 4 or None in input_shape[1:]:
@@ -104,7 +111,8 @@ class PatchEmbedding(keras.layers.Layer):
         if self.pixel_norm is not None:
             if self.patch_length == 1:
                 raise InputError(
-                    'patch_norm="dual" would erase patches of one grey pixel. Use a larger patch_size.'
+                    'patch_norm="dual" would erase patches of one grey pixel. '
+                    "Use a larger patch_size."
                 )
             self.pixel_norm.build((None, self.patch_length))
         self.projection.build((None, self.patch_length))
@@ -119,35 +127,46 @@ class PatchEmbedding(keras.layers.Layer):
         )
 
     def patches(self, images: Tensor) -> Tensor:
-        """One row for each patch of each image, in reading order, with the channels of a pixel side by side."""
-        return ops.reshape(
-            to_tiles(ops.cast(images, self.variable_dtype), self.patch_size),
-            (-1, self.patch_length),
-        )
+        """One row for each patch of each image, in reading order.
+
+        The channels of a pixel lie side by side.
+        """
+        images = ops.cast(images, self.variable_dtype)
+        tiles = to_tiles(images, self.patch_size)
+        return ops.reshape(tiles, (-1, self.patch_length))
 
     def embed(self, patches: Tensor) -> Tensor:
         """The tokens of `patches`, before the position embedding is added."""
-        x = self.projection(patches if self.pixel_norm is None else self.pixel_norm(patches))
-        return x if self.token_norm is None else self.token_norm(x)
+        x = patches
+        if self.pixel_norm is not None:
+            x = self.pixel_norm(x)
+        x = self.projection(x)
+        if self.token_norm is not None:
+            x = self.token_norm(x)
+        return x
 
     def call(self, images: Tensor) -> Tensor:
-        x = ops.reshape(
-            self.embed(self.patches(images)), (-1, self.grid[0] * self.grid[1], self.width)
-        )
+        rows, columns = self.grid
+        tokens = self.embed(self.patches(images))
+        tokens = ops.reshape(tokens, (-1, rows * columns, self.width))
         if self.class_token:
-            x = ops.concatenate(
-                [ops.zeros_like(x[:, :1]) + ops.cast(self.token, x.dtype), x], axis=1
-            )
-        return x + ops.cast(self.position, x.dtype)
+            # Adding to zeros repeats it for each image.
+            class_tokens = ops.zeros_like(tokens[:, :1]) + ops.cast(self.token, tokens.dtype)
+            tokens = ops.concatenate([class_tokens, tokens], axis=1)
+        return tokens + ops.cast(self.position, tokens.dtype)
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         batch, height, width, _ = input_shape
-        return (
-            batch,
-            (height // self.patch_size) * (width // self.patch_size) + int(self.class_token),
-            self.width,
-        )
+        tokens = (height // self.patch_size) * (width // self.patch_size)
+        if self.class_token:
+            tokens += 1
+        return batch, tokens, self.width
 
-    def get_config(self) -> dict[str, Any]:
-        arguments = ("width", "patch_size", "patch_norm", "class_token", "epsilon")
-        return super().get_config() | {name: getattr(self, name) for name in arguments}
+    def get_config(self) -> JsonObject:
+        return super().get_config() | {
+            "width": self.width,
+            "patch_size": self.patch_size,
+            "patch_norm": self.patch_norm,
+            "class_token": self.class_token,
+            "epsilon": self.epsilon,
+        }

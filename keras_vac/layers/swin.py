@@ -7,9 +7,11 @@ import numpy as np
 from keras import ops
 
 from keras_vac._utils.errors import check_whole
+from keras_vac._utils.types import JsonObject, Tensor
 from keras_vac.layers.encoder_block import EncoderBlock
-from keras_vac.layers.patch_embedding import Tensor, from_tiles, to_tiles
+from keras_vac.layers.patch_embedding import from_tiles, to_tiles
 
+# Added to the attention scores of tokens that must not see each other.
 _MASKED = -100.0
 
 
@@ -17,7 +19,8 @@ _MASKED = -100.0
 class SwinBlock(EncoderBlock):
     """An `EncoderBlock` on (batch, height, width, channels) that attends inside square windows.
 
-    A map that the window does not divide is padded. On a map that is no larger, the window shrinks and is not shifted.
+    A map that the window does not divide is padded. On a map that is no larger, the window
+    shrinks and is not shifted.
 
     Args:
         window_size: The side of a window.
@@ -37,10 +40,11 @@ class SwinBlock(EncoderBlock):
         super().build(input_shape)
         _, height, width, _ = input_shape
         self.window = min(self.window_size, height, width)
-        self.shift = (
-            self.window // 2 if self.shifted and min(height, width) > self.window_size else 0
-        )
-        # Sized by window_size even where the window shrinks, so that one set of weights serves every image size.
+        self.shift = 0
+        if self.shifted and min(height, width) > self.window_size:
+            self.shift = self.window // 2
+        # Sized by window_size even where the window shrinks, so that one set of weights serves
+        # every image size.
         self.offset_bias = self.add_weight(
             shape=((2 * self.window_size - 1) ** 2, self.heads),
             initializer=keras.initializers.RandomNormal(stddev=0.02),
@@ -49,35 +53,47 @@ class SwinBlock(EncoderBlock):
 
     def mix_tokens(self, rows: Tensor, shape: tuple[int, ...]) -> Tensor:
         height, width, channels = shape
-        x = _pad_to_multiple(ops.reshape(rows, (-1, *shape)), self.window)
-        bias = ops.transpose(ops.take(self.offset_bias, self._offset_indices(), axis=0), (2, 0, 1))[
-            None
-        ]
+        x = ops.reshape(rows, (-1, *shape))
+        x = _pad_to_multiple(x, self.window)
+        bias = self._relative_position_bias()
         if self.shift:
             x = ops.roll(x, (-self.shift, -self.shift), axis=(1, 2))
-            bias = bias + ops.cast(self._seam_mask(*x.shape[1:3]), bias.dtype)
+            mask = self._shift_mask(height=x.shape[1], width=x.shape[2])
+            bias = bias + ops.cast(mask, bias.dtype)
+
         windows = to_tiles(x, self.window)
-        mixed = self.attend(ops.reshape(windows, (-1, channels)), self.window**2, bias)
-        x = from_tiles(ops.reshape(mixed, (-1, *windows.shape[1:])))
+        rows = ops.reshape(windows, (-1, channels))
+        rows = self.attend(rows, tokens=self.window**2, bias=bias)
+        windows = ops.reshape(rows, (-1, *windows.shape[1:]))
+        x = from_tiles(windows)
+
         if self.shift:
             x = ops.roll(x, (self.shift, self.shift), axis=(1, 2))
-        return ops.reshape(x[:, :height, :width], (-1, channels))
+        x = x[:, :height, :width]
+        return ops.reshape(x, (-1, channels))
 
-    def _offset_indices(self) -> np.ndarray:
-        """For each pair of places in a window, the row of `offset_bias` that holds their offset."""
-        places = np.indices((self.window, self.window)).reshape(2, -1)
-        down, across = places[:, :, None] - places[:, None, :] + self.window_size - 1
-        return (down * (2 * self.window_size - 1) + across).astype("int32")
+    def _relative_position_bias(self) -> Tensor:
+        """(1, heads, tokens, tokens): for each pair of tokens, their offset's `offset_bias`."""
+        coordinates = np.indices((self.window, self.window)).reshape(2, -1)
+        offsets = coordinates[:, :, None] - coordinates[:, None, :]
+        down, across = offsets + self.window_size - 1  # Counted from the most negative.
+        indices = down * (2 * self.window_size - 1) + across
+        bias = ops.take(self.offset_bias, indices.astype("int32"), axis=0)
+        return ops.transpose(bias, (2, 0, 1))[None]
 
-    def _seam_mask(self, height: int, width: int) -> np.ndarray:
-        """(windows, 1, tokens, tokens), keeping apart the tokens that only the roll has made neighbours."""
+    def _shift_mask(self, height: int, width: int) -> np.ndarray:
+        """(windows, 1, tokens, tokens). It parts tokens that only the roll has made neighbours."""
         down, across = np.indices((height, width))
-        piece = 2 * (down >= height - self.shift) + (across >= width - self.shift)
-        piece = piece.reshape(height // self.window, self.window, -1, self.window).swapaxes(1, 2)
-        piece = piece.reshape(-1, 1, self.window**2)
-        return np.where(piece[..., :, None] == piece[..., None, :], 0, _MASKED).astype("float32")
+        came_from_top = down >= height - self.shift
+        came_from_left = across >= width - self.shift
+        regions = 2 * came_from_top + came_from_left
 
-    def get_config(self) -> dict[str, Any]:
+        regions = regions.reshape(height // self.window, self.window, -1, self.window)
+        regions = regions.swapaxes(1, 2).reshape(-1, 1, self.window**2)
+        in_same_region = regions[..., :, None] == regions[..., None, :]
+        return np.where(in_same_region, 0, _MASKED).astype("float32")
+
+    def get_config(self) -> JsonObject:
         return super().get_config() | {"window_size": self.window_size, "shifted": self.shifted}
 
 
@@ -102,20 +118,26 @@ class PatchMerging(keras.layers.Layer):
         self.reduction.build((None, 4 * channels))
 
     def call(self, inputs: Tensor) -> Tensor:
-        groups = ops.swapaxes(
-            to_tiles(_pad_to_multiple(inputs, 2), 2), 3, 4
-        )  # published weights go column by column
-        x = self.reduction(self.norm(ops.reshape(groups, (-1, 4 * inputs.shape[-1]))))
-        return ops.reshape(x, (-1, *self.compute_output_shape(inputs.shape)[1:]))
+        padded = _pad_to_multiple(inputs, 2)
+        groups = to_tiles(padded, 2)
+        groups = ops.swapaxes(groups, 3, 4)  # Published weights go column by column.
+        x = ops.reshape(groups, (-1, 4 * inputs.shape[-1]))
+        x = self.norm(x)
+        x = self.reduction(x)
+        _, height, width, channels = self.compute_output_shape(inputs.shape)
+        return ops.reshape(x, (-1, height, width, channels))
 
     def compute_output_shape(self, input_shape: tuple[int, ...]) -> tuple[int, ...]:
         batch, height, width, channels = input_shape
         return batch, (height + 1) // 2, (width + 1) // 2, 2 * channels
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> JsonObject:
         return super().get_config() | {"epsilon": self.epsilon}
 
 
 def _pad_to_multiple(x: Tensor, size: int) -> Tensor:
-    below, right = -x.shape[1] % size, -x.shape[2] % size
-    return ops.pad(x, ((0, 0), (0, below), (0, right), (0, 0))) if below or right else x
+    below = -x.shape[1] % size
+    right = -x.shape[2] % size
+    if below == 0 and right == 0:
+        return x
+    return ops.pad(x, ((0, 0), (0, below), (0, right), (0, 0)))
