@@ -9,13 +9,8 @@ from keras_vac.curriculum import schedule as schedule_module
 
 def test_published_schedules():
     assert Schedule.vac(epochs=200, sigma_max=2).segments == ((13, 2), (27, 1), (160, 0))
-    assert Schedule.vac(epochs=100, sigma_max=8).segments == (
-        (1, 8),
-        (3, 4),
-        (5, 2),
-        (11, 1),
-        (80, 0),
-    )
+    from_8 = Schedule.vac(epochs=100, sigma_max=8)
+    assert from_8.segments == ((1, 8), (3, 4), (5, 2), (11, 1), (80, 0))
 
 
 @pytest.mark.parametrize(
@@ -71,12 +66,12 @@ def test_the_published_ablations():
     [(15, {}), (3, {}), (200, {"sigma_max": 8, "deficit": 0.3, "cumulative": True})],
 )
 def test_unordered_holds_the_blurs_of_a_whole_curriculum_in_every_epoch(epochs, options):
-    ordered, unordered = (Schedule.named(name, epochs, **options) for name in ("vac", "unordered"))
+    ordered = Schedule.named("vac", epochs, **options)
+    unordered = Schedule.named("unordered", epochs, **options)
     mixes = [ordered.probabilities((tenth + 0.5) / 10) for tenth in range(10 * epochs)]
     overall = {sigma: sum(mix.get(sigma, 0) for mix in mixes) / len(mixes) for sigma in mixes[-1]}
-    assert (
-        unordered.probabilities(0) == unordered.probabilities(epochs - 1) == pytest.approx(overall)
-    )
+    assert unordered.probabilities(0) == pytest.approx(overall)
+    assert unordered.probabilities(epochs - 1) == unordered.probabilities(0)
 
 
 @pytest.mark.parametrize("name", ["linear", "continuous", "steep"])
@@ -88,10 +83,8 @@ def test_ablations_scale_with_the_run(name):
 
 def test_the_deficit_and_the_authors_replay_weights():
     assert Schedule.vac(200, 2, deficit=0.05).segments == ((3, 2), (7, 1), (190, 0))
-    assert Schedule.vac(100, 2, deficit=0.29).segments[-1] == (
-        71,
-        0,
-    )  # 0.29 * 100 is under 29 in floating point.
+    # 0.29 * 100 is under 29 in floating point.
+    assert Schedule.vac(100, 2, deficit=0.29).segments[-1] == (71, 0)
     authors = Schedule.vac(200, 2, cumulative=True).probabilities(40)
     assert authors == pytest.approx({2: 0.051, 1: 0.158, 0: 0.791}, abs=5e-4)
 
@@ -103,13 +96,15 @@ def test_a_function_is_asked_about_whole_epochs():
     assert schedule.probabilities(1) == {2: 0.2, 0: 0.8}
 
 
+@pytest.mark.parametrize("sigma_max", [3, 0, 0.5, -2, "2", float("nan")])
+def test_sigma_max_must_be_a_power_of_two(sigma_max):
+    with pytest.raises(InputError, match=r"power of two.*Schedule\(\["):
+        Schedule.vac(10, sigma_max)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        *(
-            (lambda s=s: Schedule.vac(10, s), r"power of two.*Schedule\(\[")
-            for s in (3, 0, 0.5, -2, "2", float("nan"))
-        ),
         (lambda: Schedule.vac(0, 2), "epochs must be"),
         (lambda: Schedule([]), "no schedule"),
         (lambda: Schedule([(0, 2)]), "no schedule"),

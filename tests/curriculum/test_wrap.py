@@ -7,6 +7,7 @@ from keras import ops
 from scipy import ndimage
 
 import keras_vac as vac
+from keras_vac.curriculum.layer import blur_layers
 
 IMAGE = np.random.default_rng(0).integers(0, 256, (12, 20, 3)).astype(np.float32)
 SIGMAS = (2, 1, 0)
@@ -16,7 +17,10 @@ BLURRED = np.array(
 
 
 class Witness(keras.layers.Layer):
-    """Counts the images it gets that equal SciPy's blur at each sigma, and the times it is traced for training."""
+    """Counts the images it gets that equal SciPy's blur at each sigma.
+
+    It also counts the times it is traced for training.
+    """
 
     def __init__(self):
         super().__init__(dtype="float32")
@@ -109,13 +113,19 @@ def test_per_batch_blurs_whole_batches_alike():
 
 
 def test_a_wrapped_model_predicts_as_the_plain_one_and_reloads(colour_model, pictures, tmp_path):
-    model, (images, labels) = colour_model(), pictures(12)
+    model = colour_model()
+    images, labels = pictures(12)
     curriculum = vac.BlurCurriculum(schedule=vac.Schedule([(1, 4)]))
     wrapped = curriculum.wrap(model)
     wrapped.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     before = model.get_weights()[0]
     wrapped.fit(images, labels, callbacks=[curriculum], verbose=0)
     assert not np.array_equal(model.get_weights()[0], before)
+
+    # As in the middle of a run: its end turned the blur off.
+    blur_layers(wrapped)[0].begin_epoch([{4: 1}], steps=1, key=0)
+    in_training = ops.convert_to_numpy(wrapped(images, training=True))
+    assert np.abs(in_training - model.predict_on_batch(images)).max() > 1e-3
     wrapped.save(tmp_path / "wrapped.keras")
     for other in (wrapped, vac.load_model(tmp_path / "wrapped.keras")):
         np.testing.assert_array_equal(
@@ -124,7 +134,8 @@ def test_a_wrapped_model_predicts_as_the_plain_one_and_reloads(colour_model, pic
 
 
 def test_mistakes_name_their_cure(colour_model, pictures):
-    curriculum, (images, labels) = vac.BlurCurriculum(), pictures(6)
+    curriculum = vac.BlurCurriculum()
+    images, labels = pictures(6)
     model = colour_model()
     wrapped = curriculum.wrap(model)
     for one in (model, wrapped):

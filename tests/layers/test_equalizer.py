@@ -15,9 +15,8 @@ def photographs(shape, seed=0):
     random = np.random.default_rng(seed)
     waves = random.choice([-1, 1], (count, height, width, 1)) + random.choice([-0.1, 0.1], shape)
     scenes = fft.idctn(waves * amplitudes[..., None], axes=(1, 2), norm="ortho")
-    return (
-        random.uniform(100, 150, (count, 1, 1, channels)) + 50 * scenes / spread(scenes)
-    ).astype("float32")
+    colours = random.uniform(100, 150, (count, 1, 1, channels))
+    return (colours + 50 * scenes / spread(scenes)).astype("float32")
 
 
 def spread(images):
@@ -49,12 +48,10 @@ def test_lost_contrast_is_restored(images):
 
 def test_loud_stripes_are_turned_down_to_a_tenth(images):
     width = images.shape[2]
-    stripes = 30 * np.cos(np.pi * (width - 1) * (np.arange(width) + 0.5) / width)[:, None].astype(
-        "float32"
-    )
-    left = ((equalized(images + stripes) - equalized(images)) * stripes).mean() / (
-        stripes**2
-    ).mean()
+    finest = np.cos(np.pi * (width - 1) * (np.arange(width) + 0.5) / width)
+    stripes = 30 * finest[:, None].astype("float32")
+    difference = equalized(images + stripes) - equalized(images)
+    left = (difference * stripes).mean() / (stripes**2).mean()
     assert 0 < left < 0.1
 
 

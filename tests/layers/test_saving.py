@@ -1,4 +1,7 @@
-"""One model holds every layer with every argument off its default, on grey images that are not square."""
+"""One model holds every layer with every argument off its default.
+
+Its images are grey, and not square.
+"""
 
 import json
 import subprocess
@@ -45,7 +48,8 @@ import keras, numpy as np
 import keras_vac.layers
 model = keras.saving.load_model(sys.argv[1] + "/model.keras", safe_mode=True)
 outputs = keras.ops.convert_to_numpy(model(np.load(sys.argv[1] + "/images.npy"))).tolist()
-print(json.dumps({"outputs": outputs, "configs": {layer.name: layer.get_config() for layer in model.layers}}))
+configs = {layer.name: layer.get_config() for layer in model.layers}
+print(json.dumps({"outputs": outputs, "configs": configs}))
 """
 
 
@@ -53,7 +57,8 @@ def every_layer(dtype="float32"):
     made = [
         kind(**arguments, name=kind.__name__, dtype=dtype) for kind, arguments in ARGUMENTS.items()
     ]
-    up_to_tokens, on_maps = made[:3], made[3:]
+    up_to_tokens = made[:3]
+    on_maps = made[3:]
     pool = keras.layers.GlobalAveragePooling2D(dtype="float32")
     to_map = keras.layers.Reshape((10, 14, 6), dtype=dtype)
     model = keras.Sequential([keras.Input(IMAGES.shape[1:]), *up_to_tokens, to_map, *on_maps, pool])
@@ -111,6 +116,5 @@ def test_a_training_step_reaches_every_weight_under_mixed_precision():
     mixed.compile(keras.optimizers.SGD(1.0), "mse", jit_compile=False)
     mixed.train_on_batch(IMAGES, np.ones((3, 8)))
     for old, weight in zip(before, mixed.trainable_weights, strict=True):
-        assert np.isfinite(weight.numpy()).all() and not np.array_equal(old, weight.numpy()), (
-            weight.path
-        )
+        assert np.isfinite(weight.numpy()).all(), weight.path
+        assert not np.array_equal(old, weight.numpy()), weight.path

@@ -1,3 +1,5 @@
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -24,9 +26,9 @@ def randomised(layer, shape):
 
 def norm(layer, x):
     gamma, beta = layer.get_weights()
-    return (x - x.mean(-1, keepdims=True)) / np.sqrt(
-        x.var(-1, keepdims=True) + layer.epsilon
-    ) * gamma + beta
+    mean = x.mean(-1, keepdims=True)
+    variance = x.var(-1, keepdims=True)
+    return (x - mean) / np.sqrt(variance + layer.epsilon) * gamma + beta
 
 
 def dense(layer, x):
@@ -36,16 +38,11 @@ def dense(layer, x):
 
 def block_by_hand(block, tokens, bias=0):
     """One image's (tokens, width), a head at a time."""
-    query, key, value = (
-        np.split(part, block.heads, -1)
-        for part in np.split(dense(block.qkv, norm(block.attention_norm, tokens)), 3, -1)
-    )
-    scores = (
-        np.stack([q @ k.T / np.sqrt(q.shape[-1]) for q, k in zip(query, key, strict=True)]) + bias
-    )
-    tokens = tokens + dense(
-        block.attention_out, np.hstack(list(softmax(scores, -1) @ np.stack(value)))
-    )
+    qkv = dense(block.qkv, norm(block.attention_norm, tokens))
+    query, key, value = (np.stack(np.split(part, block.heads, -1)) for part in np.split(qkv, 3, -1))
+    scores = query @ key.swapaxes(1, 2) / np.sqrt(query.shape[-1]) + bias
+    heads = softmax(scores, -1) @ value
+    tokens = tokens + dense(block.attention_out, np.hstack(list(heads)))
     hidden = dense(block.mlp_in, norm(block.mlp_norm, tokens))
     return tokens + dense(block.mlp_out, hidden * (1 + erf(hidden / np.sqrt(2))) / 2)
 
@@ -54,11 +51,14 @@ def block_by_hand(block, tokens, bias=0):
 @pytest.mark.parametrize(("channels", "class_token"), [(3, True), (1, False)])
 def test_patch_embedding_follows_its_formula(patch_norm, channels, class_token):
     layer, images = randomised(PatchEmbedding(6, 4, patch_norm, class_token), (2, 8, 12, channels))
-    x = np.stack(
-        [images[:, y : y + 4, x : x + 4].reshape(2, -1) for y in (0, 4) for x in (0, 4, 8)], axis=1
-    )
-    x = dense(layer.projection, norm(layer.pixel_norm, x) if patch_norm == "dual" else x)
-    x = x if patch_norm == "none" else norm(layer.token_norm, x)
+    corners = itertools.product((0, 4), (0, 4, 8))
+    patches = [images[:, top : top + 4, left : left + 4] for top, left in corners]
+    x = np.stack(patches, axis=1).reshape(2, 6, -1)
+    if patch_norm == "dual":
+        x = norm(layer.pixel_norm, x)
+    x = dense(layer.projection, x)
+    if patch_norm != "none":
+        x = norm(layer.token_norm, x)
     if class_token:
         x = np.concatenate([np.tile(layer.token.numpy(), (2, 1, 1)), x], axis=1)
     np.testing.assert_allclose(layer(images), x + layer.position.numpy(), atol=1e-5)
@@ -71,7 +71,10 @@ def test_only_the_plain_embedding_moves_when_the_projected_patches_are_scaled(pa
     kernel, bias = layer.projection.get_weights()
     layer.projection.set_weights([3 * kernel, 3 * bias + 0.7])
     change = np.abs(convert_to_numpy(layer(images)) - before).max()
-    assert change > 1 if moves else change < 1e-4
+    if moves:
+        assert change > 1
+    else:
+        assert change < 1e-4
 
 
 def test_dual_sees_faint_patches_under_mixed_precision():
@@ -101,9 +104,9 @@ def test_swin_block_is_full_attention_confined_to_windows(height, width, shifted
     y, x = np.indices((height, width)).reshape(2, -1)
     window_of = (y - shift) // window * 100 + (x - shift) // window
     table = block.offset_bias.numpy().reshape(7, 7, 2)
-    offsets = table[np.clip(y[:, None] - y + 3, 0, 6), np.clip(x[:, None] - x + 3, 0, 6)].transpose(
-        2, 0, 1
-    )
+    down = np.clip(y[:, None] - y + 3, 0, 6)
+    across = np.clip(x[:, None] - x + 3, 0, 6)
+    offsets = table[down, across].transpose(2, 0, 1)
     bias = np.where(window_of[:, None] == window_of, offsets, -np.inf)
     expected = np.stack([block_by_hand(block, image.reshape(-1, 6), bias) for image in maps])
     np.testing.assert_allclose(block(maps), expected.reshape(maps.shape), atol=1e-4)
@@ -112,10 +115,10 @@ def test_swin_block_is_full_attention_confined_to_windows(height, width, shifted
 def test_patch_merging_joins_neighbours_column_by_column_and_pads_odd_sides():
     layer, maps = randomised(PatchMerging(), (2, 3, 4, 5))
     padded = np.pad(maps, ((0, 0), (0, 1), (0, 0), (0, 0)))
-    joined = np.concatenate([padded[:, y::2, x::2] for x in (0, 1) for y in (0, 1)], axis=-1)
-    np.testing.assert_allclose(
-        layer(maps), dense(layer.reduction, norm(layer.norm, joined)), atol=1e-5
-    )
+    corners = [padded[:, y::2, x::2] for y, x in ((0, 0), (1, 0), (0, 1), (1, 1))]
+    joined = np.concatenate(corners, axis=-1)
+    expected = dense(layer.reduction, norm(layer.norm, joined))
+    np.testing.assert_allclose(layer(maps), expected, atol=1e-5)
 
 
 def test_standardised_convolution_standardises_each_filter():

@@ -45,9 +45,8 @@ CIFAR_PARAMETERS = {
 def without_weights():
     with keras.StatelessScope(initialize_variables=False):
         yield
-    keras.backend.clear_session(
-        free_memory=False
-    )  # or the next model to be built would allocate them all
+    # Or the next model to be built would allocate them all.
+    keras.backend.clear_session(free_memory=False)
 
 
 @pytest.fixture
@@ -63,14 +62,15 @@ def pixels(*shape):
 
 @pytest.mark.parametrize("name", models.names())
 def test_parameter_count_is_the_published_one(name, without_weights):
-    size, classes = (32, 10) if name in CIFAR_PARAMETERS else (224, 1000)
+    is_for_cifar = name in CIFAR_PARAMETERS
+    size = 32 if is_for_cifar else 224
+    classes = 10 if is_for_cifar else 1000
     model = models.build(name, image_size=size, num_classes=classes)
     count = sum(math.prod(weight.shape) for weight in model.trainable_weights)
     assert count == (IMAGENET_PARAMETERS | CIFAR_PARAMETERS)[name]
     assert (model.name, model.output_shape) == (name, (None, classes))
-    assert family(model) == (
-        "transformer" if name.startswith(("swin", "deit")) or "vit" in name else "cnn"
-    )
+    is_transformer = name.startswith(("swin", "deit")) or "vit" in name
+    assert family(model) == ("transformer" if is_transformer else "cnn")
     assert not any(isinstance(layer, keras.layers.Lambda) for layer in model.layers)
 
 
@@ -96,10 +96,8 @@ def test_grey_oblong_images_give_float32_logits_under_mixed_precision(name, size
 def test_reloads_in_safe_mode(name, tmp_path):
     model = models.build(name, image_size=8, num_classes=3, mean=(0.1, 0.2, 0.3), std=0.4)
     model.save(tmp_path / "model.keras")
-    reloaded, images = (
-        keras.saving.load_model(tmp_path / "model.keras", safe_mode=True),
-        pixels(2, 8, 8, 3),
-    )
+    reloaded = keras.saving.load_model(tmp_path / "model.keras", safe_mode=True)
+    images = pixels(2, 8, 8, 3)
     np.testing.assert_array_equal(reloaded(images), model(images))
     normalised = reloaded.get_layer("normalise")(images)
     np.testing.assert_allclose(normalised, (images / 255 - (0.1, 0.2, 0.3)) / 0.4, atol=1e-5)
@@ -114,20 +112,27 @@ def test_only_dual_ignores_a_gain_and_an_offset(patch_norm, gain, offset):
         [random.normal(weight.name == "gamma", 0.2, weight.shape) for weight in model.weights]
     )
     images = 80 + pixels(4, 8, 12, 3) / 4
-    before, after = (convert_to_numpy(model(x)) for x in (images, gain * images + offset))
+    before = convert_to_numpy(model(images))
+    after = convert_to_numpy(model(gain * images + offset))
     change = np.abs(after - before).max() / before.std()
-    assert change < 0.001 if patch_norm == "dual" else change > 0.1
+    if patch_norm == "dual":
+        assert change < 0.001
+    else:
+        assert change > 0.1
 
 
 def test_dual_makes_deit_normalise_its_channels_alike(without_weights):
-    normalise = models.build(
-        "deit_base", image_size=16, num_classes=2, patch_norm="dual"
-    ).get_layer("normalise")
+    model = models.build("deit_base", image_size=16, num_classes=2, patch_norm="dual")
+    normalise = model.get_layer("normalise")
     assert len(set(normalise.scale)) == len(set(normalise.offset)) == 1
 
 
 def test_listing_and_checking_names_does_not_import_keras():
-    code = "import sys, keras_vac.models as m; assert 'quick_cnn' in m.names(); assert 'keras' not in sys.modules"
+    code = (
+        "import sys, keras_vac.models as m; "
+        "assert 'quick_cnn' in m.names(); "
+        "assert 'keras' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -13,16 +13,19 @@ IMAGES = np.random.default_rng(0).uniform(60, 200, (40, 16, 24, 3)).astype("floa
 
 
 def trained_vit(patch_norm="none"):
-    """A user's own ViT: nested, with tokens far from unit scale, so that a norm left at its default would wreck it."""
+    """A user's own ViT, nested.
+
+    Its tokens are far from unit scale, so that a norm left at its default would wreck it.
+    """
     embedding = PatchEmbedding(32, 4, patch_norm, name="embedding")
     stem = keras.Sequential(
         [keras.Input(IMAGES.shape[1:]), keras.layers.Rescaling(1 / 127.5, -1), embedding],
         name="stem",
     )
     images = keras.Input(IMAGES.shape[1:])
-    model = keras.Model(
-        images, keras.layers.Dense(5)(EncoderBlock(2, 16)(stem(images))[:, 1]), name="mine"
-    )
+    tokens = EncoderBlock(2, 16)(stem(images))
+    logits = keras.layers.Dense(5)(tokens[:, 1])
+    model = keras.Model(images, logits, name="mine")
     random = np.random.default_rng(0)
     model.set_weights(
         [random.normal(weight.name == "gamma", 0.2, weight.shape) for weight in model.weights]
@@ -36,7 +39,8 @@ def embedding_of(model):
 
 
 def distance(model, other, images=IMAGES[30:]):
-    ours, theirs = (convert_to_numpy(each(images)) for each in (model, other))
+    ours = convert_to_numpy(model(images))
+    theirs = convert_to_numpy(other(images))
     return np.std(theirs - ours) / ours.std(axis=0).mean()
 
 
