@@ -17,7 +17,7 @@ from keras_vac._utils.types import JsonObject, Tensor
 from keras_vac.curriculum.draws import SigmaDraws
 from keras_vac.curriculum.mistakes import WRAP_USAGE
 from keras_vac.curriculum.schedule import Mix, changes_within
-from keras_vac.images.blur import MAX_SIGMA, RADIUS_IN_SIGMAS
+from keras_vac.images.sigmas import MAX_SIGMA, RADIUS_IN_SIGMAS
 from keras_vac.images.tensor_blur import blur_by_level
 
 _MAX_LEVELS = 10

@@ -8,7 +8,7 @@ from itertools import accumulate
 from numbers import Real
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
-from keras_vac.images.blur import check_sigmas
+from keras_vac.images.sigmas import check_sigmas
 
 # From a sigma to its share of the images.
 Mix = dict[float, float]

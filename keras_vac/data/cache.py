@@ -45,6 +45,7 @@ _PIXEL_SOURCES = (
     "images/*.py",
     "data/cache.py",
     "data/near_copies.py",
+    "data/split.py",
 )
 
 

@@ -23,6 +23,10 @@ _NEIGHBOURS = 4  # How many of the next hashes in a sorted order each is compare
 # A hash's usual distance from others is that to the 25th nearest of a sample of 512.
 _SAMPLE_SIZE = 512
 _USUAL_RANK = 25
+# A long burst fills those places with its own frames. It is known by lying this many times nearer
+# together than to the rest, as long as it is no more than this share of the pictures.
+_BURST_CONTRAST = 3
+_LONGEST_BURST = 0.2
 
 
 def sketch_of(picture: Picture) -> str:
@@ -125,12 +129,19 @@ def _distance_limits(hashes: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """
     words = np.ascontiguousarray(hashes).view(np.uint64)
     sample = np.random.default_rng(0).permutation(words)[:_SAMPLE_SIZE]
-    rank = min(_USUAL_RANK, len(sample) // 2)
     usual = np.empty(len(indices), int)
     for position, index in enumerate(indices):
-        distances = _hamming_distances(sample, words[index])
-        usual[position] = np.sort(distances)[rank]
+        usual[position] = _usual_distance(_hamming_distances(sample, words[index]))
     return np.maximum(usual - 60, usual // 4 - 5)
+
+
+def _usual_distance(distances: np.ndarray) -> int:
+    ascending = np.sort(distances)
+    near = int(ascending[min(_USUAL_RANK, len(ascending) // 2)])
+    past_any_burst = int(ascending[int(_LONGEST_BURST * len(ascending))])
+    if _BURST_CONTRAST * near < past_any_burst:
+        return past_any_burst
+    return near
 
 
 def _hamming_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -12,7 +12,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.types import Tensor
 from keras_vac.images.framing import is_batch
-from keras_vac.images.sigmas import MAX_SIGMA as MAX_SIGMA
 from keras_vac.images.sigmas import RADIUS_IN_SIGMAS, check_sigmas
 
 # Up to this side, taking Python's lock back after each image costs as much as blurring it.

@@ -49,6 +49,15 @@ def test_training_pictures_saved_again_are_left_out_of_a_field_and_the_report_sa
     assert "30 from night" in (tmp_path / "out/report.html").read_text()
 
 
+@pytest.mark.parametrize("frames", [26, 45])
+def test_a_long_burst_is_one_cluster(frames, landscape):
+    burst = [landscape(0, 0, frame % 12) for frame in range(frames)]
+    others = [landscape(seed, 0) for seed in range(1, 200)]
+    clusters = clusters_of([sketch_of(np.asarray(picture)) for picture in burst + others])
+    assert len(set(clusters[:frames])) == 1
+    assert len(set(clusters)) == 200
+
+
 def test_a_fixed_cameras_pictures_are_not_all_one(landscape):
     belt = np.asarray(landscape(0, 0))
     random = np.random.default_rng(0)

@@ -8,7 +8,7 @@ import sys
 import keras
 import pytest
 
-from keras_vac.training import hardware, plan, source
+from keras_vac.training import hardware, new_network, plan
 from keras_vac.training.folder import RunWriter
 from keras_vac.training.recipes import RECIPES
 
@@ -34,7 +34,7 @@ def test_xla_half_precision_and_several_steps_in_a_call(name, npz, tmp_path, com
     def stop(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(source, "_network", small)
+    monkeypatch.setattr(new_network.Scratch, "_network", small)
     monkeypatch.setattr(RunWriter, "write_model", stop)
     monkeypatch.setattr(hardware, "_compute_capability", lambda: 7.5)
     monkeypatch.setattr(
