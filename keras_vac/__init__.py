@@ -1,17 +1,20 @@
-"""Train Keras image classifiers that hold up under corruption, and score the SavedModel that gets served."""
+"""Train Keras image classifiers that hold up under corruption.
+
+Then score the SavedModel that gets served.
+"""
 
 # ruff: noqa: F401  The names below are imported for type checkers and editors.
 
 import sys
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that `import keras_vac` loads neither Keras nor TensorFlow.
-_HOMES = {
+_MODULE_OF = {
     "BlurCurriculum": "curriculum.callback",
-    "Change": "evaluation.scoring",
+    "Change": "evaluation.changes",
     "Classifier": "formats.classifier",
     "Corruption": "corruptions.generate",
     "InputError": "_utils.errors",
@@ -31,7 +34,7 @@ _HOMES = {
     "train": "training.train",
 }
 _SUBPACKAGES = ("attacks", "augment", "layers", "methods", "models")
-__all__ = [*_HOMES, *_SUBPACKAGES]
+__all__ = [*_MODULE_OF, *_SUBPACKAGES]
 
 if TYPE_CHECKING:
     from keras_vac import attacks, augment, layers, methods, models
@@ -40,9 +43,9 @@ if TYPE_CHECKING:
     from keras_vac.corruptions.generate import Corruption
     from keras_vac.curriculum.callback import BlurCurriculum
     from keras_vac.curriculum.schedule import Schedule
+    from keras_vac.evaluation.changes import Change
     from keras_vac.evaluation.evaluate import evaluate
     from keras_vac.evaluation.grad_cam import grad_cam
-    from keras_vac.evaluation.scoring import Change
     from keras_vac.evaluation.suites.base import Suite
     from keras_vac.evaluation.suites.ecpe import ecpe
     from keras_vac.formats.base import ModelFormat
@@ -55,11 +58,12 @@ if TYPE_CHECKING:
     from keras_vac.training.train import train
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name in _SUBPACKAGES:
         return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in _MODULE_OF:
+        module = import_module(f"{__name__}.{_MODULE_OF[name]}")
+        return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
@@ -67,8 +71,7 @@ def __dir__() -> list[str]:
     return [*__all__, "__version__"]
 
 
-if (
-    "keras" in sys.modules
-):  # It then costs nothing, and lets Keras open a file that has our layers or our optimizer.
+# Once Keras is loaded this costs nothing, and lets it open a file with our layers or our optimizer.
+if "keras" in sys.modules:
     import_module(f"{__name__}.layers")
     import_module(f"{__name__}.methods")

@@ -10,7 +10,7 @@ from absl import flags
 
 from keras_vac._utils.errors import InputError, check_name
 from keras_vac._utils.files import check_replaceable, check_writable
-from keras_vac.cli.parsing import required_path
+from keras_vac.cli.parsing import given_paths, required_path
 from keras_vac.cli.shared_flags import define_settings, define_skip_flag
 from keras_vac.corruptions import BENCHMARK
 from keras_vac.corruptions.generate import CORRUPTIONS, NAMED_GROUPS
@@ -19,7 +19,9 @@ from keras_vac.data.corrupted_copies import is_sheet_file, write_copies, write_s
 from keras_vac.data.sources import gather_files
 from keras_vac.training.choices import checked_choices
 
-_SEVERITIES = list(map(str, SEVERITIES))
+_SEVERITIES = [str(severity) for severity in SEVERITIES]
+_SEVERITY_OF_COPIES = "3"
+_SHEET_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -51,56 +53,84 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, arguments: list[str]) -> None:
-    sources = [Path(path).expanduser() for path in (*arguments, values.data) if path]
+    sources = given_paths([*arguments, values.data])
     if len(sources) != 1:
         raise InputError("Give one folder of images, or one image file.")
-    source, output = sources[0], required_path(values, "output")
-    is_sheet = output.suffix.lower() in (".png", ".jpg", ".jpeg")
-    names = list(
-        dict.fromkeys(
-            one for name in values.corruption or BENCHMARK for one in NAMED_GROUPS.get(name, [name])
-        )
-    )
-    severities = list(dict.fromkeys(values.severity or (_SEVERITIES if is_sheet else ["3"])))
-    for name in names:
-        check_name("corruption", name, CORRUPTIONS)
-    for severity in severities:
-        check_name("severity", severity, _SEVERITIES)
+    source = sources[0]
+    output = required_path(values, "output")
+    is_sheet = output.suffix.lower() in _SHEET_SUFFIXES
+    names = _corruption_names(values.corruption)
+    severities = _severities(values.severity, is_sheet)
     checked_choices({"seed": values.seed, "image_size": values.image_size})
-    _check_output(source, output, is_sheet, values.overwrite)
+    if is_sheet:
+        _check_sheet_output(source, output, values.overwrite)
+    else:
+        _check_folder_output(source, output)
 
     files = gather_files([source], values.skip_bad_files, values.columns or ())
-    cells = names, [int(severity) for severity in severities], values.image_size, values.seed
     if is_sheet:
-        write_sheet(files, output, *cells)
+        write_sheet(files, output, names, severities, values.image_size, values.seed)
         print(f"Wrote {output}")
     else:
-        root = source if source.is_dir() else source.parent
-        if (
-            any(".." in file.parts or not file.is_relative_to(root) for file in files)
-            and not source.is_dir()
-        ):
-            files = [
-                file.resolve() for file in files
-            ]  # A list may name files outside its own folder.
-            root = Path(os.path.commonpath([file.parent for file in files]))
-        count = write_copies(files, root, output.resolve(), *cells)
+        root, files = _under_one_folder(source, files)
+        count = write_copies(
+            files, root, output.resolve(), names, severities, values.image_size, values.seed
+        )
         print(f"Wrote {count:,} images to {output}")
 
 
-def _check_output(source: Path, output: Path, is_sheet: bool, overwrite: bool) -> None:
-    check_writable(output.parent if is_sheet else output)
+def _corruption_names(given: list[str] | None) -> list[str]:
+    """Each once, with a group's name replaced by its members'."""
+    names: list[str] = []
+    for name in given or BENCHMARK:
+        names.extend(NAMED_GROUPS.get(name, [name]))
+    for name in names:
+        check_name("corruption", name, CORRUPTIONS)
+    return list(dict.fromkeys(names))
+
+
+def _severities(given: list[str] | None, is_sheet: bool) -> list[int]:
+    if not given:
+        given = _SEVERITIES if is_sheet else [_SEVERITY_OF_COPIES]
+    for severity in given:
+        check_name("severity", severity, _SEVERITIES)
+    return [int(severity) for severity in dict.fromkeys(given)]
+
+
+def _check_sheet_output(source: Path, output: Path, overwrite: bool) -> None:
+    check_writable(output.parent)
+    _check_outside(source, output)
+    check_replaceable(output, is_sheet_file)
+    if output.exists() and not overwrite:
+        raise InputError(
+            f"{output} exists. Choose another --output, or replace it with --overwrite."
+        )
+
+
+def _check_folder_output(source: Path, output: Path) -> None:
+    check_writable(output)
+    _check_outside(source, output)
+    if output.exists() and any(output.iterdir()):
+        raise InputError(
+            f"{output} is not empty. Name a new folder, so that copies of two kinds never mix."
+        )
+
+
+def _check_outside(source: Path, output: Path) -> None:
     if output.resolve().is_relative_to(source.resolve()):
         raise InputError(
             f"{output} is among the source images. Choose an --output outside {source}."
         )
-    if is_sheet:
-        check_replaceable(output, is_sheet_file)
-    if is_sheet and output.exists() and not overwrite:
-        raise InputError(
-            f"{output} exists. Choose another --output, or replace it with --overwrite."
-        )
-    if not is_sheet and output.exists() and any(output.iterdir()):
-        raise InputError(
-            f"{output} is not empty. Name a new folder, so that copies of two kinds never mix."
-        )
+
+
+def _under_one_folder(source: Path, files: list[Path]) -> tuple[Path, list[Path]]:
+    """The folder that the copies mirror, and the files as paths within it."""
+    if source.is_dir():
+        return source, files
+    folder = source.parent
+    if all(file.is_relative_to(folder) and ".." not in file.parts for file in files):
+        return folder, files
+    # A list may name files outside its own folder.
+    resolved = [file.resolve() for file in files]
+    common_folder = os.path.commonpath([file.parent for file in resolved])
+    return Path(common_folder), resolved

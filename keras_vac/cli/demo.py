@@ -1,7 +1,7 @@
 """Usage: keras-vac demo [--output=DIR]
 
-Train a small CNN on bundled Fashion-MNIST images with and without the curriculum, export both, and score the exports.
-It needs no network.
+Train a small CNN on bundled Fashion-MNIST images with and without the curriculum, export both, and
+score the exports. It needs no network.
 """
 
 from absl import flags
@@ -26,4 +26,5 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     start_keras()
     from keras_vac.experiments.demo import demo
 
-    print(f"\n{demo(output, values.overwrite, values.limit)}\nReport: {output / 'report.html'}")
+    results = demo(output, values.overwrite, values.limit)
+    print(f"\n{results}\nReport: {output / 'report.html'}")

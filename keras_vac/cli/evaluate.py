@@ -1,7 +1,8 @@
 """Usage: keras-vac evaluate MODEL... --data=DATA --output=DIR [FLAGS]
 
-Score models on clean, corrupted and adjusted images, and write a report. MODEL is a run folder, a SavedModel, or a
-.keras, .h5, .tflite or .onnx file. The exit status is 1 if one is past a limit, or worse than --baseline.
+Score models on clean, corrupted and adjusted images, and write a report. MODEL is a run folder, a
+SavedModel, or a .keras, .h5, .tflite or .onnx file. The exit status is 1 if one is past a limit, or
+worse than --baseline.
 """
 
 from pathlib import Path
@@ -10,14 +11,10 @@ from absl import flags
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.startup import start_keras
+from keras_vac.cli.classifier_flags import classifiers, define_classifier_flags
 from keras_vac.cli.gates import Gates, define_gate_flags
 from keras_vac.cli.parsing import required_path
-from keras_vac.cli.shared_flags import (
-    classifiers,
-    define_classifier_flags,
-    define_corruptions_from_flag,
-    define_data_flags,
-)
+from keras_vac.cli.shared_flags import define_corruptions_from_flag, define_data_flags
 from keras_vac.corruptions.sweeps import SWEEPS
 from keras_vac.data.folder import check_apart
 from keras_vac.evaluation import DEFAULT_SUITES
@@ -31,9 +28,12 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "output", None, "Name the folder for report.html, results.json and the CSV files.", values
     )
-    suites = f"clean, corruptions, {', '.join(SWEEPS)}, ecpe, fgsm, pgd; a corruption (fog) or a group (noise, camera)"
     flags.DEFINE_list(
-        "suites", list(DEFAULT_SUITES), f"Any of {suites}; or my_file.py:function.", values
+        "suites",
+        list(DEFAULT_SUITES),
+        f"Any of clean, corruptions, {', '.join(SWEEPS)}, ecpe, fgsm, pgd; a corruption (fog) or a "
+        "group (noise, camera); or my_file.py:function.",
+        values,
     )
     flags.DEFINE_multi_string(
         "field", None, "NAME=FOLDER of labelled real bad pictures. It may be repeated.", values
@@ -62,14 +62,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     required_path(values, "data")
     output = required_path(values, "output")
     gates = Gates(values, output)
-    field = dict(
-        text.split("=", 1) if "=" in text else (Path(text).name, text)
-        for text in values.field or ()
-    )
-    if len(field) < len(values.field or ()):
-        raise InputError(
-            "Two --field flags have one name. Give each as NAME=FOLDER, with a name of its own."
-        )
+    field = _field_folders(values.field or [])
     check_report_folder(output)
     for data in (values.data, *field.values()):
         check_apart(output, data, may_hold=True)
@@ -77,23 +70,47 @@ def run(values: flags.FlagValues, arguments: list[str]) -> int:
     from keras_vac.evaluation.evaluate import evaluate
     from keras_vac.evaluation.suites.baseline import SameImagesAs
 
-    names = (
-        "limit",
-        "cells",
-        "seed",
-        "split",
-        "batch_size",
-        "classes",
-        "corruptions_from",
-        "columns",
-        "data_dir",
+    suites = list(values.suites)
+    if gates.baseline:
+        suites.append(SameImagesAs(gates.baseline))
+    results = evaluate(
+        classifiers(values, arguments),
+        values.data,
+        suites,
+        field=field,
+        limit=values.limit,
+        cells=values.cells,
+        seed=values.seed,
+        split=values.split,
+        classes=values.classes,
+        corruptions_from=values.corruptions_from,
+        batch_size=values.batch_size,
+        data_dir=values.data_dir,
+        skip_bad_files=values.skip_bad_files,
+        score_seen=values.score_seen,
+        columns=values.columns,
     )
-    options = {name: getattr(values, name) for name in (*names, "skip_bad_files", "score_seen")}
-    suites = [*values.suites, *([SameImagesAs(gates.stored)] if gates.stored else [])]
-    results = evaluate(classifiers(values, arguments), values.data, suites, field=field, **options)
     try:
         results.save(output)
     finally:  # Neither a full disk nor a closed pipe may lose the figures.
         print(results, flush=True)
     print(f"Report: {output / 'report.html'}")
-    return 0 if gates.passed(results.to_dict()["models"]) else PAST_A_LIMIT
+    passed = gates.judge(results.to_dict()["models"])
+    return 0 if passed else PAST_A_LIMIT
+
+
+def _field_folders(texts: list[str]) -> dict[str, str]:
+    """From each NAME=FOLDER. A folder that is given alone is named after itself."""
+    folders = {}
+    for text in texts:
+        if "=" in text:
+            name, folder = text.split("=", 1)
+        else:
+            name = Path(text).name
+            folder = text
+        if name in folders:
+            raise InputError(
+                "Two --field flags have one name. Give each as NAME=FOLDER, with a name of its own."
+            )
+        folders[name] = folder
+    return folders

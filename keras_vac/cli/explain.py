@@ -1,19 +1,26 @@
-"""Usage: keras-vac explain MODEL... --data=DATA --output=DIR_OR_PICTURE [--corruption=NAME] [--severity=N] [FLAGS]
+"""Usage: keras-vac explain MODEL... --data=DATA --output=DIR_OR_PICTURE
+    [--corruption=NAME] [--severity=N] [FLAGS]
 
-Draw the models' Grad-CAM maps side by side, with true and predicted labels. MODEL is a run folder or a .keras file.
+Draw the models' Grad-CAM maps side by side, with true and predicted labels. MODEL is a run folder
+or a .keras file.
 """
+
+from pathlib import Path
 
 from absl import flags
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac._utils.files import check_replaceable
 from keras_vac._utils.startup import start_keras
+from keras_vac.cli.classifier_flags import classifiers, define_classifier_flags
 from keras_vac.cli.parsing import required_path
-from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_data_flags
+from keras_vac.cli.shared_flags import define_data_flags
 from keras_vac.corruptions.generate import CORRUPTIONS
 from keras_vac.data.folder import check_apart
 
-_ROWS, _MOST_ROWS = 6, 50
+_ROWS = 6
+_MOST_ROWS = 50
+_PICTURE_SUFFIXES = (".png", ".jpg", ".svg", ".pdf")
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -30,13 +37,44 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, arguments: list[str]) -> None:
     required_path(values, "data")
+    output = _checked_output(values)
+    _check_flags(values)
+    start_keras(in_batches=False)
+    from keras_vac.evaluation.explain import explain
+    from keras_vac.evaluation.selection import Selection
+
+    models = classifiers(values, arguments)
+    selection = Selection(
+        limit=values.limit,
+        seed=values.seed,
+        data_dir=values.data_dir,
+        skip_bad_files=values.skip_bad_files,
+        columns=values.columns or (),
+    )
+    explain(
+        models,
+        values.data,
+        output,
+        selection,
+        corruption=values.corruption,
+        severity=values.severity,
+    )
+    print(f"Wrote {output}")
+
+
+def _checked_output(values: flags.FlagValues) -> Path:
+    """The picture to write."""
     output = required_path(values, "output")
-    if output.suffix.lower() not in (".png", ".jpg", ".svg", ".pdf"):
+    if output.suffix.lower() not in _PICTURE_SUFFIXES:
         output /= "grad_cam.png"
     from keras_vac.report.canvas import is_our_figure  # Matplotlib takes a second to import.
 
     check_replaceable(output, is_our_figure)
     check_apart(output.parent, values.data, may_hold=True)
+    return output
+
+
+def _check_flags(values: flags.FlagValues) -> None:
     if values.corruption:
         check_name("corruption", values.corruption, CORRUPTIONS)
     elif values["severity"].present:
@@ -46,14 +84,3 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
         raise InputError(
             f"--limit is the number of rows, from 1 to {_MOST_ROWS}, not {values.limit}."
         )
-    start_keras(in_batches=False)
-    from keras_vac.evaluation.grad_cam import explain
-
-    names = "corruption", "severity", "limit", "seed", "data_dir", "skip_bad_files", "columns"
-    explain(
-        classifiers(values, arguments),
-        values.data,
-        output,
-        **{name: getattr(values, name) for name in names},
-    )
-    print(f"Wrote {output}")

@@ -1,15 +1,17 @@
-"""Usage: keras-vac export MODEL --output=DIR|FILE.tflite|FILE.onnx [--quantize=int8] [--data=DATA] [--max_risk=5]
+"""Usage: keras-vac export MODEL --output=DIR|FILE.tflite|FILE.onnx
+    [--quantize=int8] [--data=DATA] [--max_risk=5]
 
-Write a SavedModel for TensorFlow Serving, or a file for LiteRT or ONNX Runtime. MODEL is a run folder, a .keras file
-or a SavedModel.
+Write a SavedModel for TensorFlow Serving, or a file for LiteRT or ONNX Runtime. MODEL is a run
+folder, a .keras file or a SavedModel.
 """
 
 from absl import flags
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.startup import start_keras
+from keras_vac.cli.classifier_flags import classifiers, define_classifier_flags
 from keras_vac.cli.parsing import required_path
-from keras_vac.cli.shared_flags import classifiers, define_classifier_flags, define_settings
+from keras_vac.cli.shared_flags import define_settings
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -25,8 +27,13 @@ def define_flags(values: flags.FlagValues) -> None:
         "Its training images show the range and calibrate int8; validation images fit --max_risk.",
         values,
     )
-    explanation = "Add the output abstain, so that at most this percentage of the answers is wrong. It needs --data."
-    flags.DEFINE_float("max_risk", None, explanation, flag_values=values)
+    flags.DEFINE_float(
+        "max_risk",
+        None,
+        "Add the output abstain, so that at most this percentage of the answers is wrong. "
+        "It needs --data.",
+        flag_values=values,
+    )
     flags.DEFINE_bool(
         "held_out",
         False,
@@ -45,8 +52,15 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     from keras_vac.serving.export import export
 
     (classifier,) = classifiers(values, arguments)
-    options = {
-        name: getattr(values, name)
-        for name in ("version", "overwrite", "quantize", "data", "columns", "max_risk", "held_out")
-    }
-    print(f"Wrote {export(classifier, output, **options)}")
+    written = export(
+        classifier,
+        output,
+        version=values.version,
+        overwrite=values.overwrite,
+        quantize=values.quantize,
+        data=values.data,
+        columns=values.columns,
+        max_risk=values.max_risk,
+        held_out=values.held_out,
+    )
+    print(f"Wrote {written}")

@@ -1,23 +1,29 @@
 """The flags with which `evaluate` passes or fails a release."""
 
-import math
 import sys
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from absl import flags
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import check_writable
+from keras_vac.cli.parsing import optional_path
 from keras_vac.report.markdown import markdown
 from keras_vac.report.wording import MAY_BE_SEEN, figure, framed_apart, listed, printable
 from keras_vac.results.comparison import read_results
-from keras_vac.results.gate import baseline_for, compared, suites_of
+from keras_vac.results.gate import Comparison, baseline_for, compared, suites_of
 from keras_vac.results.gate_faults import faults_against, serving_faults, suite_title
 from keras_vac.results.schema import Models
 
-# Each limit's flag, and the suite and figure that it reads.
-_LIMITS = {"max_error": ("clean", "error"), "max_mce": ("corruptions", "mce")}
+
+class _Limit(NamedTuple):
+    """The most that `flag` allows for one figure of one suite."""
+
+    flag: str
+    most: float
+    suite: str
+    key: str
 
 
 def define_gate_flags(values: flags.FlagValues) -> None:
@@ -43,98 +49,145 @@ def define_gate_flags(values: flags.FlagValues) -> None:
 
 
 class Gates:
-    """Making it checks the flags and reads the baseline, before any scoring."""
+    """Making it checks the flags and reads the baseline, before any scoring.
+
+    Attributes:
+        baseline: The models of the earlier evaluation. Empty without `--baseline`.
+    """
 
     def __init__(self, values: flags.FlagValues, output: Path) -> None:
-        self._limits = {
-            gate: limit for gate in _LIMITS if (limit := getattr(values, gate)) is not None
-        }
-        for gate, limit in {**self._limits, "max_rise": values.max_rise}.items():
-            if not (math.isfinite(limit) and 0 <= limit <= 100):
-                raise InputError(f"--{gate} is a percentage from 0 to 100, not {limit:g}.")
-            if gate in _LIMITS and _LIMITS[gate][0] not in ("clean", *values.suites):
-                raise InputError(
-                    f"--{gate} needs the {_LIMITS[gate][0]} suite. Add it to --suites."
-                )
-        self._max_rise, self.stored = values.max_rise, {}
-        if values.baseline is not None:
-            baseline = Path(values.baseline).expanduser()
-            if baseline.resolve() in (output.resolve(), output.resolve() / "results.json"):
-                raise InputError(
-                    "These results would replace their own --baseline. Choose another --output."
-                )
-            self.stored = read_results(baseline)["models"]
-        elif values.max_rise:
-            raise InputError("--max_rise needs stored results to rise from. Add --baseline.")
-        self._summary = Path(values.summary).expanduser() if values.summary else None
+        self._limits = _checked_limits(values)
+        _check_percentage("max_rise", values.max_rise)
+        self._max_rise = values.max_rise
+        self.baseline = _read_baseline(values, output)
+        self._summary = optional_path(values.summary)
         if self._summary:
-            check_writable(self._summary.parent)
-            if self._summary.is_dir():
-                raise InputError(
-                    f"--summary is a file, and {self._summary} is a folder. Give one such as summary.md."
-                )
+            _check_summary_file(self._summary)
 
-    def passed(self, models: Models) -> bool:
-        """It also says why."""
-        comparisons = compared(self.stored, models) if self.stored else []
-        failures = [
-            f"{name} fails --{gate}={limit:g} with {value:.2f}"
-            for name, model in models.items()
-            for gate, limit in self._limits.items()
-            if (value := round(model[_LIMITS[gate][0]][_LIMITS[gate][1]], 9)) > limit
-        ] + [
-            f"{one.model} is worse than the baseline in {one.measure}: {figure(one.after)}% against "
-            f"{figure(one.before)}%, a rise of at least {figure(one.least_rise)} points beyond noise"
-            for one in comparisons
-            if one.least_rise > self._max_rise
-        ]
-        for name, model in models.items():
-            faults = (
-                [*faults_against(baseline_for(name, self.stored), model)] if self.stored else []
-            )
-            faults += serving_faults(model) if self.stored or self._limits else []
-            failures += [f"{name} {fault}" for fault in faults]
-        remarks = self._remarks(models, len(comparisons), failures)
+    def judge(self, models: Models) -> bool:
+        """Whether the models pass. It prints why, and appends that to the summary."""
+        comparisons = compared(self.baseline, models) if self.baseline else []
+        failures = [*self._past_limits(models), *self._rises(comparisons), *self._faults(models)]
+        remarks = []
+        if not failures:
+            remarks += self._pass_remarks(comparisons)
+        if self.baseline:
+            remarks += self._caveats(models)
+
         for remark in remarks:
             print(printable(remark), flush=True)
         for failure in failures:
             print(f"keras-vac: {printable(failure)}", file=sys.stderr)
         if self._summary:
-            self._summary.parent.mkdir(parents=True, exist_ok=True)
-            with self._summary.open("a", encoding="utf-8") as stream:
-                stream.write(
-                    markdown(
-                        models, [*(f"Failed: {one}." for one in failures), *remarks], comparisons
-                    )
-                )
+            verdicts = [f"Failed: {failure}." for failure in failures]
+            _append(self._summary, markdown(models, verdicts + remarks, comparisons))
         return not failures
 
-    def _remarks(self, models: Models, count: int, failures: list[str]) -> list[str]:
-        if not self.stored:
-            return (
-                ["Passed: within the limits."]
-                if self._limits and self._summary and not failures
-                else []
-            )
-        allowance = f" by more than {self._max_rise:g} points" if self._max_rise else ""
-        remarks = (
-            []
-            if failures
-            else [
-                f"Passed: none of {count} figures is worse than the baseline{allowance} beyond noise."
+    def _past_limits(self, models: Models) -> list[str]:
+        failures = []
+        for name, model in models.items():
+            for limit in self._limits:
+                # Rounded, so that a figure at the limit cannot fail by floating-point error.
+                value = round(model[limit.suite][limit.key], 9)
+                if value > limit.most:
+                    failures.append(f"{name} fails --{limit.flag}={limit.most:g} with {value:.2f}")
+        return failures
+
+    def _rises(self, comparisons: list[Comparison]) -> list[str]:
+        too_much = [one for one in comparisons if one.least_rise > self._max_rise]
+        return [_describe_rise(comparison) for comparison in too_much]
+
+    def _faults(self, models: Models) -> list[str]:
+        """What fails a release whatever its figures."""
+        if not self.baseline and not self._limits:
+            return []
+        failures = []
+        for name, model in models.items():
+            faults: list[str] = []
+            if self.baseline:
+                faults += faults_against(baseline_for(name, self.baseline), model)
+            faults += serving_faults(model)
+            failures += [f"{name} {fault}" for fault in faults]
+        return failures
+
+    def _pass_remarks(self, comparisons: list[Comparison]) -> list[str]:
+        if self.baseline:
+            allowance = f" by more than {self._max_rise:g} points" if self._max_rise else ""
+            return [
+                f"Passed: none of {len(comparisons)} figures is worse than the "
+                f"baseline{allowance} beyond noise."
             ]
-        )
-        added = {
-            suite_title(suite)
-            for name, model in models.items()
-            for suite in suites_of(model)
-            if suite not in suites_of(baseline_for(name, self.stored))
-        }
-        if added:
-            remarks.append(f"Not compared, since the baseline lacks it: {listed(sorted(added))}.")
+        if self._limits and self._summary:
+            return ["Passed: within the limits."]
+        return []
+
+    def _caveats(self, models: Models) -> list[str]:
+        """What the comparison with the baseline could not show."""
+        new_suites = set()
+        framing_warnings = []
+        for name, model in models.items():
+            baseline = baseline_for(name, self.baseline)
+            new_suites |= set(suites_of(model)) - set(suites_of(baseline))
+            framing_warnings += framed_apart({"the baseline": baseline, name: model})
+
+        caveats = []
+        if new_suites:
+            titles = sorted({suite_title(suite) for suite in new_suites})
+            caveats.append(f"Not compared, since the baseline lacks it: {listed(titles)}.")
         if any(model["images"].get("may_be_seen") for model in models.values()):
-            remarks.append(MAY_BE_SEEN)
-        pairs: list[dict[str, Any]] = [
-            {"the baseline": baseline_for(n, self.stored), n: models[n]} for n in models
-        ]
-        return remarks + [warning for pair in pairs for warning in framed_apart(pair)]
+            caveats.append(MAY_BE_SEEN)
+        return caveats + framing_warnings
+
+
+def _checked_limits(values: flags.FlagValues) -> list[_Limit]:
+    limits = []
+    if values.max_error is not None:
+        limits.append(_Limit("max_error", values.max_error, suite="clean", key="error"))
+    if values.max_mce is not None:
+        limits.append(_Limit("max_mce", values.max_mce, suite="corruptions", key="mce"))
+    scored_suites = ("clean", *values.suites)
+    for limit in limits:
+        _check_percentage(limit.flag, limit.most)
+        if limit.suite not in scored_suites:
+            raise InputError(f"--{limit.flag} needs the {limit.suite} suite. Add it to --suites.")
+    return limits
+
+
+def _check_percentage(flag: str, value: float) -> None:
+    if not 0 <= value <= 100:  # NaN fails this too.
+        raise InputError(f"--{flag} is a percentage from 0 to 100, not {value:g}.")
+
+
+def _read_baseline(values: flags.FlagValues, output: Path) -> Models:
+    if values.baseline is None:
+        if values.max_rise:
+            raise InputError("--max_rise needs stored results to rise from. Add --baseline.")
+        return {}
+    baseline = Path(values.baseline).expanduser()
+    if baseline.resolve() in (output.resolve(), output.resolve() / "results.json"):
+        raise InputError(
+            "These results would replace their own --baseline. Choose another --output."
+        )
+    return read_results(baseline)["models"]
+
+
+def _check_summary_file(summary: Path) -> None:
+    check_writable(summary.parent)
+    if summary.is_dir():
+        raise InputError(
+            f"--summary is a file, and {summary} is a folder. Give one such as summary.md."
+        )
+
+
+def _describe_rise(comparison: Comparison) -> str:
+    return (
+        f"{comparison.model} is worse than the baseline in {comparison.measure}: "
+        f"{figure(comparison.after)}% against {figure(comparison.before)}%, "
+        f"a rise of at least {figure(comparison.least_rise)} points beyond noise"
+    )
+
+
+def _append(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.open("a", encoding="utf-8") as stream:
+        stream.write(text)

@@ -28,90 +28,119 @@ COMMANDS = {
     "reproduce": "Run a table of the papers, and print it beside the published figures.",
     "report": "Rebuild the report from one or several results.json.",
 }
-NOT_IMPROVED, BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
-_HELP = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+# Exit statuses.
+NOT_IMPROVED = 1
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+_HELP_FLAGS = {"-h", "-help", "--help", "--helpshort", "--helpfull"}
+_COMMANDS_THAT_RESUME = ("train", "harden", "demo", "reproduce")
+_OPTIONAL_MODULES = ("tensorflow", "tensorflow_datasets")
 
 
 def main(arguments: list[str] | None = None) -> NoReturn:
-    name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
-    warnings.filterwarnings(
-        "ignore", "Image size"
-    )  # Pillow's notice of a picture that we refuse in our own words.
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A pipe on Windows cannot spell every class or file name.
-        sys.stdout.reconfigure(errors="backslashreplace")
-    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if arguments is None:
+        arguments = sys.argv[1:]
+    name, *rest = arguments or ["--help"]
+    _prepare_output()
+    # A termination then stops the command as Ctrl-C does.
+    earlier_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status = _run(name, rest)
         sys.stdout.flush()
         sys.exit(status)
-    except (
-        BrokenPipeError
-    ):  # The reader has seen enough, as `head` does. Python would flush once more on leaving.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(PIPE_CLOSED)
-    except InputError as error:
-        _stop(f"error: {error}", BAD_INPUT)
+    except BrokenPipeError:
+        _leave_closed_pipe()
     except NotImproved as error:
         _stop(str(error), NOT_IMPROVED)
-    except OSError as error:
-        where = f" at {error.filename}" if error.filename else ""
-        _stop(
-            f"error: {error.strerror or error}{where}. Fix that, and run the command again.",
-            BAD_INPUT,
-        )
-    except ModuleNotFoundError as error:
-        if error.name not in ("tensorflow", "tensorflow_datasets"):
-            raise
-        _stop(
-            f"error: this needs {error.name}, which is not installed. Install it; or set KERAS_BACKEND=jax, and do "
-            "without SavedModels and TFDS.",
-            BAD_INPUT,
-        )
     except KeyboardInterrupt:
-        resumes = (
-            " Run the same command to resume from the last finished epoch."
-            if name in ("train", "harden", "demo", "reproduce")
-            else ""
-        )
-        _stop(f"stopped.{resumes}", INTERRUPTED)
+        _stop(_interruption_message(name), INTERRUPTED)
     except Exception as error:
-        if not _is_out_of_memory(error):
+        explanation = _explanation_of(error)
+        if explanation is None:
             raise
-        _stop(
-            "error: out of memory. Lower --batch_size or --image_size, or close what else uses the device.",
-            BAD_INPUT,
-        )
+        _stop(f"error: {explanation}", BAD_INPUT)
     finally:
-        signal.signal(signal.SIGTERM, before)
+        signal.signal(signal.SIGTERM, earlier_handler)
+
+
+def _prepare_output() -> None:
+    # This is Pillow's notice of a picture that we refuse in our own words.
+    warnings.filterwarnings("ignore", "Image size")
+    # A pipe on Windows cannot spell every class or file name.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def _run(name: str, arguments: list[str]) -> int | None:
+    """Returns the exit status, where None means success."""
     if name == "--version":
         print(f"keras-vac {keras_vac.__version__}")
-    elif name in _HELP:
-        listing = "\n".join(f"  {command:<9}  {summary}" for command, summary in COMMANDS.items())
-        print(
-            f"Usage: keras-vac COMMAND [FLAGS]\n\n{listing}\n\nkeras-vac COMMAND --help lists a command's flags."
-        )
-    else:
-        check_name("command", name, COMMANDS)
-        command = import_module(f"keras_vac.cli.{name}")
-        values = flags.FlagValues()  # absl's own are global, and would mix the commands' flags.
-        command.define_flags(values)
-        if _HELP.isdisjoint(arguments):
-            return command.run(values, parse(values, arguments))
+        return None
+    if name in _HELP_FLAGS:
+        print(_overview())
+        return None
+
+    check_name("command", name, COMMANDS)
+    command = import_module(f"keras_vac.cli.{name}")
+    values = flags.FlagValues()  # absl's own are global, and would mix the commands' flags.
+    command.define_flags(values)
+    if _HELP_FLAGS.intersection(arguments):
         print(f"{inspect.getdoc(command)}\n\n{help_text(values)}")
+        return None
+    positional = parse(values, arguments)
+    return command.run(values, positional)
+
+
+def _overview() -> str:
+    listing = "\n".join(f"  {command:<9}  {summary}" for command, summary in COMMANDS.items())
+    return (
+        f"Usage: keras-vac COMMAND [FLAGS]\n\n{listing}\n\n"
+        "keras-vac COMMAND --help lists a command's flags."
+    )
+
+
+def _explanation_of(error: Exception) -> str | None:
+    """One line for an error that the user can put right. None for a fault of ours."""
+    if isinstance(error, InputError):
+        return str(error)
+    if isinstance(error, OSError):
+        where = f" at {error.filename}" if error.filename else ""
+        return f"{error.strerror or error}{where}. Fix that, and run the command again."
+    if isinstance(error, ModuleNotFoundError) and error.name in _OPTIONAL_MODULES:
+        return (
+            f"this needs {error.name}, which is not installed. Install it; or set "
+            "KERAS_BACKEND=jax, and do without SavedModels and TFDS."
+        )
+    if _is_out_of_memory(error):
+        return (
+            "out of memory. Lower --batch_size or --image_size, or close what else uses the device."
+        )
     return None
 
 
 def _is_out_of_memory(error: Exception) -> bool:
     """By name, so that neither TensorFlow nor JAX need be imported."""
-    by_backend = type(error).__name__ == "ResourceExhaustedError" or "RESOURCE_EXHAUSTED" in str(
-        error
+    return (
+        isinstance(error, MemoryError)
+        or type(error).__name__ == "ResourceExhaustedError"
+        or "RESOURCE_EXHAUSTED" in str(error)
     )
-    return by_backend or isinstance(error, MemoryError)
+
+
+def _interruption_message(command: str) -> str:
+    if command in _COMMANDS_THAT_RESUME:
+        return "stopped. Run the same command to resume from the last finished epoch."
+    return "stopped."
+
+
+def _leave_closed_pipe() -> NoReturn:
+    """The reader has seen enough, as `head` does."""
+    # Python flushes once more on leaving, which would fail again.
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, sys.stdout.fileno())
+    sys.exit(PIPE_CLOSED)
 
 
 def _stop(message: str, status: int) -> NoReturn:

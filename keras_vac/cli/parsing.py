@@ -10,11 +10,20 @@ from absl import flags
 from keras_vac._utils.errors import InputError, first_line, suggestion
 from keras_vac._utils.files import read_lines
 
+_HELP_WIDTH = 110
+_FLAGFILE = re.compile(r"--?flagfile(?:=(?P<path>.*))?")
+# A quoted value is matched as well, so that a # inside it starts no comment.
+_QUOTED_OR_COMMENT = re.compile(r"""(?P<quoted>(?<=[=\s])(?P<quote>["']).*?(?P=quote))|\s+#.*""")
+# `--name=value` or `--name value`, with or without quotes around the value.
+_FLAG_AND_VALUE = re.compile(
+    r"""(?P<flag>--?\w+)(?:\s*=\s*|\s+)(?P<quote>["']?)(?P<value>.*)(?P=quote)"""
+)
+
 
 def parse(values: flags.FlagValues, arguments: list[str]) -> list[str]:
     """Set `values`, and return the arguments that are no flags."""
     try:
-        return values(["keras-vac", *_expanded(arguments)])[1:]
+        _, *positional = values(["keras-vac", *_with_flag_files_read(arguments)])
     except flags.UnrecognizedFlagError as error:
         nearest = suggestion(f"--{error.flagname}", [f"--{name}" for name in values])
         raise InputError(
@@ -22,30 +31,39 @@ def parse(values: flags.FlagValues, arguments: list[str]) -> list[str]:
         ) from error
     except flags.Error as error:
         raise InputError(f"{first_line(error)}. --help explains the flags.") from error
+    return positional
 
 
 def flag_rows(values: flags.FlagValues) -> dict[str, str]:
-    """The flags in the order of their definition. absl would sort them, and group them by Python module."""
+    """Each flag's text, in the order of their definition.
+
+    absl would sort them, and group them by Python module.
+    """
     rows = {}
-    for flag in (values[name] for name in values):
-        default = (
-            ""
-            if flag.default in (None, []) or flag.boolean
-            else f" Default: {flag.serialize().partition('=')[2]}."
-        )
-        rows[f"--[no]{flag.name}" if flag.boolean else f"--{flag.name}"] = flag.help + default
+    for name in values:
+        flag = values[name]
+        if flag.boolean:
+            rows[f"--[no]{name}"] = flag.help
+        elif flag.default in (None, []):
+            rows[f"--{name}"] = flag.help
+        else:
+            _, _, default = flag.serialize().partition("=")
+            rows[f"--{name}"] = f"{flag.help} Default: {default}."
     return rows
 
 
 def help_text(values: flags.FlagValues) -> str:
-    rows = flag_rows(values) | {"--flagfile": "Read more flags from a file, one a line."}
-    column = max(map(len, rows)) + 4
-    return "\n".join(
-        textwrap.fill(
-            text, 110, initial_indent=f"  {name}".ljust(column), subsequent_indent=" " * column
+    """The flags in one column, and their texts in another."""
+    rows = flag_rows(values)
+    rows["--flagfile"] = "Read more flags from a file, one a line."
+    indent = max(len(name) for name in rows) + 4
+    paragraphs = []
+    for name, text in rows.items():
+        label = f"  {name}".ljust(indent)
+        paragraphs.append(
+            textwrap.fill(text, _HELP_WIDTH, initial_indent=label, subsequent_indent=" " * indent)
         )
-        for name, text in rows.items()
-    )
+    return "\n".join(paragraphs)
 
 
 def required_path(values: flags.FlagValues, name: str) -> Path:
@@ -54,27 +72,54 @@ def required_path(values: flags.FlagValues, name: str) -> Path:
     return Path(getattr(values, name)).expanduser()
 
 
+def optional_path(text: str | None) -> Path | None:
+    if not text:
+        return None
+    return Path(text).expanduser()
+
+
+def given_paths(texts: Iterable[str | None]) -> list[Path]:
+    """Without those that are unset or empty."""
+    return [Path(text).expanduser() for text in texts if text]
+
+
 def no_arguments(arguments: list[str]) -> None:
     if arguments:
         raise InputError(f"Unexpected argument {arguments[0]!r}. Write each flag as --name=value.")
 
 
-def _expanded(arguments: Iterable[str], open_files: tuple[Path, ...] = ()) -> Iterator[str]:
-    """absl's own reader takes a byte-order mark for part of the first flag."""
+def _with_flag_files_read(
+    arguments: Iterable[str], open_files: tuple[Path, ...] = ()
+) -> Iterator[str]:
+    """The arguments, with each `--flagfile` replaced by the flags in its file.
+
+    absl's own reader takes a byte-order mark for part of the first flag.
+    """
     remaining = iter(arguments)
     for argument in remaining:
-        if not (match := re.fullmatch(r"--?flagfile(?:=(.*))?", argument)):
+        match = _FLAGFILE.fullmatch(argument)
+        if not match:
             yield argument
             continue
-        path = Path(match[1] or next(remaining, "")).expanduser().resolve()
+        # Without an equals sign, the path is the next argument.
+        name = match["path"] or next(remaining, "")
+        path = Path(name).expanduser().resolve()
         if path in open_files:
             raise InputError(f"The flag file {path} includes itself. Remove that --flagfile line.")
-        lines = [line for line in read_lines(path) if not line.startswith(("#", "//"))]
-        yield from _expanded(map(_as_a_shell_passes_it, lines), (*open_files, path))
+        yield from _with_flag_files_read(_flags_in(path), (*open_files, path))
 
 
-def _as_a_shell_passes_it(line: str) -> str:
-    """People also write `--name value`, quote paths that have spaces, and end a line with a comment."""
-    line = re.sub(r"""((?<=[=\s])(["']).*?\2)|\s+#.*""", lambda match: match[1] or "", line)
-    match = re.fullmatch(r"""(--?\w+)(?:\s*=\s*|\s+)(["']?)(.*)\2""", line)
-    return f"{match[1]}={match[3]}" if match else line
+def _flags_in(file: Path) -> list[str]:
+    return [_as_argument(line) for line in read_lines(file) if not line.startswith(("#", "//"))]
+
+
+def _as_argument(line: str) -> str:
+    """A line of a flag file, as a shell would pass it.
+
+    People also write `--name value`, quote paths that have spaces, and end a line with a comment.
+    """
+    without_comment = _QUOTED_OR_COMMENT.sub(r"\g<quoted>", line)
+    match = _FLAG_AND_VALUE.fullmatch(without_comment)
+    if match:
+        return f"{match['flag']}={match['value']}"
+    return without_comment

@@ -1,8 +1,10 @@
-"""Usage: keras-vac reproduce TABLE [--output=DIR] [--recipe=NAME] [--data=DATA] [--seeds=0,1,2] [--dry_run] [FLAGS]
+"""Usage: keras-vac reproduce TABLE [--output=DIR] [--recipe=NAME] [--data=DATA]
+    [--seeds=0,1,2] [--dry_run] [FLAGS]
 
-Train and score every row of a paper's table, and print the figures beside the published ones. TABLE is architectures,
-strategies, augmentations, ablations, deficit, sigma, prelayernorm, or ingredients (of the robust recipe). Finished rows
-are skipped, so the same command resumes. Training flags apply to every row.
+Train and score every row of a paper's table, and print the figures beside the published ones. TABLE
+is architectures, strategies, augmentations, ablations, deficit, sigma, prelayernorm, or ingredients
+(of the robust recipe). Finished rows are skipped, so the same command resumes. Training flags apply
+to every row.
 """
 
 from absl import flags
@@ -16,7 +18,9 @@ from keras_vac.cli.shared_flags import (
     define_corruptions_from_flag,
     define_setting_flags,
 )
+from keras_vac.experiments.commands import Options, commands_for
 from keras_vac.experiments.tables import TABLES, plan
+from keras_vac.training.choices import Choices
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -38,39 +42,41 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, arguments: list[str]) -> None:
     if len(arguments) != 1:
         raise InputError(f"Name one table: {', '.join(TABLES)}.")
-    name, output, choices = arguments[0], required_path(values, "output"), chosen_settings(values)
+    name = arguments[0]
+    output = required_path(values, "output")
+    choices = chosen_settings(values)
     check_name("table", name, TABLES)
-    if "seed" in choices or not values.seeds or not all(seed.isdecimal() for seed in values.seeds):
-        raise InputError("Give the seeds as a list of whole numbers, such as --seeds=0,1,2.")
+    table = TABLES[name]
+    seeds = _checked_seeds(values.seeds, choices)
     if values.test_limit is not None:
         check_whole("test_limit", values.test_limit)
-    table = TABLES[name]
     if values.corruptions_from and "corruptions" not in table.suites:
         raise InputError(f"The table {name} has no mCE. Leave --corruptions_from out.")
-    jobs = plan(table, choices, list(dict.fromkeys(map(int, values.seeds))), values.rows, output)
-    reading = {
-        option: value
-        for option in ("data_dir", "skip_bad_files")
-        if (value := getattr(values, option))
-    }
-    scoring = {
-        **reading,
-        "limit": values.test_limit or values.limit,
-        "corruptions_from": values.corruptions_from,
-    }
+    jobs = plan(table, choices, seeds, values.rows, output)
+    options = Options(
+        data_dir=values.data_dir or None,
+        skip_bad_files=values.skip_bad_files,
+        test_limit=values.test_limit or values.limit,
+        corruptions_from=values.corruptions_from,
+    )
 
     if values.dry_run:
         for job in jobs:
-            print(
-                f"# {job.row.name}, seed {job.choices['seed']}",
-                *job.commands(table.suites, reading, scoring),
-                sep="\n",
-            )
+            print(f"# {job.title}")
+            for command in commands_for(job, table.suites, options):
+                print(command)
         return
     check_writable(output)
     start_keras()
     from keras_vac.experiments.reproduce import reproduce
 
-    print(
-        f"\n{reproduce(name, jobs, output, reading, scoring)}\nWritten to {output / name}.md and .json"
-    )
+    markdown = reproduce(name, jobs, output, options)
+    print(f"\n{markdown}\nWritten to {output / name}.md and .json")
+
+
+def _checked_seeds(texts: list[str], choices: Choices) -> list[int]:
+    """Each once. `--seed` is refused, since `--seeds` would override it."""
+    if "seed" in choices or not texts or not all(text.isdecimal() for text in texts):
+        raise InputError("Give the seeds as a list of whole numbers, such as --seeds=0,1,2.")
+    seeds = [int(text) for text in texts]
+    return list(dict.fromkeys(seeds))

@@ -2,38 +2,43 @@
 
 import copy
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 from keras_vac._utils.errors import check_whole
 from keras_vac._utils.files import PathLike, versions
 from keras_vac._utils.progress import console, duration
+from keras_vac._utils.types import JsonObject
 from keras_vac.data.manifest import listed_in
 from keras_vac.evaluation import DEFAULT_SUITES
 from keras_vac.evaluation.budget import ALL_CELLS, Budget
-from keras_vac.evaluation.names import by_name
-from keras_vac.evaluation.scoring import Trial, predictions, provenance_of, score
+from keras_vac.evaluation.changes import Change
+from keras_vac.evaluation.names import OneOrMoreModels, by_name
+from keras_vac.evaluation.provenance import provenance_of
+from keras_vac.evaluation.scoring import count_predictions, score
 from keras_vac.evaluation.selection import Selection, data_name
-from keras_vac.evaluation.suites import suites_for
-from keras_vac.evaluation.suites.base import Suite, Trials
+from keras_vac.evaluation.suites import SuiteLike, suites_for
+from keras_vac.evaluation.suites.base import Suite
+from keras_vac.evaluation.trial import Trial, Trials, first_of
 from keras_vac.formats.feeding import fed_by_labels
 from keras_vac.formats.opening import open_model
 from keras_vac.formats.predictor import predictor_for
+from keras_vac.images.framing import Size
 from keras_vac.report.page import html_table, write_report
 from keras_vac.report.text import text_table
 from keras_vac.report.wording import MAY_BE_SEEN
 from keras_vac.results.schema import FORMAT
 
-_WORTH_TIMING = 20  # Seconds.
+_SECONDS_WORTH_TIMING = 20
 
 
 class Results:
     """Prints as a table, and shows as one in a notebook."""
 
-    def __init__(self, content: dict[str, Any]) -> None:
+    def __init__(self, content: JsonObject) -> None:
         self._content = content
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> JsonObject:
         """The content of `results.json`. Errors are percentages."""
         return copy.deepcopy(self._content)
 
@@ -49,9 +54,9 @@ class Results:
 
 
 def evaluate(
-    models: Any,
-    data: Any,
-    suites: Iterable[Any] = DEFAULT_SUITES,
+    models: OneOrMoreModels,
+    data: object,
+    suites: SuiteLike | Iterable[SuiteLike] = DEFAULT_SUITES,
     *,
     field: Mapping[str, PathLike] | None = None,
     limit: int | None = None,
@@ -69,83 +74,139 @@ def evaluate(
     """Score models on the same images, clean and changed. Errors come with 95% intervals.
 
     Args:
-        models: `{name: model}`, a list, or one model. Each is a Keras model, a function, a `Classifier`, or the path of
-            a SavedModel, a `.keras` file or a run folder, which stands for its SavedModel.
-        data: `(images, labels)`, a `tf.data.Dataset`, a folder of images, a CSV file of labels, an `.npz` file, a
-            TFDS name, or "sample".
-        suites: Any of "clean", "corruptions", "ecpe", "fgsm", "pgd", and the sweeps "translation", "rotation",
-            "brightness", "contrast", "blur", "gamma", "saturation" and "hue". "clean" is always scored. Beside mCE: one
-            corruption ("fog"), a group ("noise"), a `Corruption`, a `Suite`, or "my_file.py:function".
-        field: `{name: folder}` of real bad pictures, with a subfolder for each class; or a folder of such folders.
+        models: `{name: model}`, a list, or one model. Each is a Keras model, a function, a
+            `Classifier`, or the path of a SavedModel, a `.keras` file or a run folder, which stands
+            for its SavedModel.
+        data: `(images, labels)`, a `tf.data.Dataset`, a folder of images, a CSV file of labels, an
+            `.npz` file, a TFDS name, or "sample".
+        suites: Any of "clean", "corruptions", "ecpe", "fgsm", "pgd", and the sweeps "translation",
+            "rotation", "brightness", "contrast", "blur", "gamma", "saturation" and "hue". "clean"
+            is always scored. Beside mCE: one corruption ("fog"), a group ("noise"), a `Corruption`,
+            a `Suite`, or "my_file.py:function".
+        field: `{name: folder}` of real bad pictures, with a subfolder for each class; or a folder
+            of such folders.
         limit: Score a class-balanced subset of this many images.
-        cells: Score each image in this many of mCE's 75 cells. 15 takes a fifth of the time, and is nearly as exact.
+        cells: Score each image in this many of mCE's 75 cells. 15 takes a fifth of the time, and is
+            nearly as exact.
         seed: Decides that subset, those cells, and the corruptions' random draws.
         split: "test", "validation" or "train", for data that have splits.
-        classes: Keep only these: "imagenet100", or a text file with one a line. By default, those that a run kept.
-        corruptions_from: A CIFAR-10-C or CIFAR-100-C folder, an ImageNet-C tree, or "cifar10_corrupted" from TFDS, to
-            score instead of generated corruptions.
-        batch_size: Images in each call of a model. The default follows their size; it changes no image.
+        classes: Keep only these: "imagenet100", or a text file with one a line. By default, those
+            that a run kept.
+        corruptions_from: A CIFAR-10-C or CIFAR-100-C folder, an ImageNet-C tree, or
+            "cifar10_corrupted" from TFDS, to score instead of generated corruptions.
+        batch_size: Images in each call of a model. The default follows their size; it changes no
+            image.
         data_dir: Where TFDS keeps its data sets.
         skip_bad_files: Leave out unreadable image files instead of refusing them.
         score_seen: Also score images that a run trained on, which are otherwise left out.
-        columns: A CSV file's headings, if they are unusual: `["file=Photo", "label=Species"]`. By default, the run's.
+        columns: A CSV file's headings, if they are unusual: `["file=Photo", "label=Species"]`. By
+            default, the run's.
     """
     selection = Selection(
-        split, limit, seed, classes, data_dir, skip_bad_files, score_seen, columns or ()
+        split=split,
+        limit=limit,
+        seed=seed,
+        classes=classes,
+        data_dir=data_dir,
+        skip_bad_files=skip_bad_files,
+        score_seen=score_seen,
+        columns=columns or (),
     )
-    check_whole("batch_size", 1 if batch_size is None else batch_size)
-    chosen = suites_for(
-        suites,
-        field,
-        corruptions_from,
-        selection,
-        Budget(ALL_CELLS if cells is None else cells, seed),
-    )
-    opened = {name: open_model(model) for name, model in by_name(models).items()}
-    images = selection.images(data, list(opened.values()))
-    opened = {name: fed_by_labels(model, images, name) for name, model in opened.items()}
-    # Each model and suite is tried on a few images first, so that a mismatch shows before the long work.
-    trials = {
-        name: Trial(name, predictor_for(one, images, batch_size), images, int(seed))
-        for name, one in opened.items()
-    }
+    if batch_size is not None:
+        check_whole("batch_size", batch_size)
+    budget = Budget(ALL_CELLS if cells is None else cells, seed)
+    chosen = suites_for(suites, field, corruptions_from, selection, budget)
+
+    # Each model and suite is tried on a few images, so that a mismatch shows before the long work.
+    trials = _open_trials(models, data, selection, batch_size)
     for suite in chosen:
         suite.check(trials)
-    _announce(trials, chosen)
-    score(
-        trials,
-        lambda size: [change for suite in chosen for change in suite.changes(size)],
-        "Scoring",
-    )
+    _print_expected_time(trials, chosen)
 
-    scored = {"data": data_name(data), "count": len(images), "seed": int(seed)}
-    scored |= provenance_of(images)
-    doubted = frozenset().union(*(model.seen.doubtful for model in opened.values()))
-    if doubted and listed_in(doubted, images.pixel_digests()).any():
-        scored["may_be_seen"] = True
-    entries: dict[str, dict[str, Any]] = {
-        name: trial.predictor.description()
-        | {"images": scored | {"fingerprint": trial.fingerprint}, "hints": trial.hints}
-        for name, trial in trials.items()
-    }
-    for suite in chosen:
+    score(trials, partial(_changes_of, chosen), "Scoring")
+    return _results(trials, chosen, data)
+
+
+def _open_trials(
+    models: OneOrMoreModels, data: object, selection: Selection, batch_size: int | None
+) -> Trials:
+    opened = {name: open_model(model) for name, model in by_name(models).items()}
+    images = selection.images(data, list(opened.values()))
+    fed = {name: fed_by_labels(model, images, name) for name, model in opened.items()}
+    trials = {}
+    for name, model in fed.items():
+        predictor = predictor_for(model, images, batch_size)
+        trials[name] = Trial(name, predictor, images, int(selection.seed))
+    return trials
+
+
+def _changes_of(suites: Sequence[Suite], size: Size) -> list[Change]:
+    changes: list[Change] = []
+    for suite in suites:
+        changes.extend(suite.changes(size))
+    return changes
+
+
+def _print_expected_time(trials: Trials, suites: Sequence[Suite]) -> None:
+    predictions = 0.0
+    seconds = 0.0
+    for trial in trials.values():
+        changes = _changes_of(suites, trial.framing.size)
+        others = sum(suite.other_predictions(trial) for suite in suites)
+        count = count_predictions(len(trial.images), changes) + others
+        if count * trial.predictor.seconds_per_image > _SECONDS_WORTH_TIMING:
+            _time_on_full_batches(trial)
+        predictions += count
+        seconds += count * trial.predictor.seconds_per_image
+    console.print(f"{predictions:,.0f} predictions. Expected time: about {duration(seconds)}.")
+
+
+def _time_on_full_batches(trial: Trial) -> None:
+    """The predictor times its own calls, and so far it has seen only small batches."""
+    images = trial.framed([0]).repeat(2 * trial.predictor.batch_size, axis=0)
+    trial.predictor.logits(images)
+
+
+def _results(trials: Trials, suites: Sequence[Suite], data: object) -> Results:
+    images = _describe_images(trials, data)
+    entries: dict[str, JsonObject] = {}
+    for name, trial in trials.items():
+        entries[name] = {
+            **trial.predictor.description(),
+            "images": {**images, "fingerprint": trial.fingerprint},
+            "hints": trial.hints,  # The list itself, since the suites below may add to it.
+        }
+    for suite in suites:
         for name, block in suite.blocks(trials).items():
             if block is not None:
                 entries[name].setdefault(suite.key, {}).update(block)
-    notice = {"notice": MAY_BE_SEEN} if "may_be_seen" in scored else {}
-    return Results({"format": FORMAT, "versions": versions(), **notice, "models": entries})
+
+    content: JsonObject = {"format": FORMAT, "versions": versions()}
+    if "may_be_seen" in images:
+        content["notice"] = MAY_BE_SEEN
+    content["models"] = entries
+    return Results(content)
 
 
-def _announce(trials: Trials, suites: list[Suite]) -> None:
-    total = seconds = 0.0
+def _describe_images(trials: Trials, data: object) -> JsonObject:
+    trial = first_of(trials)
+    description: JsonObject = {
+        "data": data_name(data),
+        "count": len(trial.images),
+        "seed": trial.seed,
+        **provenance_of(trial.images),
+    }
+    if _may_be_seen(trials):
+        description["may_be_seen"] = True
+    return description
+
+
+def _may_be_seen(trials: Trials) -> bool:
+    """Whether a model began from one with no record, which may have trained on these images."""
+    doubtful: frozenset[str] = frozenset()
     for trial in trials.values():
-        changes = [change for suite in suites for change in suite.changes(trial.framing.size)]
-        count = predictions(len(trial.images), changes) + sum(
-            suite.other_predictions(trial) for suite in suites
-        )
-        if (
-            count * trial.predictor.seconds_per_image > _WORTH_TIMING
-        ):  # So far it has seen only small batches.
-            trial.predictor.logits(trial.framed([0]).repeat(2 * trial.predictor.batch_size, axis=0))
-        total, seconds = total + count, seconds + count * trial.predictor.seconds_per_image
-    console.print(f"{total:,.0f} predictions. Expected time: about {duration(seconds)}.")
+        doubtful |= trial.opened.seen.doubtful
+    if not doubtful:
+        return False
+    digests = first_of(trials).images.pixel_digests()
+    return bool(listed_in(doubtful, digests).any())

@@ -1,10 +1,9 @@
 """Which images to score."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from keras_vac.data.sources import (
     without_bad_files,
 )
 from keras_vac.data.split import Split, Ties
+from keras_vac.evaluation.trial import groups_of
 from keras_vac.formats.opening import OpenModel
 from keras_vac.records.config import RunConfig
 
@@ -43,100 +43,160 @@ class Selection:
     def __post_init__(self) -> None:
         check_name("split", self.split, SPLITS)
         check_whole("seed", self.seed, minimum=0)
-        check_whole("limit", 1 if self.limit is None else self.limit)
+        if self.limit is not None:
+            check_whole("limit", self.limit)
 
-    def images(self, data: Any, models: Sequence[OpenModel]) -> Split:
+    def images(self, data: object, models: Sequence[OpenModel]) -> Split:
         """The sample to score, which holds none that a model has learnt from."""
-        for model in models:
-            if model.model.recorded.get("has_seen_list") and not (model.seen or self.score_seen):
-                raise InputError(
-                    f"{model.source} lacks the list of its training images, which ends in {SEEN_FILE}, so they cannot "
-                    "be left out. Put it back beside the file, or add --score_seen if the data hold none of them."
-                )
+        if not self.score_seen:
+            for model in models:
+                _check_lists_its_training_images(model)
         seen = Manifest.union(model.seen for model in models)
-        offered = self._read(data, [model.run.config() for model in models if model.run], seen)
+        runs = [model.run.config() for model in models if model.run]
+        whole = self._read(data, runs, seen)
         if self.score_seen or not seen:
-            return replace(self._sample(offered), whole=offered)
-        is_seen = seen.among(offered.digests(), self.split)
-        if (
-            offered.groups is not None
-        ):  # To have seen one picture of a group is to have seen the group.
-            is_seen = np.isin(groups := offered.groups[offered.rows], groups[is_seen])
-        unseen = _without(offered, is_seen)
-        sample = self._sample(unseen)
-        kept = _without(sample, seen.copies_in(sample, self.split))
-        if left_out := len(offered) - len(unseen) + len(sample) - len(kept):
-            console.print(
-                f"Leaving out {left_out:,} images that training used, or near copies, and scoring {len(kept):,}."
-            )
-        return replace(kept, whole=offered, left_out=left_out)
+            return replace(self._sample(whole), whole=whole)
+        return self._unseen_sample(whole, seen)
 
     def _sample(self, images: Split) -> Split:
-        return without_bad_files(
-            {self.split: images.limited(self.limit, self.seed)}, self.skip_bad_files
-        )[self.split]
+        sample = images.limited(self.limit, self.seed)
+        readable = without_bad_files({self.split: sample}, self.skip_bad_files)
+        return readable[self.split]
 
-    def _read(self, data: Any, runs: Sequence[RunConfig], seen: Manifest) -> Split:
+    def _unseen_sample(self, whole: Split, seen: Manifest) -> Split:
+        is_seen = seen.among(whole.digests(), self.split)
+        groups = groups_of(whole)
+        if groups is not None:
+            # To have seen one picture of a group is to have seen the group.
+            is_seen = np.isin(groups, groups[is_seen])
+        unseen = _without(whole, is_seen)
+
+        # Finding near copies means decoding, so only the sample is searched for them.
+        sample = self._sample(unseen)
+        is_copy = seen.copies_in(sample, self.split)
+        kept = _without(sample, is_copy)
+
+        left_out = int(is_seen.sum() + is_copy.sum())
+        if left_out:
+            console.print(
+                f"Leaving out {left_out:,} images that training used, or near copies, "
+                f"and scoring {len(kept):,}."
+            )
+        return replace(kept, whole=whole, left_out=left_out)
+
+    def _read(self, data: object, runs: Sequence[RunConfig], seen: Manifest) -> Split:
         if isinstance(data, str | os.PathLike):
-            return self._from_source(os.fspath(data), runs, seen)
+            return self._read_named(os.fspath(data), runs, seen)
         if self.classes:
             raise InputError(
-                "classes picks among the named classes of a folder or a data set. Filter arrays yourself."
+                "classes picks among the named classes of a folder or a data set. "
+                "Filter arrays yourself."
             )
-        return data if isinstance(data, Split) else in_memory(data)
+        if isinstance(data, Split):
+            return data
+        return in_memory(data)
 
-    def _from_source(self, data: str, runs: Sequence[RunConfig], seen: Manifest) -> Split:
-        split = self.split
-        subsets = (run.class_names for run in runs if run.settings.classes != "all")
-        kept = class_list(self.classes) if self.classes else next(subsets, None)
+    def _read_named(self, data: str, runs: Sequence[RunConfig], seen: Manifest) -> Split:
+        """The wanted split of a file, a folder or a data set, as the runs' training saw it."""
         trained_here = [run for run in runs if data_name(run.settings.data) == data_name(data)]
-        columns = self.columns or next((run.settings.columns for run in trained_here), ())
-        splits = read_source(data, [split], self.data_dir, kept, columns)
-        # Under another name, a run's data give themselves away by the training images in their held-out part.
-        if any(run.settings.resplit for run in runs) and any(
-            seen.among(s.digests()).any() for s in splits.values()
-        ):
+        classes = self._classes_to_keep(runs)
+        columns = self._columns(trained_here)
+        splits = read_source(data, [self.split], self.data_dir, classes, columns)
+
+        # Under another name, a run's data show by the training images in their held-out part.
+        if _any_resplit(runs) and _hold_seen_images(splits.values(), seen):
             trained_here = list(runs)
-        repools = any(run.settings.resplit for run in trained_here)
-        if repools:
-            splits = read_source(data, SPLITS, self.data_dir, kept, columns)
+        if _any_resplit(trained_here):
+            splits = read_source(data, SPLITS, self.data_dir, classes, columns)
 
-        if "all" in splits and files_of(splits["all"]) and split == "test":
+        is_undivided = "all" in splits
+        if is_undivided and files_of(splits["all"]) and self.split == "test":
             return splits["all"]
-        if repools or "all" in splits:
-            divisions = {(run.settings.resplit, run.settings.split_seed) for run in trained_here}
-            if len(divisions) > 1:
-                raise InputError(
-                    f"These runs divided {data} in different ways, so one's test images are another's training images. "
-                    "Evaluate them apart, or train with the same --resplit and --split_seed."
-                )
-            ((_, seed),) = divisions or {(False, 0)}
-            ties = trained_here[0].data.ties if trained_here else Ties.NEAR_COPIES
-            parts = (resplit if repools else with_test_split)(splits, seed, ties)
-            if split == "test" and seen.among(parts["test"].digests()).any():
-                return pooled(splits)  # The data have changed, and no longer divide as they did.
-            console.print(
-                f"Scoring the {split} part of {data}, divided as in training, with split seed {seed}."
-            )
-            splits = parts
-        if split not in splits:
-            raise InputError(f"{data} has no {split} images. Choose another --split.")
-        return splits[split]
+        if is_undivided or _any_resplit(trained_here):
+            return self._divided_as_in_training(data, splits, trained_here, seen)
+        return self._wanted_split(data, splits)
+
+    def _classes_to_keep(self, runs: Sequence[RunConfig]) -> Sequence[str] | None:
+        if self.classes:
+            return class_list(self.classes)
+        for run in runs:
+            if run.settings.classes != "all":
+                return run.class_names
+        return None
+
+    def _columns(self, runs: Sequence[RunConfig]) -> Sequence[str]:
+        if runs and not self.columns:
+            return runs[0].settings.columns
+        return self.columns
+
+    def _divided_as_in_training(
+        self, data: str, splits: dict[str, Split], runs: Sequence[RunConfig], seen: Manifest
+    ) -> Split:
+        seed = _shared_split_seed(data, runs)
+        ties = runs[0].data.ties if runs else Ties.NEAR_COPIES
+        if _any_resplit(runs):
+            parts = resplit(splits, seed, ties)
+        else:
+            parts = with_test_split(splits, seed, ties)
+
+        if self.split == "test" and _hold_seen_images([parts["test"]], seen):
+            return pooled(splits)  # The data have changed, and no longer divide as they did.
+        console.print(
+            f"Scoring the {self.split} part of {data}, divided as in training, "
+            f"with split seed {seed}."
+        )
+        return self._wanted_split(data, parts)
+
+    def _wanted_split(self, data: str, splits: dict[str, Split]) -> Split:
+        if self.split not in splits:
+            raise InputError(f"{data} has no {self.split} images. Choose another --split.")
+        return splits[self.split]
 
 
-def data_name(data: Any) -> str | None:
+def data_name(data: object) -> str | None:
+    """The last part of the data's path or name. Data in memory have none."""
     if not isinstance(data, str | os.PathLike):
         return None
-    return (
-        Path(data).expanduser().resolve().name
-        if Path(data).expanduser().exists()
-        else Path(data).name
-    )
+    path = Path(data).expanduser()
+    if path.exists():
+        return path.resolve().name
+    return Path(data).name
+
+
+def _check_lists_its_training_images(model: OpenModel) -> None:
+    if model.model.recorded.get("has_seen_list") and not model.seen:
+        raise InputError(
+            f"{model.source} lacks the list of its training images, which ends in {SEEN_FILE}, "
+            "so they cannot be left out. Put it back beside the file, or add --score_seen if the "
+            "data hold none of them."
+        )
+
+
+def _any_resplit(runs: Sequence[RunConfig]) -> bool:
+    return any(run.settings.resplit for run in runs)
+
+
+def _hold_seen_images(splits: Collection[Split], seen: Manifest) -> bool:
+    return any(seen.among(split.digests()).any() for split in splits)
+
+
+def _shared_split_seed(data: str, runs: Sequence[RunConfig]) -> int:
+    if not runs:
+        return 0
+    divisions = {(run.settings.resplit, run.settings.split_seed) for run in runs}
+    if len(divisions) > 1:
+        raise InputError(
+            f"These runs divided {data} in different ways, so one's test images are another's "
+            "training images. Evaluate them apart, or train with the same --resplit and "
+            "--split_seed."
+        )
+    return runs[0].settings.split_seed
 
 
 def _without(images: Split, is_seen: np.ndarray) -> Split:
     if is_seen.all():
         raise InputError(
-            "Training used every one of these images. Give held-out ones, or score these on purpose with --score_seen."
+            "Training used every one of these images. "
+            "Give held-out ones, or score these on purpose with --score_seen."
         )
     return images.take(np.flatnonzero(~is_seen))

@@ -1,64 +1,52 @@
 """The papers' tables and our own, with their published figures, and the runs that make one up."""
 
-import shlex
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from keras_vac._utils.errors import InputError, check_name
-from keras_vac.curriculum.schedule import WITH_DEFICIT, WITH_REPLAY
-from keras_vac.models.catalog import is_pretrained, is_transformer
-from keras_vac.training.choices import check_choices
-from keras_vac.training.recipes import RECIPES
+from keras_vac._utils.errors import check_name
+from keras_vac.experiments.row_choices import choices_for
+from keras_vac.experiments.study import Figures, Row, Study
+from keras_vac.training.choices import Choices, check_choices
 
-# Where each figure lies in a model's results.
-MEASURES: dict[str, tuple[str | int, ...]] = {
-    "Clean error": ("clean", "error"),
-    "mCE": ("corruptions", "mce"),
-    "Attack success": ("pgd", "success_rates", 0),
-    "Contrast error": ("contrast", "mean_error"),
-    "Contrast rise": ("contrast", "rise"),
-}
 _ROBUSTNESS = ("Clean error", "mCE")
 _WITH_ATTACK = (*_ROBUSTNESS, "Attack success")
 _CONTRAST = ("Clean error", "Contrast error", "Contrast rise")
-Figures = tuple[float | None, ...]
-VANILLA, VAC = {"curriculum": "none"}, {"curriculum": "vac"}
-
-
-@dataclass(frozen=True)
-class Row:
-    """`published` follows the table's measures. `recipe` is the one that the paper's row was trained with."""
-
-    name: str
-    choices: Mapping[str, Any]
-    published: Figures = ()
-    recipe: str = "cifar10"
-
-
-@dataclass(frozen=True)
-class Study:
-    title: str
-    measures: tuple[str, ...]
-    rows: list[Row]
-
-    @property
-    def suites(self) -> list[str]:
-        return list(dict.fromkeys(str(MEASURES[measure][0]) for measure in self.measures))
+VANILLA = {"curriculum": "none"}
+VAC = {"curriculum": "vac"}
 
 
 def _pair(
-    name: str, choices: dict[str, Any], alone: Figures, with_vac: Figures, recipe: str = "cifar10"
+    name: str, choices: Choices, alone: Figures, with_vac: Figures, recipe: str = "cifar10"
 ) -> list[Row]:
+    """A row without the curriculum, and one with it."""
     return [
         Row(name, {**choices, **VANILLA}, alone, recipe),
         Row(f"{name}+vac", {**choices, **VAC}, with_vac, recipe),
     ]
 
 
-def _of_recipe(name: str, recipe: str, **changes: Any) -> Row:
+def _deficit(percent: int, published: Figures = ()) -> Row:
+    return Row(f"deficit-{percent}", {**VAC, "deficit": percent / 100}, published)
+
+
+def _sigma(sigma_max: int, published: Figures) -> Row:
+    return Row(f"sigma-{sigma_max}", {**VAC, "sigma_max": sigma_max}, published, "imagenet100")
+
+
+def _vit(patch_norm: str) -> Row:
+    return Row(f"vit-{patch_norm}", {**VANILLA, "patch_norm": patch_norm}, recipe="cars")
+
+
+def _of_recipe(name: str, recipe: str, **changes: object) -> Row:
+    """It has the curriculum, unless `changes` say otherwise."""
     return Row(name, {"recipe": recipe, **VAC, **changes})
+
+
+def _with_detail_swap(name: str, **changes: object) -> Row:
+    """The robust recipe with detail swap, in whose place the user may name other augmentations."""
+    row = _of_recipe(name, "robust", augment=("detail_swap",), **changes)
+    return replace(row, replaceable=("augment",))
 
 
 _BASELINES = [Row("vanilla", VANILLA, (5.43, 24.60, 54.31)), Row("vac", VAC, (6.63, 17.58, 50.37))]
@@ -98,35 +86,29 @@ _ABLATIONS = [
     Row("constant-20", {"curriculum": "constant-20"}, (6.18, 18.02)),
     Row("unordered", {"curriculum": "unordered"}),  # Ours: it differs from vac in the order alone.
 ]
-_BY_DEFICIT: dict[int, Figures] = {5: (None, 19), 10: (), 20: (), 30: (), 40: (9.02, 17.3)}
 _DEFICITS = [
-    Row(f"deficit-{n}", {**VAC, "deficit": n / 100}, figures) for n, figures in _BY_DEFICIT.items()
+    _deficit(5, (None, 19)),
+    _deficit(10),
+    _deficit(20),
+    _deficit(30),
+    _deficit(40, (9.02, 17.3)),
 ]
-_BY_SIGMA: dict[int, Figures] = {4: (14.18,), 8: (15.24, 49.23), 16: (17.48,)}
-_SIGMAS = [
-    Row(f"sigma-{n}", {**VAC, "sigma_max": n}, figures, "imagenet100")
-    for n, figures in _BY_SIGMA.items()
-]
-_VITS = [
-    Row(f"vit-{norm}", {**VANILLA, "patch_norm": norm}, recipe="cars")
-    for norm in ("none", "pre", "dual")
-]
-_SWAP = {"augment": ("detail_swap",)}
+_SIGMAS = [_sigma(4, (14.18,)), _sigma(8, (15.24, 49.23)), _sigma(16, (17.48,))]
+_PATCH_NORMS = [_vit("none"), _vit("pre"), _vit("dual"), Row("cnn", VANILLA, recipe="cars")]
 _INGREDIENTS = [
     _of_recipe("vanilla", "quick", **VANILLA),
     _of_recipe("vanilla-longer", "quick", **VANILLA, epochs=20),
     _of_recipe("vanilla-muon-nudge", "robust", **VANILLA, equalize=False, augment=()),
     _of_recipe("vac", "quick"),
     Row("robust", {"recipe": "robust"}),
-    # The rest swap detail and follow the curriculum in `Damage`'s place, and each leaves one ingredient out.
-    _of_recipe("detail-swap", "robust", **_SWAP),
-    _of_recipe("no-equalizer", "robust", **_SWAP, equalize=False),
+    # The rest swap detail and follow the curriculum in `Damage`'s place. After the first, each
+    # leaves one ingredient out.
+    _with_detail_swap("detail-swap"),
+    _with_detail_swap("no-equalizer", equalize=False),
     _of_recipe("no-detail-swap", "robust", augment=()),
-    _of_recipe("no-curriculum", "robust", **_SWAP, **VANILLA),
-    _of_recipe("no-nudge", "robust", **_SWAP, crop="shift"),
-    _of_recipe(
-        "no-muon", "robust", **_SWAP, optimizer="nesterov", learning_rate=0.2, weight_decay=5e-4
-    ),
+    _with_detail_swap("no-curriculum", **VANILLA),
+    _with_detail_swap("no-nudge", crop="shift"),
+    _with_detail_swap("no-muon", optimizer="nesterov", learning_rate=0.2, weight_decay=5e-4),
 ]
 TABLES = {
     "architectures": Study("Networks, without and with the curriculum", _ROBUSTNESS, _NETWORKS),
@@ -137,18 +119,11 @@ TABLES = {
     "ablations": Study("Other curricula", _ROBUSTNESS, _BASELINES + _ABLATIONS),
     "deficit": Study("The deficit, in percent of the run", _ROBUSTNESS, _DEFICITS),
     "sigma": Study("The first blur", _ROBUSTNESS, _SIGMAS),
-    "prelayernorm": Study(
-        "PreLayerNorm under changed contrast", _CONTRAST, [*_VITS, Row("cnn", VANILLA, (), "cars")]
-    ),
+    "prelayernorm": Study("PreLayerNorm under changed contrast", _CONTRAST, _PATCH_NORMS),
     "ingredients": Study(
         "The robust recipe, whole and with one ingredient left out", _ROBUSTNESS, _INGREDIENTS
     ),
 }
-
-
-# The curricula that take each option. A row with another leaves the option out.
-_APPLIES_TO = {"deficit": WITH_DEFICIT, "cumulative_replay": WITH_REPLAY}
-_NEEDS_A_CURRICULUM = ("sigma_max", "sigma_per_batch", *_APPLIES_TO)
 
 
 @dataclass(frozen=True)
@@ -156,111 +131,50 @@ class Job:
     """One row at one seed. Tables that share a row, such as `vanilla`, share its folder."""
 
     row: Row
-    choices: dict[str, Any]
+    choices: Choices
     folder: Path
+
+    @property
+    def title(self) -> str:
+        return f"{self.row.name}, seed {self.choices['seed']}"
 
     @property
     def evaluation(self) -> Path:
         return self.folder / "evaluation"
 
-    def commands(
-        self, suites: Sequence[str], train_options: Mapping[str, Any], scoring: Mapping[str, Any]
-    ) -> list[str]:
-        train = _as_flags({**self.choices, **train_options, "output": self.folder})
-        evaluate = _as_flags(
-            {"data": self.choices["data"], "suites": suites, **scoring, "output": self.evaluation}
-        )
-        return [
-            shlex.join(["keras-vac", "train", *train]),
-            shlex.join(["keras-vac", "evaluate", str(self.folder), *evaluate]),
-        ]
-
 
 def plan(
-    table: Study,
-    choices: Mapping[str, Any],
-    seeds: Sequence[int],
-    only: Sequence[str],
-    output: Path,
+    table: Study, choices: Choices, seeds: Sequence[int], only: Sequence[str], output: Path
 ) -> list[Job]:
-    """Seed by seed, so that a whole table exists as early as it can."""
-    for name in only:
-        check_name("row", name, [row.name for row in table.rows])
-    rows = [row for row in table.rows if row.name in only] if only else _rows_for(table, choices)
-    jobs = [
-        Job(
-            row,
-            {**_choices_for(row, table, choices), "seed": seed},
-            output / "runs" / row.name / f"seed{seed}",
-        )
-        for seed in seeds
-        for row in rows
-    ]
+    """The jobs, seed by seed, so that a whole table exists as early as it can.
+
+    `choices` are the user's flags, and `only` names the rows to keep, if not all.
+    """
+    rows = _named_rows(table, only) if only else _rows_of_recipe(table, choices)
+    jobs = []
+    for seed in seeds:
+        for row in rows:
+            job_choices = {**choices_for(row, table, choices), "seed": seed}
+            folder = output / "runs" / row.name / f"seed{seed}"
+            jobs.append(Job(row, job_choices, folder))
     for job in jobs:
         check_choices(job.choices)
     return jobs
 
 
-def _rows_for(table: Study, choices: Mapping[str, Any]) -> list[Row]:
-    """`architectures` spans two data sets. Naming one's recipe, or data alone, picks that one's rows."""
-    recipe = choices.get("recipe") or (table.rows[0].recipe if "data" in choices else None)
-    return [row for row in table.rows if row.recipe == recipe] or table.rows
+def _named_rows(table: Study, names: Sequence[str]) -> list[Row]:
+    for name in names:
+        check_name("row", name, [row.name for row in table.rows])
+    return [row for row in table.rows if row.name in names]
 
 
-def _choices_for(row: Row, table: Study, given: Mapping[str, Any]) -> dict[str, Any]:
-    own = {
-        name: value
-        for name, value in row.choices.items()
-        if name not in given or value is not _SWAP.get(name)
-    }
-    if clash := [name for name in given if name in own and given[name] != own[name]]:
-        raise InputError(
-            f"--{clash[0]} is what this table's rows set. Leave it out, or pick rows with --rows."
-        )
-    choices = {"recipe": row.recipe, **given, **own}
-    check_name("recipe", choices["recipe"], RECIPES)
-    if choices["recipe"] == "harden":
-        raise InputError(
-            "The recipe harden goes on from a trained model, and a table trains its own. Choose another."
-        )
-    choices.setdefault("data", RECIPES[choices["recipe"]].data)
-    if choices["data"] is None:
-        raise InputError(
-            f"--data is missing, and the recipe {choices['recipe']} has none of its own. Give it."
-        )
-    for option in _NEEDS_A_CURRICULUM:
-        curriculum = choices.get("curriculum", "vac")
-        if curriculum == "none" or curriculum not in _APPLIES_TO.get(option, [curriculum]):
-            choices.pop(option, None)
-    if any("patch_norm" in other.choices for other in table.rows):
-        _pick_family(choices, wants_vit="patch_norm" in row.choices)
-    return choices
+def _rows_of_recipe(table: Study, choices: Choices) -> list[Row]:
+    """`architectures` spans two data sets.
 
-
-def _pick_family(choices: dict[str, Any], wants_vit: bool) -> None:
-    """`prelayernorm` needs a ViT and a CNN, and a recipe has one of them. Take its counterpart for the other."""
-    if not wants_vit:
-        choices.pop("patch_size", None)
-    if choices["recipe"] in ("quick", "quick-vit"):
-        choices["recipe"] = "quick-vit" if wants_vit else "quick"
-    own = RECIPES[choices["recipe"]].model
-    model = choices.get("model", own)
-    if is_transformer(model) == wants_vit:
-        return
-    if is_transformer(own) == wants_vit:
-        del choices["model"]
-    elif is_pretrained(model):
-        choices["model"] = "google/vit-base-patch16-224" if wants_vit else "timm/resnet50.a1_in1k"
-    else:
-        choices["model"] = "vit_tiny" if wants_vit else "resnet18"
-        if wants_vit and choices["recipe"] == "cifar10":
-            choices.setdefault("patch_size", 4)
-
-
-def _as_flags(values: Mapping[str, Any]) -> list[str]:
-    def flag(name: str, value: Any) -> str:
-        if isinstance(value, bool):
-            return f"--{name}" if value else f"--no{name}"
-        return f"--{name}={','.join(map(str, value)) if isinstance(value, tuple | list) else value}"
-
-    return [flag(name, value) for name, value in values.items() if value is not None]
+    Naming one's recipe picks that one's rows, and naming data alone picks the first's.
+    """
+    recipe = choices.get("recipe")
+    if not recipe and "data" in choices:
+        recipe = table.rows[0].recipe
+    rows = [row for row in table.rows if row.recipe == recipe]
+    return rows or table.rows

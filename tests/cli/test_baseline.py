@@ -8,10 +8,11 @@ from keras_vac.results.statistics import pack_counts
 
 @pytest.fixture
 def evaluation(colour_model, npz, tmp_path):
-    """The arguments that score a model. A bias towards blue costs nothing until the pictures fade."""
+    """The arguments that score a model. A bias to blue costs nothing until the pictures fade."""
 
     def arguments(name, *flags, bias=0):
-        colour_model(bias=(bias, 0, 0)).save(file := tmp_path / f"{name}.keras")
+        file = tmp_path / f"{name}.keras"
+        colour_model(bias=(bias, 0, 0)).save(file)
         common = f"--data={npz}", "--suites=contrast,hue", "--class_names=blue,green,red"
         return "evaluate", file, *common, f"--output={tmp_path / name}", *flags
 
@@ -20,27 +21,26 @@ def evaluation(colour_model, npz, tmp_path):
 
 def test_it_names_what_got_worse_and_allows_a_rise(evaluation, command, tmp_path):
     assert command(*evaluation("last"))[0] == 0
-    baseline, summary = f"--baseline={tmp_path / 'last'}", tmp_path / "summary.md"
+    baseline = f"--baseline={tmp_path / 'last'}"
+    summary = tmp_path / "summary.md"
     summary.write_text("An earlier step\n")
     status, output, _ = command(
         *evaluation("same", baseline, "--suites=contrast,hue,fog", f"--summary={summary}")
     )
-    assert (
-        status == 0
-        and "none of 3 figures" in output
-        and "Not compared" in output
-        and "under fog" in output
-    )
+    assert status == 0
+    assert "none of 3 figures" in output
+    assert "Not compared" in output
+    assert "under fog" in output
 
     status, _, errors = command(*evaluation("<b>|new", baseline, f"--summary={summary}", bias=5))
-    assert status == 1 and "worse than the baseline in mean error in the contrast sweep" in errors
-    assert "clean error" not in errors and (tmp_path / "<b>|new/report.html").exists()
+    assert status == 1
+    assert "worse than the baseline in mean error in the contrast sweep" in errors
+    assert "clean error" not in errors
+    assert (tmp_path / "<b>|new/report.html").exists()
     text = summary.read_text(encoding="utf-8")
-    assert (
-        text.startswith("An earlier step\n")
-        and "**Passed" in text
-        and r"**Failed: \<b\>\|new is worse" in text
-    )
+    assert text.startswith("An earlier step\n")
+    assert "**Passed" in text
+    assert r"**Failed: \<b\>\|new is worse" in text
     assert command(*evaluation("allowed", baseline, "--max_rise=40", bias=5))[0] == 0
 
 
@@ -80,9 +80,13 @@ def test_an_equal_model_rarely_fails_and_a_worse_one_mostly_does():
             }
         }
 
+    def fails(first_error):
+        baseline = model(*[0.2] * 12)
+        candidate = model(first_error, *[0.2] * 11)
+        return any(one.least_rise > 0 for one in compared(baseline, candidate))
+
     def failures(first_error):
-        pairs = ((model(*[0.2] * 12), model(first_error, *[0.2] * 11)) for _ in range(200))
-        return np.mean([any(one.least_rise > 0 for one in compared(*pair)) for pair in pairs])
+        return np.mean([fails(first_error) for _ in range(200)])
 
     assert failures(0.2) < 0.06  # Twelve plain tests would fail a quarter of the time.
     assert failures(0.35) > 0.9
@@ -90,9 +94,7 @@ def test_an_equal_model_rarely_fails_and_a_worse_one_mostly_does():
 
 def test_the_verdict_says_when_crops_differ(colour_model, pictures):
     models = {"whole": colour_model(), "tight": vac.Classifier(colour_model(), crop_fraction=0.875)}
-    assert "cropped differently" in " ".join(
-        str(vac.evaluate(models, pictures(6, (20, 24)), "clean")).split()
-    )
-    assert "cropped" not in str(
-        vac.evaluate([colour_model(), colour_model()], pictures(6, (20, 24)), "clean")
-    )
+    data = pictures(6, (20, 24))
+    table = str(vac.evaluate(models, data, "clean"))
+    assert "cropped differently" in " ".join(table.split())
+    assert "cropped" not in str(vac.evaluate([colour_model(), colour_model()], data, "clean"))

@@ -51,10 +51,8 @@ def test_a_closed_pipe_is_no_error_and_loses_no_results(trained_run, npz, tmp_pa
         )
         assert (done.returncode, b"pipe" in done.stderr) == (141, False)
     os.close(writer)
-    assert (
-        json.loads((tmp_path / "results.json").read_text())["models"]["colours"]["clean"]["images"]
-        == 30
-    )
+    model = json.loads((tmp_path / "results.json").read_text())["models"]["colours"]
+    assert model["clean"]["images"] == 30
 
 
 def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):
@@ -124,15 +122,12 @@ def test_limits_set_the_exit_status_and_report_joins_results(
     status, _, errors = command(
         *evaluate("b", "--suites=clean", "--max_error=50", "--class_names=red,blue,green")
     )
-    assert status == 1 and "fails --max_error=50 with 100.00" in errors
+    assert status == 1
+    assert "fails --max_error=50 with 100.00" in errors
     assert "corruptions suite" in refusal(*evaluate("c", "--suites=clean", "--max_mce=5"))
 
-    assert (
-        command(
-            "report", tmp_path / "a", tmp_path / "b/results.json", f"--output={tmp_path / 'both'}"
-        )[0]
-        == 0
-    )
+    sources = tmp_path / "a", tmp_path / "b/results.json"
+    assert command("report", *sources, f"--output={tmp_path / 'both'}")[0] == 0
     joined = json.loads((tmp_path / "both/results.json").read_text())["models"]
     assert [model["clean"]["error"] for model in joined.values()] == [0, 100]
     assert "would replace" in refusal(
@@ -168,7 +163,8 @@ def test_corrupt_writes_copies_and_a_sheet(pictures, tmp_path, command, refusal)
 
 def test_the_demo_trains_both_and_reports(tmp_path, command):
     status, output, _ = command("demo", f"--output={tmp_path}", "--limit=20")
-    assert status == 0 and "mCE" in output
+    assert status == 0
+    assert "mCE" in output
     models = json.loads((tmp_path / "results.json").read_text())["models"]
     assert {name: model["training"]["curriculum"] for name, model in models.items()} == {
         "vanilla": "none",
@@ -176,32 +172,29 @@ def test_the_demo_trains_both_and_reports(tmp_path, command):
     }
     assert all(model["kind"] == "saved_model" for model in models.values())
     assert (tmp_path / "report.html").exists()
+
+    files = [tmp_path / name / "model.keras" for name in models]
+    written = [file.stat().st_mtime_ns for file in files]
     assert command("demo", f"--output={tmp_path}", "--limit=20")[1].count("already trained") == 2
+    assert [file.stat().st_mtime_ns for file in files] == written
 
 
 def test_a_name_that_the_output_cannot_spell_is_escaped(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
-    arguments = [
-        sys.executable,
-        "-m",
-        "keras_vac",
-        "reproduce",
-        "ablations",
-        "--dry_run",
-        "--data=猫.npz",
-    ]
-    assert (
-        rb"--data=\u732b.npz" in subprocess.run(arguments, capture_output=True, check=True).stdout
+    arguments = ["reproduce", "ablations", "--dry_run", "--data=猫.npz"]
+    done = subprocess.run(
+        [sys.executable, "-m", "keras_vac", *arguments], capture_output=True, check=True
     )
+    assert rb"--data=\u732b.npz" in done.stdout
 
 
 def test_an_empty_list_of_classes_is_refused(npz, command, tmp_path):
     (tmp_path / "classes.txt").touch()
-    result = command(
+    status, _, errors = command(
         "train",
         f"--data={npz}",
         f"--classes={tmp_path / 'classes.txt'}",
         f"--output={tmp_path / 'run'}",
     )
-    assert result[0] == 2
-    assert "names no class" in result[2]
+    assert status == 2
+    assert "names no class" in errors

@@ -22,23 +22,17 @@ def worse(old, new):
 
 @pytest.fixture
 def gate(command, tmp_path):
-    """Score a release and then a candidate against it. Returns the candidate's status, errors and summary."""
+    """Score a release, and then a candidate against it, with the flags `then` if they differ.
+
+    Returns the candidate's status, errors and summary.
+    """
 
     def run(release, candidate, *flags, then=()):
-        assert (
-            command("evaluate", release, "--suites=clean", *flags, f"--output={tmp_path / 'last'}")[
-                0
-            ]
-            == 0
-        )
-        held = (
-            f"--baseline={tmp_path / 'last'}",
-            f"--summary={tmp_path / 'summary.md'}",
-            f"--output={tmp_path / 'out'}",
-        )
-        status, _, errors = command(
-            "evaluate", candidate, "--suites=clean", *(then or flags), *held
-        )
+        last = tmp_path / "last"
+        assert command("evaluate", release, "--suites=clean", *flags, f"--output={last}")[0] == 0
+        gate_flags = f"--baseline={last}", f"--summary={tmp_path / 'summary.md'}"
+        candidate_flags = *(then or flags), *gate_flags, f"--output={tmp_path / 'out'}"
+        status, _, errors = command("evaluate", candidate, "--suites=clean", *candidate_flags)
         return status, errors, (tmp_path / "summary.md").read_text("utf-8")
 
     return run
@@ -51,13 +45,17 @@ def test_a_rare_class_that_is_lost():
 
     def wrong_on(numbers):
         answers = (labels + np.isin(np.arange(611), numbers)) % 3
-        return lambda batch: (
-            9 * np.eye(3)[answers[(256 * batch[:, 0, 0, 0] + batch[:, 0, 0, 1]).astype(int)]]
-        )
+
+        def model(batch):
+            image_numbers = (256 * batch[:, 0, 0, 0] + batch[:, 0, 0, 1]).astype(int)
+            return 9 * np.eye(3)[answers[image_numbers]]
+
+        return model
 
     old = entry_of(wrong_on([*range(20), 600, 601, 602]), (images, labels))
     new = entry_of(wrong_on([*range(10, 24), *range(600, 611)]), (images, labels))
-    assert worse(old, new) == ["clean error on 2"] and worse(old, old) == []
+    assert worse(old, new) == ["clean error on 2"]
+    assert worse(old, old) == []
 
 
 def test_more_wrong_answers_fewer_answers_or_no_abstaining(colour_model, pictures):
@@ -77,11 +75,13 @@ def test_more_wrong_answers_fewer_answers_or_no_abstaining(colour_model, picture
 
 
 def test_a_field_that_is_spelt_otherwise(gate, colour_model, photos, tmp_path):
-    colour_model().save(model := tmp_path / "m.keras")
+    model = tmp_path / "m.keras"
+    colour_model().save(model)
     data = photos(tmp_path / "photos", count=10)
     flags = f"--data={data}", f"--field=night={data}"
     status, errors, _ = gate(model, model, *flags, then=(flags[0], f"--field=Night={data}"))
-    assert status == 1 and "lacks the baseline's error on night" in errors
+    assert status == 1
+    assert "lacks the baseline's error on night" in errors
 
 
 def test_a_saved_model_that_refuses_the_files(gate, colour_model, photos, tmp_path):
@@ -90,11 +90,9 @@ def test_a_saved_model_that_refuses_the_files(gate, colour_model, photos, tmp_pa
         file.unlink()
     served = vac.export(colour_model(), tmp_path / "served")
     status, errors, summary = gate(served, served, f"--data={tmp_path / 'photos'}")
-    assert (
-        status == 1
-        and "refuses 30 of 30 files" in errors
-        and "disagrees with evaluation on 30" in summary
-    )
+    assert status == 1
+    assert "refuses 30 of 30 files" in errors
+    assert "disagrees with evaluation on 30" in summary
 
 
 def test_a_tflite_file_whose_outputs_change_order(gate, colour_model, npz, tmp_path):
@@ -103,7 +101,8 @@ def test_a_tflite_file_whose_outputs_change_order(gate, colour_model, npz, tmp_p
     model.set_weights([weight[..., ::-1] for weight in model.get_weights()])
     new = vac.export(model, tmp_path / "new.tflite", ["red", "green", "blue"])
     status, errors, _ = gate(old, new, f"--data={npz}")
-    assert status == 1 and "outputs in another order" in errors
+    assert status == 1
+    assert "outputs in another order" in errors
 
 
 def test_too_few_pictures(gate, colour_model, npz, tmp_path):
@@ -112,7 +111,8 @@ def test_too_few_pictures(gate, colour_model, npz, tmp_path):
     status, errors, _ = gate(
         tmp_path / "good.keras", tmp_path / "constant.keras", f"--data={npz}", "--limit=4"
     )
-    assert status == 1 and "too few to see a rise" in errors
+    assert status == 1
+    assert "too few to see a rise" in errors
 
 
 @pytest.mark.slow
@@ -125,17 +125,19 @@ def test_the_manuals_gate_works_on_a_flat_folder(gate, colour_model, photos, tmp
     status, _, summary = gate(
         tmp_path / "birds.keras", run, f"--data={data}", "--suites=corruptions", "--cells=15"
     )
-    assert status == 0 and "Passed" in summary and "cannot be compared" in summary
+    assert status == 0
+    assert "Passed" in summary
+    assert "cannot be compared" in summary
 
 
 def test_intervals_over_bursts_cover():
-    random, bursts, hits = np.random.default_rng(0), np.arange(500) // 10, np.zeros(2)
+    random = np.random.default_rng(0)
+    bursts = np.arange(500) // 10
+    hits = np.zeros(2)
     for _ in range(300):
         first, second = (random.random((2, 50)) < 0.2)[:, bursts]
-        (low, high), (least, most) = (
-            error_interval(first, bursts),
-            paired_interval(first, second, bursts),
-        )
+        low, high = error_interval(first, bursts)
+        least, most = paired_interval(first, second, bursts)
         hits += low <= 20 <= high, least <= 0 <= most
     assert (hits >= 276).all()
 
@@ -146,7 +148,7 @@ def test_a_lists_groups_widen_its_intervals_and_a_field_has_all_its_rows(
     files = sorted(photos(tmp_path, count=20).glob("*/*"))
     columns = {
         "bursts": ("group", np.arange(60) // 10),
-        "night": ("split", ["test", *["train"] * 9] * 6),
+        "night": ("split", (["test"] + ["train"] * 9) * 6),
     }
     for name, (heading, cells) in columns.items():
         rows = [

@@ -1,5 +1,6 @@
 """Every command replaces its own earlier output, and nothing else."""
 
+import codecs
 import json
 import os
 import resource
@@ -44,16 +45,25 @@ def test_whose_file_it_is(
         "photos": photos(tmp_path / "photos"),
         "results": tmp_path / "results",
     }
-    arguments, mine = (
-        arguments.format(out=tmp_path / "out", **places).split(),
-        tmp_path / "out" / name,
-    )
+    arguments = arguments.format(out=tmp_path / "out", **places).split()
+    mine = tmp_path / "out" / name
     mine.parent.mkdir()
     Image.new("RGB", (9, 9)).save(mine, "PNG")
     assert "keras-vac did not write it" in refusal(*arguments)
-    assert Image.open(mine).size == (9, 9) and list(mine.parent.iterdir()) == [mine]
+    assert Image.open(mine).size == (9, 9)
+    assert list(mine.parent.iterdir()) == [mine]
     mine.unlink()
-    assert [command(*arguments)[0] for _ in range(2)] == [0, 0]
+    assert command(*arguments)[0] == 0
+    first = mine.stat().st_mtime_ns
+    assert command(*arguments)[0] == 0
+    assert mine.stat().st_mtime_ns > first
+
+
+def test_predict_refuses_a_file_with_only_a_byte_order_mark(photos, tmp_path, refusal):
+    table = tmp_path / "labels.csv"
+    table.write_bytes(codecs.BOM_UTF8)
+    arguments = "predict", "model.keras", photos(tmp_path / "photos"), f"--output={table}"
+    assert "keras-vac did not write it" in refusal(*arguments)
 
 
 def test_a_report_of_kept_results_spares_the_newer_ones(results, tmp_path, command, refusal):
@@ -67,14 +77,15 @@ def test_a_report_of_kept_results_spares_the_newer_ones(results, tmp_path, comma
 
 @pytest.fixture
 def small_files():
-    """No file may pass 4 KB, as on a full disk."""
-    limits, handler = (
-        resource.getrlimit(resource.RLIMIT_FSIZE),
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
-    )
-    yield lambda size=4096: resource.setrlimit(
-        resource.RLIMIT_FSIZE, (size or limits[0], limits[1])
-    )
+    """Limit the size of files, as a full disk does. None lifts the limit."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    soft, hard = limits
+
+    def limit(size=4096):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size or soft, hard))
+
+    yield limit
     resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     signal.signal(signal.SIGXFSZ, handler)
 
@@ -93,7 +104,8 @@ def test_a_file_size_limit_in_export_is_one_line(trained_run, tmp_path, refusal,
     small_files(500_000)
     message = refusal("export", trained_run, f"--output={tmp_path}")
     small_files(None)
-    assert "File too large" in message and not list(tmp_path.iterdir())
+    assert "File too large" in message
+    assert not list(tmp_path.iterdir())
 
 
 def test_export_replaces_only_an_export_of_ours(colour_model, tmp_path):

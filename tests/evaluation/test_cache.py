@@ -5,7 +5,7 @@ import pytest
 
 import keras_vac as vac
 from keras_vac.data import cache
-from keras_vac.evaluation.suites import corruptions as cells
+from keras_vac.evaluation import corrupted
 
 ENTRY_BYTES = 5 * 6 * 16 * 16 * 3 + 24
 
@@ -19,13 +19,15 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def evaluation(folder, pictures, monkeypatch):
-    """Evaluate, and return a digest of all the pixels that the model got and the corruptions that were generated."""
-    made, generate = [], cells.corrupt_severities
-    monkeypatch.setattr(
-        cells,
-        "corrupt_severities",
-        lambda x, name, **k: made.append(name) or generate(x, name, **k),
-    )
+    """Evaluate, and return a digest of the model's inputs, and the corruptions that were made."""
+    made = []
+    generate = corrupted.corrupt_severities
+
+    def record_and_generate(images, name, **options):
+        made.append(name)
+        return generate(images, name, **options)
+
+    monkeypatch.setattr(corrupted, "corrupt_severities", record_and_generate)
 
     def run(data=None, **options):
         seen = hashlib.sha256()
@@ -54,6 +56,7 @@ def test_other_pixels_seeds_and_generators_have_entries_of_their_own(
 ):
     images, labels = pictures(6)
     evaluation()
+    assert evaluation((images, labels))[1] == []
     assert len(evaluation(seed=1)[1]) == 15
     images[-1, -1, -1, -1] += 1
     assert len(evaluation((images, labels))[1]) == 15
@@ -63,7 +66,9 @@ def test_other_pixels_seeds_and_generators_have_entries_of_their_own(
 
 def test_equal_chunks_at_different_places_get_their_own_noise(evaluation, pictures, monkeypatch):
     twice = tuple(np.concatenate([array, array]) for array in pictures(6))
-    cached, _ = evaluation(twice, batch_size=3)
+    cached, made = evaluation(twice, batch_size=3)
+    assert len(made) == 2 * 15
+    assert evaluation(twice, batch_size=3) == (cached, [])
     monkeypatch.setenv("KERAS_VAC_CACHE_GB", "0")
     assert evaluation(twice, batch_size=3)[0] == cached
 
@@ -78,7 +83,8 @@ def test_damaged_entries_are_made_again(evaluation, folder):
     for entry, damage in zip(folder.iterdir(), damages, strict=False):
         entry.write_bytes(damage(entry.read_bytes()))
     again, made = evaluation()
-    assert again == pixels and len(made) == 3
+    assert again == pixels
+    assert len(made) == 3
     assert evaluation() == (pixels, [])
 
 

@@ -4,6 +4,7 @@ import pytest
 from keras.ops import convert_to_numpy
 
 import keras_vac as vac
+from keras_vac.corruptions.sweeps import contrast
 from keras_vac.layers import EncoderBlock, PatchEmbedding
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 8, 12, 3), "uint8")
@@ -31,8 +32,10 @@ def small_vit(patch_norm="none", *between, channels=3):
 @pytest.mark.parametrize("patch_norm", ["none", "pre", "dual"])
 def test_agrees_with_finite_differences(patch_norm):
     model = small_vit(patch_norm)
-    embedding, norm = model.get_layer("embedding"), model.get_layer("block").attention_norm
-    position, step = embedding.position.numpy(), 0.005
+    embedding = model.get_layer("embedding")
+    norm = model.get_layer("block").attention_norm
+    position = embedding.position.numpy()
+    step = 0.005
 
     def sums(nudge):
         embedding.position.assign(position + nudge.reshape(position.shape))
@@ -88,6 +91,22 @@ def test_finds_the_embedding_in_nested_and_subclassed_models():
         np.testing.assert_allclose(
             vac.ecpe(outer, grey / 255), vac.ecpe(inner, grey[..., 0]), rtol=1e-4
         )
+
+
+def test_the_suite_follows_the_contrast_and_passes_over_a_cnn(colour_model):
+    head = [keras.layers.GlobalAveragePooling1D(), keras.layers.Dense(3)]
+    vit = keras.Sequential([keras.Input((8, 12, 3)), small_vit(), *head])
+    models = {
+        "vit": vac.Classifier(vit, (0, 255)),
+        "cnn": vac.Classifier(colour_model((8, 12)), (0, 255)),
+    }
+    scored = vac.evaluate(models, (IMAGES, np.arange(5) % 3), ["ecpe"]).to_dict()["models"]
+    block = scored["vit"]["ecpe"]
+    expected = [vac.ecpe(vit, contrast(IMAGES, factor)).mean() for factor in block["factors"]]
+    assert block["values"] == pytest.approx(expected, rel=1e-4)
+    assert max(expected) > 1.1 * min(expected)
+    assert "ecpe" not in scored["cnn"]
+    assert "needs a position embedding" in scored["cnn"]["hints"][0]
 
 
 def test_bad_input_is_refused():

@@ -11,6 +11,7 @@ from scipy.special import softmax
 import keras_vac as vac
 from keras_vac.corruptions import BENCHMARK
 from keras_vac.corruptions.sweeps import SWEEPS
+from keras_vac.evaluation import corrupted
 from keras_vac.evaluation.names import by_name
 from keras_vac.results.schema import first_fault
 
@@ -60,13 +61,10 @@ def test_clean_figures(scored):
 
 def test_every_cell_is_what_corrupt_gives_for_the_whole_set(scored):
     (images, labels), model = scored
-    expected = {
-        name: [
-            100 * wrong(vac.corrupt(images, name, severity, seed=3), labels).mean()
-            for severity in range(1, 6)
-        ]
-        for name in BENCHMARK
-    }
+    expected = {}
+    for name in BENCHMARK:
+        cells = [vac.corrupt(images, name, severity, seed=3) for severity in range(1, 6)]
+        expected[name] = [100 * wrong(cell, labels).mean() for cell in cells]
     corruptions = model["corruptions"]
     np.testing.assert_allclose(
         [corruptions["errors"][name] for name in expected], list(expected.values())
@@ -85,9 +83,8 @@ def test_examples_are_real_mistakes(scored):
     for example in model["corruptions"]["examples"]:
         index = example["index"]
         assert not wrong(images, labels)[index]
-        assert wrong(
-            vac.corrupt(images, example["corruption"], example["severity"], seed=3), labels
-        )[index]
+        cell = vac.corrupt(images, example["corruption"], example["severity"], seed=3)
+        assert wrong(cell, labels)[index]
 
 
 def test_contrast_is_pillows(scored):
@@ -112,6 +109,7 @@ def test_a_sweeps_summary_is_its_mean_away_from_neutral(scored, sweep):
     assert curve["mean_error"] == pytest.approx(np.mean(list(errors.values())))
     assert curve["rise"] == pytest.approx(curve["mean_error"] - neutral)
     assert neutral == 10 or sweep == "translation"
+    assert curve["rise"] != 0
 
 
 def test_the_batch_size_changes_nothing(scored):
@@ -121,14 +119,16 @@ def test_the_batch_size_changes_nothing(scored):
 
 
 def test_models_of_one_size_share_images_that_are_generated_once(monkeypatch):
-    from keras_vac.evaluation.suites import corruptions as cells
+    generated = []
+    seen = {"a": [], "b": []}
+    generate = corrupted.corrupt_severities
 
-    generated, seen, real = [], {"a": [], "b": []}, cells.corrupt_severities
-    monkeypatch.setattr(
-        cells,
-        "corrupt_severities",
-        lambda *a, **k: generated.extend([a[1]] * (len(a[0]) > 1)) or real(*a, **k),
-    )
+    def record_and_generate(images, name, **options):
+        if len(images) > 1:  # The report's examples are made again, one image at a time.
+            generated.append(name)
+        return generate(images, name, **options)
+
+    monkeypatch.setattr(corrupted, "corrupt_severities", record_and_generate)
 
     def spy(name):
         def model(images):
@@ -141,17 +141,22 @@ def test_models_of_one_size_share_images_that_are_generated_once(monkeypatch):
 
     vac.evaluate({name: spy(name) for name in seen}, labelled(5), ["corruptions"])
     assert sorted(generated) == sorted(BENCHMARK)
-    assert seen["a"] == seen["b"] and len(set(seen["a"])) > 70
+    assert seen["a"] == seen["b"]
+    assert len(set(seen["a"])) > 70
 
 
 def test_large_images_are_saved_as_jpeg_after_corruption_as_imagenet_c_was():
-    (images, labels), seen = labelled(1, side=72), set()
-    vac.evaluate(
-        lambda batch: seen.add(batch.astype(np.uint8).tobytes()) or fragile(batch), (images, labels)
-    )
-    Image.fromarray(vac.corrupt(images[0], "fog", 2, table="imagenet")).save(
-        file := io.BytesIO(), "JPEG", quality=85
-    )
+    images, labels = labelled(1, side=72)
+    seen = set()
+
+    def model(batch):
+        seen.add(batch.astype(np.uint8).tobytes())
+        return fragile(batch)
+
+    vac.evaluate(model, (images, labels))
+    foggy = vac.corrupt(images[0], "fog", 2, table="imagenet")
+    file = io.BytesIO()
+    Image.fromarray(foggy).save(file, "JPEG", quality=85)
     assert Image.open(file).tobytes() in seen
 
 
@@ -179,20 +184,19 @@ def test_results_print_and_save(tmp_path):
         "mistakes.csv",
         "report.html",
     }
-    assert "10.0" in str(results) and "<table" in results._repr_html_()
+    assert "10.0" in str(results)
+    assert "<table" in results._repr_html_()
     assert not results.to_dict()["models"]["one"]["hints"]
     assert "class order" in results.to_dict()["models"]["other"]["hints"][0]
 
 
 def test_a_run_at_chance_is_not_blamed_on_settings_that_it_records(trained_run, pictures):
     images, labels = pictures(30, seed=2)
-    (model,) = (
-        vac.evaluate(trained_run, (images, (labels + 1) % 3), ["clean"])
-        .to_dict()["models"]
-        .values()
-    )
+    results = vac.evaluate(trained_run, (images, (labels + 1) % 3), ["clean"])
+    (model,) = results.to_dict()["models"].values()
     (hint,) = model["hints"]
-    assert "history.csv" in hint and "value_range" not in hint
+    assert "history.csv" in hint
+    assert "value_range" not in hint
 
 
 def test_paths_are_named_by_what_tells_them_apart():

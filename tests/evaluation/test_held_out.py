@@ -34,7 +34,8 @@ def test_a_resplit_folder_is_known_under_any_name_and_after_a_change(photos, tra
     for seed, split in enumerate(["train", "val"]):
         photos(tmp_path / "ph" / split, count=10, seed=seed)
     run, _, _ = train(tmp_path / "ph", "--resplit")
-    first, held_out = scored(run, tmp_path / "ph")["images"], counts(run)["test"]
+    first = scored(run, tmp_path / "ph")["images"]
+    held_out = counts(run)["test"]
     assert first["count"] == held_out == 9
     renamed = shutil.copytree(tmp_path / "ph", tmp_path / "renamed")
     assert scored(run, renamed)["images"]["fingerprint"] == first["fingerprint"]
@@ -55,9 +56,8 @@ def test_a_resplit_folder_is_known_under_any_name_and_after_a_change(photos, tra
 
 def test_a_resplit_npz_is_known_under_another_name(npz, train, tmp_path):
     run, _, _ = train(npz, "--resplit")
-    first, renamed = (
-        scored(run, data)["images"] for data in (npz, shutil.copy(npz, tmp_path / "other.npz"))
-    )
+    first = scored(run, npz)["images"]
+    renamed = scored(run, shutil.copy(npz, tmp_path / "other.npz"))["images"]
     assert (first["fingerprint"], first["count"]) == (renamed["fingerprint"], counts(run)["test"])
     assert scored(run, npz, split="train")["images"]["count"] == counts(run)["train"]
 
@@ -68,7 +68,8 @@ def test_copies_fall_on_one_side(photos, train, tmp_path):
     run, output, errors = train(tmp_path / "flat")
     images = scored(run, tmp_path / "flat")["images"]
     assert images["count"] == counts(run)["test"] == 12
-    assert images["fingerprint"][:8] in output and "Warning" not in errors
+    assert images["fingerprint"][:8] in output
+    assert "Warning" not in errors
 
 
 def test_copies_across_the_users_own_splits_are_counted_and_left_out(photos, train, tmp_path):
@@ -76,11 +77,9 @@ def test_copies_across_the_users_own_splits_are_counted_and_left_out(photos, tra
         photos(tmp_path / "ph" / split, seed=seed)
     shutil.copytree(tmp_path / "ph/train/red", tmp_path / "ph/test/red/more")
     run, output, errors = train(tmp_path / "ph")
-    assert (
-        "Leaving out 5 images" in errors
-        and "Images: 15," in output
-        and "5 from these" in " ".join(output.split())
-    )
+    assert "Leaving out 5 images" in errors
+    assert "Images: 15," in output
+    assert "5 from these" in " ".join(output.split())
     assert scored(run, tmp_path / "ph")["images"]["count"] == 15
     with pytest.raises(vac.InputError, match="--score_seen"):
         scored(run, tmp_path / "ph/train")
@@ -109,7 +108,8 @@ def test_numbered_folders_are_a_models_numbered_outputs(classes, tmp_path):
     for number in classes:
         (tmp_path / str(number)).mkdir()
         Image.new("L", (8, 8), number).save(tmp_path / str(number) / "a.png")
-    assert (
-        scored(lambda images: -abs(images[:, 0, 0, :1] - np.arange(12)), tmp_path)["clean"]["error"]
-        == 0
-    )
+
+    def nearest_to_the_grey_level(images):
+        return -abs(images[:, 0, 0, :1] - np.arange(12))
+
+    assert scored(nearest_to_the_grey_level, tmp_path)["clean"]["error"] == 0

@@ -39,10 +39,8 @@ def test_every_way_of_saving_scores_alike(name, colour_model, pictures, tmp_path
     images, labels = pictures(10)
     labels[0] = 1
     SAVERS[name](colour_model(), tmp_path / name)
-    scored, expected = (
-        clean(tmp_path / name, (images, labels)),
-        clean(colour_model(), (images, labels)),
-    )
+    scored = clean(tmp_path / name, (images, labels))
+    expected = clean(colour_model(), (images, labels))
     assert scored["clean"]["error"] == 10
     assert scored["clean"]["calibration"]["ece"] == pytest.approx(
         expected["clean"]["calibration"]["ece"], abs=1e-3
@@ -86,13 +84,10 @@ def test_logits_probabilities_and_one_unit_agree(pictures):
 def test_a_keras_application_with_its_preprocess_input(pictures, tmp_path, command):
     keras.utils.set_random_seed(0)
     network = keras.applications.MobileNet((32, 32, 3), alpha=0.25, weights=None, classes=3)
-    preprocess, (images, _) = (
-        keras.applications.mobilenet.preprocess_input,
-        pictures(12, size=(32, 32)),
-    )
-    for (
-        layer
-    ) in network.layers:  # With untrained statistics, the output would not depend on the input.
+    preprocess = keras.applications.mobilenet.preprocess_input
+    images, _ = pictures(12, size=(32, 32))
+    # With untrained statistics, the output would not depend on the input.
+    for layer in network.layers:
         layer.momentum = 0.0
     network(preprocess(images.astype("f4")), training=True)
     labels = network(preprocess(images.astype("f4"))).numpy().argmax(1)
@@ -102,23 +97,27 @@ def test_a_keras_application_with_its_preprocess_input(pictures, tmp_path, comma
     def scored(*flags):
         data = f"--data={tmp_path / 'data.npz'}", f"--output={tmp_path}", "--suites=clean"
         _, output, _ = command("evaluate", tmp_path / "net.keras", *data, *flags)
-        return json.loads((tmp_path / "results.json").read_text())["models"]["net"]["clean"][
-            "error"
-        ], output
+        model = json.loads((tmp_path / "results.json").read_text())["models"]["net"]
+        return model["clean"]["error"], output
 
     error, output = scored("--preprocess=mobilenet")
-    assert error == 0 and "mobilenet.preprocess_input" in output
+    assert error == 0
+    assert "mobilenet.preprocess_input" in output
     assert scored("--value_range=-1,1")[0] == 0
     assert scored()[0] == 0 < scored("--value_range=0,255")[0]
 
 
 @pytest.mark.parametrize(("resize", "corner"), [("crop", 1.0), ("squash", 0.0)])
 def test_crop_and_squash(resize, corner):
-    images, seen = np.zeros((2, 20, 60), np.uint8), []
+    images = np.zeros((2, 20, 60), np.uint8)
+    seen = []
     images[:, :, 15:45] = 255
-    model = vac.Classifier(
-        lambda batch: seen.append(batch) or batch[:, 0, :2, 0], (0, 1), resize=resize, image_size=10
-    )
+
+    def record(batch):
+        seen.append(batch)
+        return batch[:, 0, :2, 0]
+
+    model = vac.Classifier(record, (0, 1), resize=resize, image_size=10)
     clean(model, (images, [0, 1]))
     assert seen[-1].shape == (2, 10, 10, 1)
     assert seen[-1][0, 0, [0, 5], 0].tolist() == pytest.approx([corner, 1])
@@ -128,9 +127,8 @@ def test_a_grey_model_with_no_channel_axis(pictures):
     model = keras.Sequential(
         [keras.Input((16, 16)), keras.layers.Flatten(), keras.layers.Dense(1, "sigmoid")]
     )
-    model.set_weights(
-        [np.full((256, 1), 1 / 256), np.array([-115.0])]
-    )  # Only green's luma is above 115.
+    # Only green's luma is above 115.
+    model.set_weights([np.full((256, 1), 1 / 256), np.array([-115.0])])
     images, labels = pictures(9)
     assert clean(model, (images, labels == 1))["clean"]["error"] == 0
 
@@ -150,7 +148,8 @@ def test_a_tf_dataset(shaped, pictures):
     images, labels = pictures(10)
     labels[:2] = 2
     dataset = shaped(tf.data.Dataset.from_tensor_slices((images, labels)))
-    scored, expected = (clean(channel_means, data)["clean"] for data in (dataset, (images, labels)))
+    scored = clean(channel_means, dataset)["clean"]
+    expected = clean(channel_means, (images, labels))["clean"]
     assert (scored["error"], scored["images"]) == (20, 10)
     assert scored["calibration"]["ece"] == pytest.approx(expected["calibration"]["ece"], abs=1e-3)
 

@@ -3,8 +3,10 @@
 import csv
 import json
 import re
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -27,10 +29,9 @@ def test_the_guide(pictures, tmp_path, monkeypatch):
     monkeypatch.setattr("keras_vac.formats.opening.MODEL_LOADERS", list(vac.MODEL_LOADERS))
     images, labels = pictures(12)
     images[:, -1, 0] = (255, 0, 0)
-    exec(
-        "\n".join(re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.S)),
-        names := {"model": corner, "data": (images, labels)},
-    )
+    examples = re.findall(r"```python\n(.*?)```", GUIDE.read_text(), re.S)
+    names = {"model": corner, "data": (images, labels)}
+    exec("\n".join(examples), names)
     assert names["night_errors"][0] == 0 < names["night_errors"][4]
     assert names["mirror_errors"] == pytest.approx([0, 200 / 3])
     (linear,) = names["results"].to_dict()["models"].values()
@@ -38,17 +39,14 @@ def test_the_guide(pictures, tmp_path, monkeypatch):
 
 
 def test_conditions_are_the_benchmarks_own_cells_and_leave_mce_alone(pictures):
-    data, shuffled = (
-        pictures(30),
-        vac.Corruption("fog2", lambda images, _, random: random.permuted(images, axis=3)),
-    )
+    data = pictures(30)
+    shuffled = vac.Corruption("fog2", lambda images, _, random: random.permuted(images, axis=3))
     alone = entry(data, ["corruptions"])["corruptions"]
     both = entry(data, ["corruptions", "fog", "noise", "corruptions/contrast", "spatter", shuffled])
     conditions = {name: block["errors"] for name, block in both["conditions"].items()}
     assert both["corruptions"] == alone
-    assert {name: conditions.pop(name) for name in list(conditions)[:5]}.items() < alone[
-        "errors"
-    ].items()
+    for name in ("fog", "gaussian_noise", "shot_noise", "impulse_noise", "contrast"):
+        assert conditions[name] == alone["errors"][name]
     wrong = corner(vac.corrupt(data[0], "spatter", 5)).argmax(1) != data[1]
     assert conditions["spatter"][4] == pytest.approx(100 * wrong.mean())
     assert 40 < conditions["fog2"][0] < 90
@@ -69,12 +67,13 @@ def test_conditions_are_the_benchmarks_own_cells_and_leave_mce_alone(pictures):
 )
 def test_a_faulty_corruption_is_refused_before_the_long_work(function, message, pictures):
     answered = []
+
+    def model(images):
+        answered.append(len(images))
+        return corner(images)
+
     with pytest.raises(vac.InputError, match=message):
-        vac.evaluate(
-            lambda x: answered.append(len(x)) or corner(x),
-            pictures(300),
-            ["corruptions", vac.Corruption("x", function)],
-        )
+        vac.evaluate(model, pictures(300), ["corruptions", vac.Corruption("x", function)])
     assert sum(answered) < 100
 
 
@@ -83,10 +82,25 @@ def test_a_corruption_cannot_spoil_the_images_of_others(pictures):
         images[:] = 0
         return images
 
-    conditions = entry(
-        pictures(9), [vac.Corruption("a", blacken), vac.Corruption("b", lambda x, *_: x)]
-    )["conditions"]
-    assert conditions["a"]["mean_error"] > 60 and conditions["b"]["mean_error"] == 0
+    corruptions = [vac.Corruption("a", blacken), vac.Corruption("b", lambda images, *_: images)]
+    conditions = entry(pictures(9), corruptions)["conditions"]
+    assert conditions["a"]["mean_error"] > 60
+    assert conditions["b"]["mean_error"] == 0
+
+
+def test_a_suite_may_be_a_dataclass(pictures):
+    @dataclass
+    class RolledChannels(vac.Suite):
+        shifts: list[int]
+
+        def changes(self, size):
+            def rolled(chunk):
+                return [np.roll(chunk.images, shift, axis=3) for shift in self.shifts]
+
+            return [vac.Change("rolled", self.shifts, rolled)]
+
+    conditions = entry(pictures(9), [RolledChannels([0, 1])])["conditions"]
+    assert conditions["rolled"]["errors"] == [0, 100]
 
 
 def test_from_the_command_line(trained_run, npz, photos, tmp_path, command, refusal):
@@ -102,9 +116,9 @@ def test_from_the_command_line(trained_run, npz, photos, tmp_path, command, refu
     assert "Did you mean 'negative'" in refusal(*evaluate, f"--suites={tmp_path}/mine.py:negativ")
     assert "no folder nowhere" in refusal(*evaluate, "--field=night=nowhere")
     status, output, _ = command(*evaluate, f"--suites=noise,{tmp_path}/mine.py:negative", *fields)
-    assert status == 0 and all(
-        word in output for word in ("negative", "noise, mean", "sites/south", "sites, mean")
-    )
+    assert status == 0
+    for word in ("negative", "noise, mean", "sites/south", "sites, mean"):
+        assert word in output
 
     (model,) = json.loads((tmp_path / "out/results.json").read_text())["models"].values()
     assert model["conditions"]["negative"]["errors"] == pytest.approx([200 / 3] * 5)
@@ -112,11 +126,10 @@ def test_from_the_command_line(trained_run, npz, photos, tmp_path, command, refu
     assert errors == pytest.approx(
         {"<b>": 0, "sites/north": 0, "sites/south": 100 / 3, "sites": 100 / 6}
     )
-    page, rows = (
-        (tmp_path / "out/report.html").read_text(),
-        csv.reader((tmp_path / "out/results.csv").read_text().splitlines()),
-    )
-    assert "&lt;b&gt;" in page and 'id="conditions"' in page
+    page = (tmp_path / "out/report.html").read_text()
+    rows = csv.reader((tmp_path / "out/results.csv").read_text().splitlines())
+    assert "&lt;b&gt;" in page
+    assert 'id="conditions"' in page
     assert [row[2:4] for row in rows if row[1] == "field"][-2:] == [
         ["error", "sites/south"],
         ["mean_error", "sites"],
@@ -131,8 +144,7 @@ def test_a_field_folder_may_lack_classes_that_an_unnamed_model_has(photos, tmp_p
     results = vac.evaluate(
         models, photos(tmp_path / "day"), "clean", field={"night": tmp_path / "night"}
     )
-    assert [model["field"]["night"]["error"] for model in results.to_dict()["models"].values()] == [
-        0,
-        100,
-    ]
+    scored = results.to_dict()["models"]
+    assert scored["right"]["field"]["night"]["error"] == 0
+    assert scored["wrong"]["field"]["night"]["error"] == 100
     assert "error on night" in str(results)

@@ -1,4 +1,4 @@
-"""Small sets in the published layouts. A picture's colour is the class that the model will answer."""
+"""Small sets in the published layouts. A picture's colour is the class that the model answers."""
 
 import shutil
 from types import SimpleNamespace
@@ -11,7 +11,7 @@ import keras_vac as vac
 from keras_vac.corruptions import BENCHMARK, GROUPS
 from keras_vac.data.classes import Classes
 from keras_vac.evaluation.budget import Budget
-from keras_vac.evaluation.suites.corruptions import _summary
+from keras_vac.evaluation.suites.mce import mce_block
 from keras_vac.images.framing import Framing
 
 LABELS = np.array([0, 1, 2, 0, 1, 2])
@@ -24,9 +24,8 @@ WRONG = {
 def pictures(wrong=0):
     answers = np.where(np.arange(6) < wrong, (LABELS + 1) % 3, LABELS)
     images = np.zeros((6, 16, 16, 3), np.uint8)
-    images[:, :2] = (
-        255 * np.eye(3)[answers][:, None, None]
-    )  # At the edge, where a second crop would lose it.
+    # At the edge, where a second crop would lose it.
+    images[:, :2] = 255 * np.eye(3)[answers][:, None, None]
     return images
 
 
@@ -54,12 +53,11 @@ def arrays(tmp_path):
 @pytest.fixture
 def tree(tmp_path):
     for group, names in GROUPS.items():
+        # A corruption may lie in its group's folder, or at the top.
+        parent = tmp_path / "C" if group == "blur" else tmp_path / "C" / group
         for name in names:
             for severity, count in enumerate(WRONG[name], 1):
-                write_classes(
-                    tmp_path / "C" / (group if group != "blur" else "") / name / str(severity),
-                    pictures(count),
-                )
+                write_classes(parent / name / str(severity), pictures(count))
     (tmp_path / "C/zoom_blur/2/a/.DS_Store").touch()
     return tmp_path / "C"
 
@@ -78,13 +76,15 @@ def test_each_cell_is_read_from_its_own_place(layout, request):
     assert block["errors"] == {
         name: [100 * count / 6 for count in counts] for name, counts in WRONG.items()
     }
-    assert block["source"] == f"files in {source.name}" and "alexnet_mce" not in block
+    assert block["source"] == f"files in {source.name}"
+    assert "alexnet_mce" not in block
 
 
 def test_a_tree_serves_a_subset_of_its_classes(tree, tmp_path):
     write_classes(tmp_path / "clean", pictures(), names="ab")
     block = scored(tree, tmp_path / "clean")
-    assert block["images"] == 4 and block["errors"]["gaussian_noise"] == [25, 50, 50, 75, 100]
+    assert block["images"] == 4
+    assert block["errors"]["gaussian_noise"] == [25, 50, 50, 75, 100]
 
 
 @pytest.mark.parametrize(
@@ -118,29 +118,15 @@ def test_a_tree_serves_a_subset_of_its_classes(tree, tmp_path):
     ],
 )
 def test_an_incomplete_set_gives_no_figure(layout, damage, message, request):
-    damage(source := request.getfixturevalue(layout))
+    source = request.getfixturevalue(layout)
+    damage(source)
     with pytest.raises(vac.InputError, match=message):
         scored(source)
 
 
 def test_a_model_with_alexnets_errors_has_a_normalised_mce_of_100():
-    published = [
-        886,
-        894,
-        923,
-        820,
-        826,
-        786,
-        798,
-        867,
-        827,
-        819,
-        565,
-        853,
-        646,
-        718,
-        607,
-    ]  # For each 1,000 images.
+    # For each 1,000 images.
+    published = [886, 894, 923, 820, 826, 786, 798, 867, 827, 819, 565, 853, 646, 718, 607]
     trial = SimpleNamespace(
         classes=Classes(np.arange(1000), range(1000)),
         framing=Framing((224, 224)),
@@ -148,12 +134,15 @@ def test_a_model_with_alexnets_errors_has_a_normalised_mce_of_100():
         groups=None,
     )
     wrong = np.array([[np.arange(1000) < count] * 5 for count in published])
-    assert _summary(trial, wrong, Budget(75, 0), "generated", "imagenet")[
-        "alexnet_mce"
-    ] == pytest.approx(100, abs=0.03)
+    block = mce_block(trial, wrong, Budget(75, 0), "generated", "imagenet")
+    assert block["alexnet_mce"] == pytest.approx(100, abs=0.03)
 
 
 def test_a_budget_of_cells_reads_the_same_mistakes(arrays):
     picks = Budget(30, 0).picks(0, len(LABELS))
     wrong = np.arange(len(LABELS)) < np.array(list(WRONG.values()))[..., None]
-    assert scored(arrays, cells=30)["mce"] == pytest.approx(100 * wrong[picks].mean())
+    expected = 100 * (wrong & picks).sum(axis=2) / picks.sum(axis=2)
+    assert not np.allclose(expected, 100 * wrong.mean(axis=2))
+    block = scored(arrays, cells=30)
+    np.testing.assert_allclose(list(block["errors"].values()), expected)
+    assert block["mce"] == pytest.approx(100 * wrong[picks].mean())

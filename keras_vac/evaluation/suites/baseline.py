@@ -1,26 +1,28 @@
 """Refusing, before the long work, a baseline that the results could not be held to."""
 
-from dataclasses import dataclass
-
-from keras_vac.evaluation.scoring import Trial, fingerprint_of, provenance_of
-from keras_vac.evaluation.suites.base import Suite, Trials
+from keras_vac.evaluation.provenance import fingerprint_of, provenance_of
+from keras_vac.evaluation.suites.base import Suite
+from keras_vac.evaluation.trial import Trial, Trials, first_of
 from keras_vac.results.gate import baseline_for, shared_rows
 from keras_vac.results.schema import Models
 
 
-@dataclass(eq=False)
 class SameImagesAs(Suite):
-    stored: Models
+    """It only checks, and adds nothing to the results."""
+
+    def __init__(self, stored: Models) -> None:
+        self._stored = stored
 
     def check(self, trials: Trials) -> None:
-        first = next(iter(trials.values()))
+        trial = first_of(trials)
         images = {
-            "fingerprint": fingerprint_of(first.images),
-            "seed": first.seed,
-            **provenance_of(first.images),
+            "fingerprint": fingerprint_of(trial.images),
+            "seed": trial.seed,
+            **provenance_of(trial.images),
         }
         for name in trials:
-            shared_rows(baseline_for(name, self.stored)["images"], images)
+            baseline = baseline_for(name, self._stored)
+            shared_rows(baseline["images"], images)  # It refuses images that cannot be paired.
 
     def block(self, trial: Trial) -> None:
         return None

@@ -1,5 +1,6 @@
 """Labelled folders of real bad pictures."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,12 +10,15 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import PathLike
 from keras_vac.data.folder import class_folders, holds_data_sets
 from keras_vac.data.sources import SPLITS, pooled, read_source
+from keras_vac.data.split import Split
 from keras_vac.data.spreadsheet import is_spreadsheet
-from keras_vac.evaluation.scoring import Trial, provenance_of, score
+from keras_vac.evaluation.provenance import pack_groups
+from keras_vac.evaluation.scoring import score
 from keras_vac.evaluation.selection import Selection
-from keras_vac.evaluation.suites.abstention import answered_of
-from keras_vac.evaluation.suites.always import error_of
-from keras_vac.evaluation.suites.base import Suite, Trials
+from keras_vac.evaluation.suites.abstention import answered_when_clean
+from keras_vac.evaluation.suites.base import Suite
+from keras_vac.evaluation.suites.clean import error_of
+from keras_vac.evaluation.trial import Trial, Trials
 from keras_vac.results.schema import FieldError
 from keras_vac.results.statistics import pack_counts
 
@@ -25,65 +29,88 @@ class FieldSuite(Suite):
     key = "field"
 
     def __init__(self, name: str, folder: PathLike, selection: Selection) -> None:
-        self._name, self._folder = name, Path(folder).expanduser()
+        self._name = name
+        self._folder = Path(folder).expanduser()
         self._selection = replace(selection, split="test", classes=None)
-        if not name or not (self._folder.is_dir() or is_spreadsheet(self._folder)):
+        self._trials_by_set: dict[str, Trials] = {}
+        can_be_read = self._folder.is_dir() or is_spreadsheet(self._folder)
+        if not name or not can_be_read:
             raise InputError(
                 f"There is no folder {folder} for the field {name!r}. "
                 "Give NAME=FOLDER, with a subfolder a class, or NAME=FILE.csv."
             )
 
     def check(self, trials: Trials) -> None:
-        known = {name for trial in trials.values() for name in trial.classes.names}
-        is_several = self._folder.is_dir() and holds_data_sets(self._folder, known)
-        parts = class_folders(self._folder) if is_several else {"": self._folder}
-        self._rows: dict[str, dict[str, Trial]] = {}
-        given = self._selection.columns
-        columns = given.split(",") if isinstance(given, str) else given
-        for part, folder in parts.items():
-            split = pooled(
-                read_source(str(folder.absolute()), SPLITS, columns=[*columns, "split="])
-            )
-            images = self._selection.images(split, [trial.opened for trial in trials.values()])
-            # A model with unnamed outputs has the data's classes, of which this folder may lack some.
-            row = self._rows[f"{self._name}/{part}" if part else self._name] = {}
-            for model, trial in trials.items():
-                names = trial.classes.names if trial.images.class_names else None
-                row[model] = Trial(model, trial.predictor, images, trial.seed, names)
+        models = [trial.opened for trial in trials.values()]
+        for set_name, source in self._sets(trials).items():
+            images = self._selection.images(self._read(source), models)
+            self._trials_by_set[set_name] = {
+                model: _on_images(trial, images) for model, trial in trials.items()
+            }
 
     def other_predictions(self, trial: Trial) -> float:
-        return sum(len(row[trial.name].images) for row in self._rows.values())
+        return sum(len(trials[trial.name].images) for trials in self._trials_by_set.values())
 
     def blocks(self, trials: Trials) -> dict[str, dict[str, FieldError]]:
-        blocks: dict[str, dict[str, FieldError]] = {model: {} for model in trials}
-        for row, own in self._rows.items():
-            score(own, lambda size: (), f"Scoring {row}:")
-            for model, trial in own.items():
-                blocks[model][row] = {
-                    **error_of(trial),
-                    "per_image": pack_counts(trial.wrong()),
-                    "fingerprint": trial.fingerprint,
-                    **{
-                        key: value
-                        for key, value in provenance_of(trial.images).items()
-                        if key != "ids"
-                    },  # type: ignore[typeddict-item]
-                }
-                if trial.predictor.can_abstain:
-                    blocks[model][row]["answered"] = answered_of(
-                        trial.abstains[None], trial.wrong()[None], trial.groups
-                    )
-                if row != self._name:
-                    blocks[model][row]["group"] = self._name
-        for block in blocks.values() if self._name not in self._rows else ():
-            rows = list(block.values())
-            # The folders may show the same scenes. The mean of their intervals holds however they depend on each other.
-            error, *interval = np.mean(
-                [[row["error"], *row["interval"]] for row in rows], axis=0
-            ).tolist()
-            block[self._name] = {
-                "error": error,
-                "interval": interval,
-                "images": sum(row["images"] for row in rows),
-            }
-        return blocks
+        for set_name, field_trials in self._trials_by_set.items():
+            score(field_trials, label=f"Scoring {set_name}:")
+        return {model: self._block_of(model) for model in trials}
+
+    def _sets(self, trials: Trials) -> Mapping[str, Path]:
+        """Where each set of pictures lies, by its name in the results."""
+        class_names: set[str] = set()
+        for trial in trials.values():
+            class_names.update(trial.classes.names)
+        if self._folder.is_dir() and holds_data_sets(self._folder, class_names):
+            folders = class_folders(self._folder)
+            return {f"{self._name}/{name}": folder for name, folder in folders.items()}
+        return {self._name: self._folder}
+
+    def _read(self, source: Path) -> Split:
+        """All of its pictures, whatever its own splits."""
+        columns = self._selection.columns
+        if isinstance(columns, str):
+            columns = columns.split(",")
+        without_split_column = [*columns, "split="]
+        return pooled(read_source(str(source.absolute()), SPLITS, columns=without_split_column))
+
+    def _block_of(self, model: str) -> dict[str, FieldError]:
+        errors = {name: _field_error(trials[model]) for name, trials in self._trials_by_set.items()}
+        is_one_set = self._name in errors
+        if is_one_set:
+            return errors
+        for error in errors.values():
+            error["group"] = self._name
+        return {**errors, self._name: _mean_of(errors.values())}
+
+
+def _on_images(trial: Trial, images: Split) -> Trial:
+    # A model with unnamed outputs has the main data's classes, of which this set may lack some.
+    class_names = trial.classes.names if trial.images.class_names else None
+    return Trial(trial.name, trial.predictor, images, trial.seed, class_names)
+
+
+def _field_error(trial: Trial) -> FieldError:
+    error: FieldError = {
+        **error_of(trial),
+        "per_image": pack_counts(trial.wrong()),
+        "fingerprint": trial.fingerprint,
+    }
+    if trial.images.left_out:
+        error["left_out"] = trial.images.left_out
+    if trial.groups is not None:
+        error["groups"] = pack_groups(trial.groups)
+    if trial.predictor.can_abstain:
+        error["answered"] = answered_when_clean(trial)
+    return error
+
+
+def _mean_of(errors: Collection[FieldError]) -> FieldError:
+    """The sets may show the same scenes.
+
+    The mean of their intervals holds however they depend on each other.
+    """
+    figures = [[error["error"], *error["interval"]] for error in errors]
+    mean, low, high = np.mean(figures, axis=0).tolist()
+    images = sum(error["images"] for error in errors)
+    return {"error": mean, "interval": [low, high], "images": images}
