@@ -11,7 +11,7 @@ from keras_vac.evaluation.names import OneOrMoreModels, by_name
 from keras_vac.evaluation.selection import Selection
 from keras_vac.formats.feeding import fed_by_labels
 from keras_vac.formats.predictor import predictor_for
-from keras_vac.report.figures import Explanation, save_explanations
+from keras_vac.report.grad_cam_figure import Explanation, save_explanations
 
 
 def explain(

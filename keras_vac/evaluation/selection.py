@@ -64,16 +64,12 @@ class Selection:
         return readable[self.split]
 
     def _unseen_sample(self, whole: Split, seen: Manifest) -> Split:
-        is_seen = seen.among(whole.digests(), self.split)
-        groups = groups_of(whole)
-        if groups is not None:
-            # To have seen one picture of a group is to have seen the group.
-            is_seen = np.isin(groups, groups[is_seen])
+        is_seen = _with_their_groups(whole, seen.among(whole.digests(), self.split))
         unseen = _without(whole, is_seen)
 
         # Finding near copies means decoding, so only the sample is searched for them.
         sample = self._sample(unseen)
-        is_copy = seen.copies_in(sample, self.split)
+        is_copy = _with_their_groups(sample, seen.copies_in(sample, self.split))
         kept = _without(sample, is_copy)
 
         left_out = int(is_seen.sum() + is_copy.sum())
@@ -191,6 +187,14 @@ def _shared_split_seed(data: str, runs: Sequence[RunConfig]) -> int:
             "--split_seed."
         )
     return runs[0].settings.split_seed
+
+
+def _with_their_groups(images: Split, is_seen: np.ndarray) -> np.ndarray:
+    """To have seen one picture of a group is to have seen the group."""
+    groups = groups_of(images)
+    if groups is None:
+        return is_seen
+    return np.isin(groups, groups[is_seen])
 
 
 def _without(images: Split, is_seen: np.ndarray) -> Split:

@@ -2,12 +2,17 @@
 
 import json
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import keras_vac as vac
+from keras_vac.data.manifest import Manifest
+from keras_vac.data.split import Split
+from keras_vac.evaluation.selection import Selection
 
 
 def scored(model, data, **options):
@@ -113,3 +118,11 @@ def test_numbered_folders_are_a_models_numbered_outputs(classes, tmp_path):
         return -abs(images[:, 0, 0, :1] - np.arange(12))
 
     assert scored(nearest_to_the_grey_level, tmp_path)["clean"]["error"] == 0
+
+
+def test_a_group_is_left_out_with_the_copy_that_it_holds(pictures):
+    images, labels = pictures(6)
+    grouped = replace(Split.of(images, labels, None), groups=np.array([0, 0, 1, 1, 2, 2]))
+    trained_on = Manifest.of(grouped.take(np.array([2])))
+    model = SimpleNamespace(seen=trained_on, run=None, model=SimpleNamespace(recorded={}))
+    assert Selection().images(grouped, [model]).rows.tolist() == [0, 1, 4, 5]

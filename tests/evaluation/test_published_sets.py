@@ -146,3 +146,9 @@ def test_a_budget_of_cells_reads_the_same_mistakes(arrays):
     block = scored(arrays, cells=30)
     np.testing.assert_allclose(list(block["errors"].values()), expected)
     assert block["mce"] == pytest.approx(100 * wrong[picks].mean())
+
+
+def test_a_run_that_pooled_the_test_images_is_refused(arrays, npz, tmp_path):
+    run = vac.train(npz, tmp_path / "run", epochs=1, limit=6, resplit=True)
+    with pytest.raises(vac.InputError, match="trained with --resplit"):
+        vac.evaluate(run, npz, ["corruptions"], corruptions_from=arrays)

@@ -32,6 +32,8 @@ class PublishedBenchmark(Suite):
         self._budget = budget
 
     def check(self, trials: Trials) -> None:
+        if not self._selection.score_seen:
+            _check_none_trained_on_its_sources(trials)
         clean = first_of(trials).images
         self._set = open_published(self._location, clean.whole or clean, self._selection.data_dir)
         # Every cell has the same labels, so the first gives the size and the targets of them all.
@@ -75,6 +77,17 @@ class PublishedBenchmark(Suite):
 
     def _cell(self, name: str, severity: int) -> Split:
         return self._set.cell(name, severity).limited(self._selection.limit, self._selection.seed)
+
+
+def _check_none_trained_on_its_sources(trials: Trials) -> None:
+    """A published set is made from the official test images, and does not say which is which."""
+    for name, trial in trials.items():
+        run = trial.opened.run
+        if run and run.config().settings.resplit:
+            raise InputError(
+                f"{name} trained with --resplit, and so on most of the test images that a "
+                "published set is made from. Leave --corruptions_from out, to corrupt its own."
+            )
 
 
 def _trials_on(images: Split, trials: Trials) -> Trials:
