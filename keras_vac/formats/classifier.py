@@ -3,15 +3,22 @@
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 from keras_vac._utils.errors import InputError, check_name, check_whole
+from keras_vac._utils.files import PathLike
+from keras_vac._utils.types import Tensor
 from keras_vac.data.split import checked_class_names
 from keras_vac.images.framing import PIXEL_RANGE, RESIZE_MODES, Size, checked_value_range
 
+if TYPE_CHECKING:
+    import keras
+
+ModelLike: TypeAlias = "keras.Model | PathLike | Callable[[Tensor], Tensor]"
+
 
 class _UnnamedRange(tuple[float, float]):
-    """A default, which unlike the same range from the user gives way to what the model turns out to take."""
+    """A default, which gives way to what the model turns out to take. The user's own does not."""
 
 
 class _UnnamedResize(str):
@@ -26,22 +33,27 @@ UNNAMED_RESIZE = _UnnamedResize("crop")
 class Classifier:
     """A model, with what it expects of its input. `evaluate` and `export` both take one.
 
-    A range or a resizing that you leave out is found from labelled pictures, or else from the model's first layers.
+    A range or a resizing that you leave out is found from labelled pictures, or else from the
+    model's first layers.
 
     Args:
-        model: A Keras model; the path of a `.keras` file, a SavedModel or a run folder; or a function from a float32
-            batch to scores. Scores may be logits, probabilities, or one unit for two classes.
+        model: A Keras model; the path of a `.keras` file, a SavedModel or a run folder; or a
+            function from a float32 batch to scores. Scores may be logits, probabilities, or one
+            unit for two classes.
         value_range: The values that stand for black and for white.
-        preprocess: Applied to the batch after `value_range`, such as `keras.applications.resnet50.preprocess_input`.
-        resize: For pictures of another size: "crop" keeps their proportions and takes the centre, "squash" stretches.
-        class_names: In the order of the model's outputs. The data's classes are matched to them by name.
+        preprocess: Applied to the batch after `value_range`, such as
+            `keras.applications.resnet50.preprocess_input`.
+        resize: For pictures of another size: "crop" keeps their proportions and takes the centre,
+            "squash" stretches.
+        class_names: In the order of the model's outputs. The data's classes are matched to them
+            by name.
         image_size: A side or (height, width), for a model that does not state its own.
         crop_fraction: How much of the short side "crop" keeps. ImageNet models mostly expect 0.875.
     """
 
-    model: Any
+    model: ModelLike
     value_range: tuple[float, float] = UNNAMED_RANGE
-    preprocess: Callable[[Any], Any] | None = None
+    preprocess: Callable[[Tensor], Tensor] | None = None
     resize: str = UNNAMED_RESIZE
     class_names: Sequence[str] | None = None
     _: KW_ONLY
@@ -56,14 +68,10 @@ class Classifier:
                 f"preprocess must be a function of a batch of images, not {self.preprocess!r}."
             )
         check_name("resize mode", self.resize, RESIZE_MODES)
-        if self.crop_fraction is not None and not (
-            isinstance(self.crop_fraction, Real) and 0 < self.crop_fraction <= 1
-        ):
-            raise InputError(
-                f"crop_fraction must be above 0 and at most 1, not {self.crop_fraction!r}."
-            )
-        if self.image_size is not None:
-            for side in self.size or ():
+        if self.crop_fraction is not None:
+            _check_crop_fraction(self.crop_fraction)
+        if self.size is not None:
+            for side in self.size:
                 check_whole("image_size", side)
         if self.class_names is not None:
             object.__setattr__(self, "class_names", checked_class_names(self.class_names))
@@ -78,13 +86,22 @@ class Classifier:
 
     @property
     def size(self) -> Size | None:
+        if self.image_size is None:
+            return None
         if isinstance(self.image_size, tuple | list):
             return self.image_size[0], self.image_size[1]
-        return None if self.image_size is None else (self.image_size, self.image_size)
+        return self.image_size, self.image_size
 
-    def prepare(self, images: Any) -> Any:
+    def prepare(self, images: Tensor) -> Tensor:
         """From a float32 batch in 0-255, array or tensor, to what the model takes."""
         if self.value_range != PIXEL_RANGE:
             black, white = self.value_range
             images = images * ((white - black) / 255) + black
-        return self.preprocess(images) if self.preprocess else images
+        if self.preprocess:
+            images = self.preprocess(images)
+        return images
+
+
+def _check_crop_fraction(fraction: float) -> None:
+    if not isinstance(fraction, Real) or not 0 < fraction <= 1:
+        raise InputError(f"crop_fraction must be above 0 and at most 1, not {fraction!r}.")

@@ -9,13 +9,18 @@ from pathlib import Path
 import h5py
 import keras
 
-_CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
+from keras_vac._utils.types import JsonObject
+
+# Inside a .keras archive.
+_CONFIG = "config.json"
+_WEIGHTS = "model.weights.h5"
 
 
 def save_compiled_like(model: keras.Model, original: Path | None, file: Path) -> None:
-    """`model` was loaded from `original` uncompiled; or it has none, and keeps whatever compilation it has.
+    """Save a model that was loaded uncompiled from `original`, with that file's compilation.
 
-    The description is copied and never run, so a loss or a metric of the owner's needs no code here.
+    A model with no original keeps whatever compilation it has. The description is copied and never
+    run, so a loss or a metric of the owner's needs no code here.
     """
     if original and original.is_dir():
         original = original / "model.keras"
@@ -29,10 +34,8 @@ def save_compiled_like(model: keras.Model, original: Path | None, file: Path) ->
 def _compile_as_hdf5(model: keras.Model, original: Path) -> None:
     try:
         compiled = keras.saving.load_model(original, safe_mode=True)
-    except (
-        ValueError,
-        TypeError,
-    ):  # It names code of the owner's, or a loss that Keras 3 no longer reads.
+    except (ValueError, TypeError):
+        # It names code of the owner's, or a loss that Keras 3 no longer reads.
         return
     if compiled.compiled:
         model.compile_from_config(compiled.get_compile_config())
@@ -40,23 +43,36 @@ def _compile_as_hdf5(model: keras.Model, original: Path) -> None:
 
 def _copy_compilation(original: Path, file: Path) -> None:
     with (
-        zipfile.ZipFile(original) as theirs,
+        zipfile.ZipFile(original) as original_archive,
         tempfile.TemporaryDirectory(dir=file.parent) as scratch,
     ):
-        compilation = json.loads(theirs.read(_CONFIG)).get("compile_config")
+        original_config = json.loads(original_archive.read(_CONFIG))
+        compilation = original_config.get("compile_config")
         if not compilation:
             return
-        folder = Path(scratch, "model")
-        shutil.unpack_archive(file, folder, "zip")
-        config = json.loads((folder / _CONFIG).read_bytes())
-        (folder / _CONFIG).write_text(json.dumps(config | {"compile_config": compilation}), "utf-8")
+        unpacked = Path(scratch, "model")
+        shutil.unpack_archive(file, unpacked, "zip")
+        _add_compile_config(unpacked / _CONFIG, compilation)
         # Keras expects the optimizer's variables beside its description.
-        with (
-            h5py.File(theirs.extract(_WEIGHTS, scratch)) as old,
-            h5py.File(folder / _WEIGHTS, "r+") as new,
-        ):
-            for name in old.keys() - new.keys():
-                old.copy(name, new)
-        with zipfile.ZipFile(file, "w") as ours:
-            for path in sorted(path for path in folder.rglob("*") if path.is_file()):
-                ours.write(path, path.relative_to(folder))
+        original_weights = Path(original_archive.extract(_WEIGHTS, scratch))
+        _copy_missing_groups(original_weights, unpacked / _WEIGHTS)
+        _pack(unpacked, file)
+
+
+def _add_compile_config(config_file: Path, compilation: JsonObject) -> None:
+    config = json.loads(config_file.read_bytes())
+    config["compile_config"] = compilation
+    config_file.write_text(json.dumps(config), "utf-8")
+
+
+def _copy_missing_groups(source: Path, target: Path) -> None:
+    with h5py.File(source) as old, h5py.File(target, "r+") as new:
+        for name in old.keys() - new.keys():
+            old.copy(name, new)
+
+
+def _pack(folder: Path, file: Path) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for path in sorted(folder.rglob("*")):
+            if path.is_file():
+                archive.write(path, path.relative_to(folder))

@@ -1,17 +1,34 @@
 """Running a `.tflite` file, ours or anyone's, in LiteRT."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from typing_extensions import TypedDict
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.progress import thread_count
 from keras_vac._utils.startup import silenced
+from keras_vac.formats.description import Description
 from keras_vac.formats.edge import EdgeModel, as_type, require_extra
 from keras_vac.formats.folders import DESCRIPTION
 
-_NOT_PIXELS = 64  # A quantised input that cannot reach this value was calibrated on scaled images.
+if TYPE_CHECKING:
+    from ai_edge_litert.interpreter import Interpreter, SignatureRunner
+
+# A quantised input that cannot reach this value was calibrated on scaled images.
+_LEAST_WHITE_OF_PIXELS = 64
+
+
+class _TensorDetails(TypedDict):
+    """What LiteRT tells of an input or an output. `quantization` is (scale, zero point)."""
+
+    name: str
+    index: int
+    dtype: type
+    shape: np.ndarray
+    shape_signature: np.ndarray
+    quantization: tuple[float, int]
 
 
 class LiteRtModel(EdgeModel):
@@ -19,99 +36,125 @@ class LiteRtModel(EdgeModel):
 
     def __init__(self, file: Path) -> None:
         require_extra("litert", "ai_edge_litert")
-        from ai_edge_litert.interpreter import Interpreter
-
-        try:
-            self._interpreter = Interpreter(
-                model_content=(content := file.read_bytes()), num_threads=thread_count()
-            )
-            with silenced():
-                self._interpreter.allocate_tensors()
-        except (ValueError, RuntimeError) as error:
-            raise InputError(
-                f"LiteRT cannot load {file}: {first_line(error)}. Convert it again, with built-in operations only."
-            ) from error
+        content = file.read_bytes()
+        self._interpreter = _load(content, file)
         self._runner = _serving_signature(self._interpreter)
         if self._runner:  # It has the names that their maker chose.
-            inputs, self._outputs = (
-                self._runner.get_input_details(),
-                self._runner.get_output_details(),
-            )
+            inputs = self._runner.get_input_details()
+            self._outputs = self._runner.get_output_details()
         else:
-            inputs = {one["name"]: one for one in self._interpreter.get_input_details()}
-            self._outputs = {one["name"]: one for one in self._interpreter.get_output_details()}
-        shapes = [
-            [None if side < 0 else side for side in one["shape_signature"].tolist()]
-            for one in inputs.values()
-        ]
-        super().__init__(file, shapes, _description(content))
-        ((self._name, self._input),) = inputs.items()
-        self._shape = tuple(self._input["shape"])
-        scale, zero = self._input["quantization"]
-        self.takes_pixels = (
-            bool(scale) or self._input["dtype"] == np.uint8
-        )  # Unless its range is recorded below.
-        if scale and not self.recorded:
-            ends = [
-                (end - zero) * scale
-                for end in (np.iinfo(self._input["dtype"]).min, np.iinfo(self._input["dtype"]).max)
-            ]
-            self.recorded = (
-                {"feeding": {"value_range": ends, "preprocess": None}}
-                if ends[1] < _NOT_PIXELS
-                else {}
-            )
+            inputs = _by_name(self._interpreter.get_input_details())
+            self._outputs = _by_name(self._interpreter.get_output_details())
+        shapes = [_declared_shape(details) for details in inputs.values()]
+        super().__init__(file, shapes, _description_in(content))
+
+        (self._input_name,) = inputs
+        self._input: _TensorDetails = inputs[self._input_name]
+        self._allocated_shape = tuple(self._input["shape"])
+        scale, _ = self._input["quantization"]
+        is_quantised = bool(scale)
+        # A range that is recorded below comes before this.
+        self.takes_pixels = is_quantised or self._input["dtype"] == np.uint8
+        if is_quantised and not self.recorded:
+            self.recorded = _described_by_quantisation(self._input)
 
     def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        scale, zero = self._input["quantization"]
-        batch = as_type(batch / scale + zero if scale else batch, self._input["dtype"])
+        batch = _quantised(batch, self._input)
         try:
-            outputs = self._runner(**{self._name: batch}) if self._runner else self._invoked(batch)
+            if self._runner:
+                outputs = self._runner(**{self._input_name: batch})
+            else:
+                outputs = self._run_without_signature(batch)
         except RuntimeError as error:
             raise InputError(
                 f"LiteRT cannot run {self.file}: {first_line(error)}. Convert it again."
             ) from error
         return {
-            name: _dequantised(outputs[name], *output["quantization"])
-            for name, output in self._outputs.items()
+            name: _dequantised(outputs[name], details) for name, details in self._outputs.items()
         }
 
-    def _invoked(self, batch: np.ndarray) -> dict[str, np.ndarray]:
-        """For a file with no signature."""
+    def _run_without_signature(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         interpreter = self._interpreter
-        if batch.shape != self._shape:
+        if batch.shape != self._allocated_shape:
             interpreter.resize_tensor_input(self._input["index"], batch.shape)
             interpreter.allocate_tensors()
-            self._shape = batch.shape
+            self._allocated_shape = batch.shape
         interpreter.set_tensor(self._input["index"], batch)
         interpreter.invoke()
-        return {
-            name: interpreter.get_tensor(output["index"]) for name, output in self._outputs.items()
-        }
+        outputs = {}
+        for name, details in self._outputs.items():
+            outputs[name] = interpreter.get_tensor(details["index"])
+        return outputs
 
 
-def _serving_signature(interpreter: Any) -> Any:
+def _load(content: bytes, file: Path) -> "Interpreter":
+    from ai_edge_litert.interpreter import Interpreter
+
+    try:
+        interpreter = Interpreter(model_content=content, num_threads=thread_count())
+        with silenced():
+            interpreter.allocate_tensors()
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"LiteRT cannot load {file}: {first_line(error)}. Convert it again, with built-in "
+            "operations only."
+        ) from error
+    return interpreter
+
+
+def _serving_signature(interpreter: "Interpreter") -> "SignatureRunner | None":
     names = list(interpreter.get_signature_list())
-    serving = [name for name in ("serving_default", "serve") if name in names]
-    return interpreter.get_signature_runner((serving or names)[0]) if names else None
+    for name in ("serving_default", "serve", *names):
+        if name in names:
+            return interpreter.get_signature_runner(name)
+    return None
 
 
-def _dequantised(values: np.ndarray, scale: float, zero: int) -> np.ndarray:
-    if not scale:
-        return values
-    real = (values.astype(np.float32) - zero) * scale
-    if scale == 1 / 256 and zero == np.iinfo(values.dtype).min and values.shape[-1] > 1:
-        real = (real + 1e-9) / (real + 1e-9).sum(
-            axis=-1, keepdims=True
-        )  # A softmax, whose small shares were rounded away.
-    return real
+def _by_name(tensors: list[_TensorDetails]) -> dict[str, _TensorDetails]:
+    return {details["name"]: details for details in tensors}
 
 
-def _description(content: bytes) -> bytes | None:
+def _declared_shape(details: _TensorDetails) -> list[int | None]:
+    return [None if side < 0 else side for side in details["shape_signature"].tolist()]
+
+
+def _description_in(content: bytes) -> bytes | None:
     from ai_edge_litert.schema_py_generated import Model
 
     model = Model.GetRootAs(content)
-    for entry in map(model.Metadata, range(model.MetadataLength())):
+    for index in range(model.MetadataLength()):
+        entry = model.Metadata(index)
         if entry.Name() == DESCRIPTION.name.encode():
             return model.Buffers(entry.Buffer()).DataAsNumpy().tobytes()
     return None
+
+
+def _described_by_quantisation(details: _TensorDetails) -> Description:
+    """The range that a quantised input spans, unless that is one of pixels."""
+    scale, zero_point = details["quantization"]
+    limits = np.iinfo(details["dtype"])
+    black = (limits.min - zero_point) * scale
+    white = (limits.max - zero_point) * scale
+    if white >= _LEAST_WHITE_OF_PIXELS:
+        return {}
+    return {"feeding": {"value_range": (black, white), "preprocess": None}}
+
+
+def _quantised(values: np.ndarray, details: _TensorDetails) -> np.ndarray:
+    scale, zero_point = details["quantization"]
+    if scale:
+        values = values / scale + zero_point
+    return as_type(values, details["dtype"])
+
+
+def _dequantised(values: np.ndarray, details: _TensorDetails) -> np.ndarray:
+    scale, zero_point = details["quantization"]
+    if not scale:
+        return values
+    real = (values.astype(np.float32) - zero_point) * scale
+    spans_zero_to_one = scale == 1 / 256 and zero_point == np.iinfo(values.dtype).min
+    if spans_zero_to_one and values.shape[-1] > 1:
+        # A softmax, whose small shares were rounded away.
+        shares = real + 1e-9
+        return shares / shares.sum(axis=-1, keepdims=True)
+    return real

@@ -1,24 +1,28 @@
 """Running an `.onnx` file, ours or anyone's, in ONNX Runtime."""
 
-from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.progress import thread_count
-from keras_vac.formats.edge import EdgeModel, as_type, require_extra
+from keras_vac.formats.base import Shape
+from keras_vac.formats.edge import CHANNEL_COUNTS, EdgeModel, as_type, require_extra
 from keras_vac.formats.folders import DESCRIPTION
 
-_TYPES = {
-    "float": "float32",
-    "double": "float64",
-    "float16": "float16",
-    "uint8": "uint8",
-    "int8": "int8",
+if TYPE_CHECKING:
+    import onnxruntime
+
+_INPUT_TYPES = {
+    "tensor(float)": "float32",
+    "tensor(double)": "float64",
+    "tensor(float16)": "float16",
+    "tensor(uint8)": "uint8",
+    "tensor(int8)": "int8",
 }
-_FATAL_ONLY = 4
-_ON_CHANNELS_FIRST = (
+_LOG_FATAL_ONLY = 4
+_CHANNELS_FIRST_OPERATIONS = (
     "Conv",
     "QLinearConv",
     "ConvInteger",
@@ -34,64 +38,75 @@ class OnnxModel(EdgeModel):
 
     def __init__(self, file: Path) -> None:
         require_extra("onnx", "onnxruntime")
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = thread_count(), _FATAL_ONLY
-        options.add_session_config_entry(
-            "session.intra_op.allow_spinning", "0"
-        )  # Other threads make the next images.
-        try:
-            self._session = onnxruntime.InferenceSession(
-                file, options, providers=["CPUExecutionProvider"]
-            )
-        except Exception as error:  # Its errors have no narrower class in common.
-            raise InputError(
-                f"ONNX Runtime cannot load {file}: {first_line(error)}. Export it again."
-            ) from error
+        self._session = _load(file)
         inputs = self._session.get_inputs()
-        shapes = [
-            [side if isinstance(side, int) and side > 0 else None for side in one.shape]
-            for one in inputs
-        ]
-        super().__init__(
-            file, shapes, self._session.get_modelmeta().custom_metadata_map.get(DESCRIPTION.name)
-        )
-        self._name, self._type = (
-            inputs[0].name,
-            _TYPES.get(inputs[0].type.removeprefix("tensor(").removesuffix(")")),
-        )
-        if self._type is None:
+        shapes = [_declared_shape(entry) for entry in inputs]
+        metadata = self._session.get_modelmeta().custom_metadata_map
+        super().__init__(file, shapes, metadata.get(DESCRIPTION.name))
+
+        (images,) = inputs
+        if images.type not in _INPUT_TYPES:
             raise InputError(
-                f"{file} takes {inputs[0].type}. Export it with a float, uint8 or int8 input."
+                f"{file} takes {images.type}. Export it with a float, uint8 or int8 input."
             )
-        self.takes_pixels = self._type == "uint8"
-        if self._type == "int8":  # ONNX keeps no scale with an input.
+        self._input_name = images.name
+        self._input_type = _INPUT_TYPES[images.type]
+        self.takes_pixels = self._input_type == "uint8"
+        if self._input_type == "int8":  # ONNX keeps no scale with an input.
             self.recorded = {"feeding": {"value_range": (-128, 127), "preprocess": None}}
 
-    def _starts_with_channels(self, file: Path, shape: Sequence[int | None]) -> bool:
-        """Where the shape does not say, the graph does: one with the channels last transposes, then convolves."""
+    def _starts_with_channels(self, shape: Shape) -> bool:
+        """Where the shape does not say, the graph does.
+
+        One that takes the channels last transposes its input before it convolves.
+        """
         if shape[1] is not None:
-            return shape[1] in (1, 3)
+            return shape[1] in CHANNEL_COUNTS
         require_extra("onnx", "onnx")
         import onnx
 
-        reached = {self._session.get_inputs()[0].name}
-        for node in onnx.load(file, load_external_data=False).graph.node:
-            if not reached.intersection(node.input) or node.op_type == "Shape":
+        graph = onnx.load(self.file, load_external_data=False).graph
+        holding_pixels = {self._session.get_inputs()[0].name}
+        for node in graph.node:
+            if holding_pixels.isdisjoint(node.input) or node.op_type == "Shape":
                 continue
-            if node.op_type in (*_ON_CHANNELS_FIRST, "Transpose"):
-                return node.op_type != "Transpose"
-            reached.update(node.output)
+            if node.op_type == "Transpose":
+                return False
+            if node.op_type in _CHANNELS_FIRST_OPERATIONS:
+                return True
+            holding_pixels.update(node.output)
         return shape[3] is not None
 
     def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         try:
-            outputs = self._session.run(None, {self._name: as_type(batch, self._type)})
+            outputs = self._session.run(None, {self._input_name: as_type(batch, self._input_type)})
         except Exception as error:
             raise InputError(
                 f"ONNX Runtime cannot run {self.file}: {first_line(error)}. Check --image_size."
             ) from error
-        return dict(
-            zip((output.name for output in self._session.get_outputs()), outputs, strict=True)
-        )
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, outputs, strict=True))
+
+
+def _load(file: Path) -> "onnxruntime.InferenceSession":
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = thread_count()
+    options.log_severity_level = _LOG_FATAL_ONLY
+    # Other threads make the next images.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # Its errors have no narrower class in common.
+        raise InputError(
+            f"ONNX Runtime cannot load {file}: {first_line(error)}. Export it again."
+        ) from error
+
+
+def _declared_shape(entry: "onnxruntime.NodeArg") -> list[int | None]:
+    shape: list[int | None] = []
+    for side in entry.shape:
+        is_fixed = isinstance(side, int) and side > 0
+        shape.append(side if is_fixed else None)
+    return shape

@@ -3,10 +3,10 @@
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -14,23 +14,26 @@ from scipy import special
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.progress import console, progress
+from keras_vac._utils.types import Images, JsonObject
 from keras_vac.data.folder import ImageFiles
 from keras_vac.data.split import Split
 from keras_vac.formats.base import (
     as_logits,
+    check_deterministic,
     check_finite,
-    check_repeats,
-    kind_of,
-    softmax,
-    the_scores,
+    kind_of_scores,
+    scores_among,
 )
 from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
 
+ONE_LABEL = (
+    "It scores each class by itself, so a picture may have several labels or none. "
+    "Only the likeliest counts here."
+)
 _PIXELS_IN_A_BATCH = 2**20
 _LARGEST_BATCH = 256
 _SAMPLES = 16
-ONE_LABEL = "It scores each class by itself, so a picture may have several labels or none. Only the likeliest counts here."
 
 
 class Predictor:
@@ -43,100 +46,105 @@ class Predictor:
         samples: Sequence[np.ndarray],
         batch_size: int | None = None,
     ) -> None:
-        self.opened, self.framing = opened, framing
+        self.opened = opened
+        self.framing = framing
+        self.batch_size = batch_size or _default_batch_size(framing)
         self.seconds_per_image = math.inf  # In its fastest call so far.
-        height, width = framing.size
-        self.batch_size = batch_size or min(
-            max(_PIXELS_IN_A_BATCH // (height * width), 1), _LARGEST_BATCH
-        )
+
         images = np.stack([framing(sample) for sample in samples])
         scores = self._scores(images)
+        # A random flip may leave a few images alone, so fewer images are tried more often.
+        repeats = math.ceil(_SAMPLES / len(images) / 2)
+        for _ in range(repeats):
+            check_deterministic(scores, self._scores(images), opened.source)
+
         self.can_abstain = opened.model.can_abstain
-        for _ in range(
-            math.ceil(_SAMPLES / len(images) / 2)
-        ):  # A random flip may leave a few images alone.
-            check_repeats(scores, self._scores(images), opened.source)
-        self.outputs = kind_of(scores, opened.last_activation)
+        self.outputs = kind_of_scores(scores, opened.last_activation)
         self.scores_each_class = opened.scores_each_class(self.outputs)
         self.class_count: int = as_logits(scores, self.outputs).shape[1]
         opened.check_class_count(self.class_count)
+        answer_type = np.min_scalar_type(self.class_count)
         self.reply_type = np.dtype(
-            [
-                ("answer", np.min_scalar_type(self.class_count)),
-                ("confidence", "f4"),
-                ("abstains", "?"),
-            ]
+            [("answer", answer_type), ("confidence", np.float32), ("abstains", bool)]
         )
 
     def logits(self, images: np.ndarray) -> np.ndarray:
         return as_logits(self._scores(images), self.outputs)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return special.expit(logits) if self.scores_each_class else softmax(logits)
+        if self.scores_each_class:
+            return special.expit(logits)
+        return special.softmax(logits, axis=1)
 
     def logits_of(self, split: Split, label: str) -> np.ndarray:
         return over_split(self.logits, split, self.framing, self.batch_size, label)
 
     def replies(self, images: np.ndarray) -> np.ndarray:
         """A `reply_type` for each image."""
-        (scores, abstains), replies = self._outputs(images), np.zeros(len(images), self.reply_type)
+        scores, abstains = self._run(images)
         logits = as_logits(scores, self.outputs)
-        replies["answer"], replies["confidence"] = (
-            logits.argmax(axis=1),
-            self.probabilities(logits.astype(float)).max(axis=1),
-        )
+        probabilities = self.probabilities(logits.astype(float))
+        replies = np.zeros(len(images), self.reply_type)
+        replies["answer"] = logits.argmax(axis=1)
+        replies["confidence"] = probabilities.max(axis=1)
         replies["abstains"] = abstains
         return replies
 
-    def _scores(self, images: np.ndarray) -> np.ndarray:
-        return self._outputs(images)[0]
-
-    def _outputs(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        starts = range(0, len(images), self.batch_size)
-        batches = [self._batch_outputs(images[start : start + self.batch_size]) for start in starts]
-        scores, abstains = map(np.concatenate, zip(*batches, strict=True))
-        check_finite(scores, self.opened.source)
-        return scores, abstains
-
-    def _batch_outputs(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        began = time.perf_counter()
-        with _without_tf32():
-            scores, abstains = self.opened.model.with_abstentions(
-                self.opened.prepare(images.astype(np.float32))
-            )
-        scores = np.asarray(the_scores(scores), np.float32)
-        self.seconds_per_image = min(
-            self.seconds_per_image, (time.perf_counter() - began) / len(images)
-        )
-        if scores.shape[:1] != images.shape[:1]:
-            raise InputError(
-                f"The model returns shape {scores.shape} for {len(images)} images. Return a row for each."
-            )
-        if scores.ndim == 1 and scores.max() > 1 and np.all(scores == np.floor(scores)):
-            raise InputError(
-                "The model returns class numbers. Return logits or probabilities, a row for each image."
-            )
-        return scores[:, None] if scores.ndim == 1 else scores, abstains
-
-    def description(self) -> dict[str, Any]:
+    def description(self) -> JsonObject:
         """What was run, where, and on what input, as `results.json` records it."""
-        opened, classifier = self.opened, self.opened.classifier
+        source = self.opened.source
+        model = self.opened.model
+        classifier = self.opened.classifier
         return {
-            "source": opened.source and opened.source.as_posix(),
-            "kind": opened.model.kind,
-            "device": opened.model.device,
+            "source": source.as_posix() if source else None,
+            "kind": model.kind,
+            "device": model.device,
             "tf32": False,
-            "family": opened.model.family,
+            "family": model.family,
             "input": {
                 "size": [int(side) for side in self.framing.size],
                 "channels": self.framing.channels,
                 "value_range": list(classifier.value_range),
-                "preprocess": classifier.preprocess and _name_of(classifier.preprocess),
+                "preprocess": _name_of(classifier.preprocess),
                 "resize": self.framing.resize,
                 "crop_fraction": self.framing.crop_fraction,
             },
             "outputs": self.outputs,
         }
+
+    def _scores(self, images: Images) -> np.ndarray:
+        scores, _ = self._run(images)
+        return scores
+
+    def _run(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
+        """The scores of any number of images, and for each whether the model abstains."""
+        score_batches = []
+        abstain_batches = []
+        for start in range(0, len(images), self.batch_size):
+            scores, abstains = self._run_batch(images[start : start + self.batch_size])
+            score_batches.append(scores)
+            abstain_batches.append(abstains)
+        all_scores = np.concatenate(score_batches)
+        check_finite(all_scores, self.opened.source)
+        return all_scores, np.concatenate(abstain_batches)
+
+    def _run_batch(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
+        began = time.perf_counter()
+        with _without_tf32():
+            inputs = self.opened.prepare(images.astype(np.float32))
+            outputs, abstains = self.opened.model.with_abstentions(inputs)
+        scores = np.asarray(scores_among(outputs), np.float32)
+        seconds = time.perf_counter() - began
+        self.seconds_per_image = min(self.seconds_per_image, seconds / len(images))
+        return _as_rows(scores, len(images)), abstains
+
+
+def predictor_for(opened: OpenModel, images: Split, batch_size: int | None = None) -> Predictor:
+    """A model that states no input size gets the images' own."""
+    framing = opened.framing(*images.typical_shape())
+    stride = math.ceil(len(images) / _SAMPLES)
+    samples = framed_pictures(images, range(0, len(images), stride), framing)
+    return Predictor(opened, framing, list(samples), batch_size)
 
 
 def over_split(
@@ -150,56 +158,85 @@ def over_split(
     rows = []
     with progress(label, len(split)) as advance:
         for start in range(0, len(split), batch_size):
-            indices = range(len(split))[start : start + batch_size]
-            rows.append(function(np.stack([framing(split.picture(index)) for index in indices])))
-            advance(len(indices))
+            stop = min(start + batch_size, len(split))
+            batch = framed_pictures(split, range(start, stop), framing)
+            rows.append(function(batch))
+            advance(len(batch))
     return np.concatenate(rows)
 
 
-def predictor_for(opened: OpenModel, images: Split, batch_size: int | None = None) -> Predictor:
-    """A model that states no input size gets the images' own."""
-    framing = opened.framing(*images.typical_shape())
-    indices = range(0, len(images), math.ceil(len(images) / _SAMPLES))
-    return Predictor(
-        opened, framing, [framing(images.picture(index)) for index in indices], batch_size
-    )
+def framed_pictures(split: Split, indices: Iterable[int], framing: Framing) -> Images:
+    return np.stack([framing(split.picture(index)) for index in indices])
+
+
+class Prediction(NamedTuple):
+    file: str
+    class_name: str
+    probability: float
+    abstains: bool
+
+
+def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[Prediction]:
+    """The model's answer for each file, which is decoded and resized as in training."""
+    images = Split.of(ImageFiles(files), np.zeros(len(files), int), None)
+    framing = opened.framing()
+    samples = framed_pictures(images, range(min(len(files), _SAMPLES)), framing)
+    predictor = Predictor(opened, framing, list(samples))
+    if predictor.scores_each_class:
+        console.print(f"Note on the model: {ONE_LABEL}")
+    numbers = [str(number) for number in range(predictor.class_count)]
+    names = opened.classifier.class_names or numbers
+
+    replies = over_split(predictor.replies, images, framing, predictor.batch_size, "Predicting")
+    predictions = []
+    for file, reply in zip(files, replies.tolist(), strict=True):
+        answer, confidence, abstains = reply
+        probability = round(confidence, 4)
+        predictions.append(Prediction(file.as_posix(), names[answer], probability, abstains))
+    return predictions
+
+
+def _default_batch_size(framing: Framing) -> int:
+    height, width = framing.size
+    fitting = _PIXELS_IN_A_BATCH // (height * width)
+    return min(max(fitting, 1), _LARGEST_BATCH)
+
+
+def _as_rows(scores: np.ndarray, count: int) -> np.ndarray:
+    """A row for each of `count` images, also from a model that gives each a single number."""
+    if scores.shape[:1] != (count,):
+        raise InputError(
+            f"The model returns shape {scores.shape} for {count} images. Return a row for each."
+        )
+    if scores.ndim > 1:
+        return scores
+    if scores.max() > 1 and np.all(scores == np.floor(scores)):
+        raise InputError(
+            "The model returns class numbers. Return logits or probabilities, a row for each image."
+        )
+    return scores[:, None]
 
 
 @contextmanager
 def _without_tf32() -> Iterator[None]:
-    """Recent GPUs multiply with 10 bits unless told otherwise, and would score a model differently from a CPU."""
+    """Recent GPUs multiply with 10 bits by default, and would give other scores than a CPU."""
     with ExitStack() as stack:
-        if tf := sys.modules.get("tensorflow"):
-            switch = tf.config.experimental.enable_tensor_float_32_execution
-            stack.callback(switch, tf.config.experimental.tensor_float_32_execution_enabled())
-            switch(False)
+        tf = sys.modules.get("tensorflow")
+        if tf:
+            was_enabled = tf.config.experimental.tensor_float_32_execution_enabled()
+            stack.callback(tf.config.experimental.enable_tensor_float_32_execution, was_enabled)
+            tf.config.experimental.enable_tensor_float_32_execution(False)
         if keras.backend.backend() == "jax":
-            stack.enter_context(sys.modules["jax"].default_matmul_precision("float32"))
+            jax = sys.modules["jax"]
+            stack.enter_context(jax.default_matmul_precision("float32"))
         yield
 
 
-def _name_of(function: Any) -> str:
-    module = (getattr(function, "__module__", None) or "").rpartition(".")[2]
-    return f"{module}.{getattr(function, '__name__', type(function).__name__)}".lstrip(".")
-
-
-def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[tuple[Any, ...]]:
-    """(file, class name, probability, whether it abstains) for each, decoded and resized as in training."""
-    pictures = ImageFiles(files)
-    framing = opened.framing()
-    predictor = Predictor(
-        opened, framing, [framing(pictures[index]) for index in range(min(len(files), _SAMPLES))]
-    )
-    if predictor.scores_each_class:
-        console.print(f"Note on the model: {ONE_LABEL}")
-    images = Split.of(pictures, np.zeros(len(files), int), None)
-    names = opened.classifier.class_names or [
-        str(number) for number in range(predictor.class_count)
-    ]
-    replies = over_split(
-        predictor.replies, images, framing, predictor.batch_size, "Predicting"
-    ).tolist()
-    return [
-        (file.as_posix(), names[answer], round(confidence, 4), abstains)
-        for file, (answer, confidence, abstains) in zip(files, replies, strict=True)
-    ]
+def _name_of(function: object) -> str | None:
+    """With the last part of its module's name, as in "resnet.preprocess_input"."""
+    if function is None:
+        return None
+    module = getattr(function, "__module__", None) or ""
+    last_part = module.rpartition(".")[2]
+    name = getattr(function, "__name__", type(function).__name__)
+    return f"{last_part}.{name}".lstrip(".")

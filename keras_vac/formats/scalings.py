@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import keras
 import numpy as np
 
-from keras_vac.formats.classifier import Classifier
+from keras_vac._utils.types import Images
 from keras_vac.formats.keras_model import preprocess_of
 from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
@@ -13,15 +13,20 @@ from keras_vac.models.inspection import all_layers, run_until, to_numpy
 
 _NORMS = (keras.layers.BatchNormalization, keras.layers.Normalization)
 _PROBES = 8
+_PHOTOGRAPH_MEAN = 116
+_PHOTOGRAPH_DEVIATION = 66
 # Pixels that a network's first weights expect lie within a few units of 0.
-_LEAST_SCALED, _MOST_SCALED = 0.1, 20
-# A norm's statistics speak for a scaling that is this near to them, and nearer than any other by this much.
-_NEAR, _LEAD = 1.0, 0.35
+_LEAST_SCALED = 0.1
+_MOST_SCALED = 20
+# A norm's statistics speak for a scaling that is this near to them, and nearer than any other by
+# this much.
+_MOST_DISTANCE = 1.0
+_LEAST_LEAD = 0.35
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """`family` names a module of `keras.applications`, whose `preprocess_input` follows the range."""
+    """`family` names the module of `keras.applications` whose `preprocess_input` follows."""
 
     name: str
     value_range: tuple[float, float] = (0, 255)
@@ -31,18 +36,19 @@ class Scaling:
     def flag(self) -> str:
         if self.family:
             return f"--preprocess={self.family}"
-        return "--value_range={:g},{:g}".format(*self.value_range)
+        black, white = self.value_range
+        return f"--value_range={black:g},{white:g}"
 
     def applied_to(self, opened: OpenModel) -> OpenModel:
         preprocess = preprocess_of(self.family) if self.family else None
-        classifier: Classifier = replace(
-            opened.classifier, value_range=self.value_range, preprocess=preprocess
-        )
+        classifier = replace(opened.classifier, value_range=self.value_range, preprocess=preprocess)
         return replace(opened, classifier=classifier)
 
 
+UNSCALED = Scaling("0-255")
+# The commonest first.
 SCALINGS = (
-    Scaling("0-255"),
+    UNSCALED,
     Scaling("0-1", (0, 1)),
     Scaling("-1 to 1", (-1, 1)),
     Scaling("ImageNet's mean and deviation", family="densenet"),
@@ -52,28 +58,34 @@ SCALINGS = (
 
 def scalings_for(framing: Framing) -> list[Scaling]:
     """ImageNet's and Caffe's are defined for colour alone."""
-    return [scaling for scaling in SCALINGS if framing.channels == 3 or not scaling.family]
+    if framing.channels == 3:
+        return list(SCALINGS)
+    return [scaling for scaling in SCALINGS if not scaling.family]
 
 
 def scaling_in_layers(opened: OpenModel, framing: Framing) -> Scaling | None:
-    """From a rescaling before the first weights, or from the first norm's stored statistics. None if neither tells."""
+    """From a rescaling before the first weights, or from the first norm's stored statistics.
+
+    None if neither tells.
+    """
     model = opened.model.keras_model
     if model is None:
         return None
     probes = _like_photographs(framing)
-    inputs = {
-        scaling: scaling.applied_to(opened).prepare(probes.copy())
-        for scaling in scalings_for(framing)
-    }
+    inputs = {}
+    for scaling in scalings_for(framing):
+        inputs[scaling] = scaling.applied_to(opened).prepare(probes.copy())
     return _by_rescaling(model, inputs) or _by_statistics(model, inputs)
 
 
 def _by_rescaling(model: keras.Model, inputs: dict[Scaling, np.ndarray]) -> Scaling | None:
-    stops = [layer for layer in all_layers(model) if layer.weights and len(all_layers(layer)) == 1]
+    """The first scaling that the model itself rescales to what weights expect."""
+    leaves = [layer for layer in all_layers(model) if len(all_layers(layer)) == 1]
+    weighted = [layer for layer in leaves if layer.weights]
     for scaling, images in inputs.items():
-        # Resizing and pooling leave a flat picture's value as it is, and only a rescaling changes it.
+        # Resizing and pooling leave a flat picture's value as it is. Only a rescaling changes it.
         flat = np.full_like(images[:1], 0.8 * images.max())
-        layer, reached = run_until(model, stops, np.concatenate([flat, images]))
+        layer, reached = run_until(model, weighted, np.concatenate([flat, images]))
         if layer is None or not keras.ops.is_tensor(reached):
             return None
         values = np.abs(to_numpy(reached))
@@ -90,42 +102,58 @@ def _by_statistics(model: keras.Model, inputs: dict[Scaling, np.ndarray]) -> Sca
         if distance is None:
             return None
         distances[scaling] = distance
-    nearest, second, *_ = sorted(distances, key=distances.__getitem__)
-    is_clear = distances[nearest] < _NEAR and distances[second] - distances[nearest] > _LEAD
-    return nearest if is_clear else None
+    nearest, second, *_ = sorted(distances, key=lambda scaling: distances[scaling])
+    lead = distances[second] - distances[nearest]
+    if distances[nearest] < _MOST_DISTANCE and lead > _LEAST_LEAD:
+        return nearest
+    return None
 
 
 def distance_from_first_norm(model: keras.Model, images: np.ndarray) -> float | None:
-    """How unlike the model's training pictures these prepared ones are, by the statistics that its first norm stored.
+    """How unlike the model's training pictures these prepared ones are, by its first norm.
 
-    It is the gap in the means, in deviations, plus the logarithm of the deviations' ratio; None if none are stored.
+    It is the gap between their means and the stored ones, in deviations, plus the logarithm of the
+    deviations' ratio; None if no statistics are stored.
     """
-    norm, reached = run_until(
-        model, [layer for layer in all_layers(model) if isinstance(layer, _NORMS)], images
-    )
+    norms = [layer for layer in all_layers(model) if isinstance(layer, _NORMS)]
+    norm, reached = run_until(model, norms, images)
     if norm is None:
         return None
-    is_batch_norm = isinstance(norm, keras.layers.BatchNormalization)
-    stored_mean = to_numpy(norm.moving_mean if is_batch_norm else norm.mean).ravel()
-    stored_variance = to_numpy(norm.moving_variance if is_batch_norm else norm.variance).ravel()
-    is_untrained = not stored_mean.any() and (stored_variance == 1).all()
-    if is_untrained or len(stored_mean) not in (1, reached.shape[-1]):
+    stored_means, stored_variances = _stored_statistics(norm)
+    is_untrained = not stored_means.any() and (stored_variances == 1).all()
+    if is_untrained or len(stored_means) not in (1, reached.shape[-1]):
         return None
-    values = to_numpy(reached).reshape(-1, len(stored_mean))
+
+    values = to_numpy(reached).reshape(-1, len(stored_means))
     variance = values.var(axis=0).sum() + 1e-12
-    shift = np.sum((values.mean(axis=0) - stored_mean) ** 2) / np.mean(
-        [variance, stored_variance.sum()]
-    )
-    return float(np.sqrt(shift) + abs(np.log(variance / stored_variance.sum())) / 2)
+    stored_variance = stored_variances.sum()
+    squared_gap = np.sum((values.mean(axis=0) - stored_means) ** 2)
+    gap_in_deviations = np.sqrt(squared_gap / np.mean([variance, stored_variance]))
+    log_deviation_ratio = np.log(variance / stored_variance) / 2
+    return float(gap_in_deviations + abs(log_deviation_ratio))
 
 
-def _like_photographs(framing: Framing) -> np.ndarray:
+def _stored_statistics(norm: keras.Layer) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and the variance of each channel."""
+    if isinstance(norm, keras.layers.BatchNormalization):
+        return to_numpy(norm.moving_mean).ravel(), to_numpy(norm.moving_variance).ravel()
+    return to_numpy(norm.mean).ravel(), to_numpy(norm.variance).ravel()
+
+
+def _like_photographs(framing: Framing) -> Images:
     """Noise with the spectrum, the mean and the deviation of ordinary photographs."""
     random = np.random.default_rng(0)
     height, width = framing.size
     grey = random.normal(size=(_PROBES, height, width, 1))
-    white = grey + 0.35 * random.normal(size=(_PROBES, height, width, framing.channels))
+    colour = random.normal(size=(_PROBES, height, width, framing.channels))
+    white_noise = grey + 0.35 * colour
+
     frequencies = np.hypot(np.fft.fftfreq(height)[:, None], np.fft.fftfreq(width))
-    amplitudes = np.maximum(frequencies, 0.7 / min(height, width)) ** -1.3
-    pink = np.fft.ifft2(np.fft.fft2(white, axes=(1, 2)) * amplitudes[..., None], axes=(1, 2)).real
-    return np.clip(116 + 66 * (pink - pink.mean()) / pink.std(), 0, 255).astype(np.float32)
+    lowest_frequency = 0.7 / min(height, width)
+    amplitudes = np.maximum(frequencies, lowest_frequency) ** -1.3
+    spectrum = np.fft.fft2(white_noise, axes=(1, 2)) * amplitudes[..., None]
+    pink_noise = np.fft.ifft2(spectrum, axes=(1, 2)).real
+
+    centred = pink_noise - pink_noise.mean()
+    pixels = _PHOTOGRAPH_MEAN + _PHOTOGRAPH_DEVIATION * centred / pink_noise.std()
+    return np.clip(pixels, 0, 255).astype(np.float32)

@@ -1,1 +1,1 @@
-"""Writing and reading SavedModels."""
+"""Exporting a model: as a SavedModel, a `.tflite` file or an `.onnx` file."""

@@ -3,90 +3,95 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import keras
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from keras_vac._utils.errors import InputError
 from keras_vac.models.inspection import all_layers
 
+TRACEABLE = (
+    "Write the model and its preprocess with Keras or TensorFlow operations, and return one tensor "
+    "of scores."
+)
 _PYTHON_OPS = {"PyFunc", "PyFuncStateless", "EagerPyFunc"}
 _NEEDS_XLA = "_XlaMustCompile"
-TRACEABLE = "Write the model and its preprocess with Keras or TensorFlow operations, and return one tensor of scores."
+_HALF_TYPES = ("float16", "bfloat16")
 
 
-def nodes_of(graph: Any) -> Iterator[Any]:
-    """Those of a GraphDef, and of its functions."""
+def nodes_of(graph: GraphDef) -> Iterator[NodeDef]:
+    """Those of the graph, and of its functions."""
     yield from graph.node
-    yield from (node for function in graph.library.function for node in function.node_def)
+    for function in graph.library.function:
+        yield from function.node_def
 
 
-def check_operations(graph: Any) -> None:
+def check_operations(graph: GraphDef) -> None:
     operations = {node.op for node in nodes_of(graph)}
     if operations & _PYTHON_OPS:
         raise InputError(f"The model calls Python, which a server cannot run. {TRACEABLE}")
-    compiled = (
-        node
-        for function in graph.library.function
-        if _NEEDS_XLA in function.attr
-        for node in function.node_def
-    )
-    channels_first = any(
-        "data_format" in node.attr and node.attr["data_format"].s[:2] == b"NC" for node in compiled
-    )
-    if channels_first or any(operation.startswith("Xla") for operation in operations):
+    has_xla_operations = any(operation.startswith("Xla") for operation in operations)
+    if has_xla_operations or _compiles_channels_first(graph):
         raise InputError(
-            "The model runs only under XLA, which TensorFlow Serving leaves out. Give its .keras file, "
-            "with the channels last in every convolution."
+            "The model runs only under XLA, which TensorFlow Serving leaves out. Give its .keras "
+            "file, with the channels last in every convolution."
         )
 
 
+def _compiles_channels_first(graph: GraphDef) -> bool:
+    for function in graph.library.function:
+        if _NEEDS_XLA not in function.attr:
+            continue
+        for node in function.node_def:
+            if "data_format" in node.attr and node.attr["data_format"].s.startswith(b"NC"):
+                return True
+    return False
+
+
 def drop_xla(folder: Path) -> None:
-    """Keras has XLA compile every grouped convolution, although TensorFlow's own kernels can run them."""
+    """Keras has XLA compile every grouped convolution, though TensorFlow's kernels can run them."""
     file = folder / "saved_model.pb"
-    if _NEEDS_XLA.encode() not in (content := file.read_bytes()):
+    content = file.read_bytes()
+    if _NEEDS_XLA.encode() not in content:
         return
     saved = SavedModel.FromString(content)
     graph = saved.meta_graphs[0].graph_def
-    for holder in (*nodes_of(graph), *graph.library.function):
-        if _NEEDS_XLA in holder.attr:
-            del holder.attr[_NEEDS_XLA]
+    for node_or_function in (*nodes_of(graph), *graph.library.function):
+        if _NEEDS_XLA in node_or_function.attr:
+            del node_or_function.attr[_NEEDS_XLA]
     file.write_bytes(saved.SerializeToString())
-    (folder / "fingerprint.pb").unlink(
-        missing_ok=True
-    )  # It is optional, and described the former graph.
-
-
-_HALF = ("float16", "bfloat16")
+    # The fingerprint is optional, and is that of the graph with XLA.
+    (folder / "fingerprint.pb").unlink(missing_ok=True)
 
 
 @contextmanager
 def in_float32(model: keras.Model) -> Iterator[keras.Model]:
     """Yield the model, or a copy of it, computing in float32. The user's model ends as it began."""
-    if any(weight.dtype in _HALF for weight in model.weights):
+    if any(weight.dtype in _HALF_TYPES for weight in model.weights):
         model = _with_float32_weights(model)
-    # Under mixed precision the weights are float32 already. Switching policies serves layers that have no config too.
-    policies = [
-        (layer, layer.dtype_policy) for layer in all_layers(model) if layer.compute_dtype in _HALF
-    ]
+    # Under mixed precision the weights are float32 already. Switching policies serves layers that
+    # have no config too.
+    layers = [layer for layer in all_layers(model) if layer.compute_dtype in _HALF_TYPES]
+    policies = [layer.dtype_policy for layer in layers]
     try:
-        for layer, _ in policies:
+        for layer in layers:
             _set_policy(layer, "float32")
         yield model
     finally:
-        for layer, policy in policies:
+        for layer, policy in zip(layers, policies, strict=True):
             _set_policy(layer, policy)
 
 
 def _set_policy(layer: keras.Layer, policy: keras.DTypePolicy | str) -> None:
     layer.dtype_policy = policy
-    if (
-        isinstance(layer, keras.layers.Normalization) and layer.built
-    ):  # It keeps constants in the type it was built in.
-        layer.finalize_state() if layer.weights else layer.build_from_config(
-            layer.get_build_config()
-        )
+    # A Normalization keeps constants in the type that it was built in.
+    if isinstance(layer, keras.layers.Normalization) and layer.built:
+        if layer.weights:
+            layer.finalize_state()
+        else:
+            layer.build_from_config(layer.get_build_config())
 
 
 def _with_float32_weights(model: keras.Model) -> keras.Model:

@@ -1,4 +1,7 @@
-"""`images.Framing` again, as TensorFlow operations. They follow Pillow's integer arithmetic, to get its very pixels."""
+"""`images.Framing` again, as TensorFlow operations.
+
+They follow Pillow's integer arithmetic, to get its very pixels.
+"""
 
 from collections.abc import Callable
 
@@ -7,34 +10,64 @@ import tensorflow as tf
 from keras_vac.images.decode import BACKGROUND
 from keras_vac.images.framing import Framing
 
-_ONE = 2**22  # Pillow's weights are fixed-point numbers.
-_LUMA, _LUMA_ONE = (19595, 38470, 7471), 2**16
+# Pillow's weights are fixed-point numbers.
+_WEIGHT_BITS = 22
+_WEIGHT_ONE = 2**_WEIGHT_BITS
+_LUMA_WEIGHTS = (19595, 38470, 7471)
+_LUMA_ONE = 2**16
+
+# The EXIF orientations that swap the axes, and those that then reverse each upright axis.
+_SIDEWAYS = (5, 6, 7, 8)
+_ROWS_REVERSED = (3, 4, 7, 8)
+_COLUMNS_REVERSED = (2, 3, 6, 7)
 
 
 def framed(image: tf.Tensor, orientation: tf.Tensor, framing: Framing) -> tf.Tensor:
-    """The model's float32 input, from uint8 pixels as they are stored. No float copy of the whole picture is made."""
-    sideways, *mirrored = (
-        tf.reduce_any(orientation == turns) for turns in ([5, 6, 7, 8], [3, 4, 7, 8], [2, 3, 6, 7])
-    )
-    stored, size = tf.shape(image)[:2], tf.constant(framing.size, tf.float64)
-    whole = tf.cast(tf.where(sideways, tf.reverse(stored, [0]), stored), tf.float64)
-    margins = 0 * whole
-    if framing.resize == "crop":
-        window = tf.reduce_min(whole / size) * tf.constant(framing.crop_fraction, tf.float64) * size
-        margins = tf.where(tf.reduce_all(whole == size), margins, tf.maximum(whole - window, 0) / 2)
+    """The model's float32 input, from uint8 pixels as they are stored.
+
+    No float copy of the whole picture is made.
+    """
+    is_sideways = tf.reduce_any(orientation == _SIDEWAYS)
+    is_reversed = [
+        tf.reduce_any(orientation == _ROWS_REVERSED),
+        tf.reduce_any(orientation == _COLUMNS_REVERSED),
+    ]
+    stored_size = tf.shape(image)[:2]
+    upright_size = tf.where(is_sideways, tf.reverse(stored_size, [0]), stored_size)
+    upright_size = tf.cast(upright_size, tf.float64)
+    size = tf.constant(framing.size, tf.float64)
+    margins = _margins(upright_size, size, framing)
+
     # Each of the two passes rounds, so their order matters. This is Pillow's.
-    down_first = whole[0] - size[0] > tf.maximum(2 * (whole[1] - size[1]), 0)
-    order = tf.where(down_first, [0, 1], [1, 0])
-    first, second = zip(
-        *(tf.unstack(tf.gather(pair, order)) for pair in (margins, size, mirrored)), strict=True
-    )
-    image = _resampled(_transposed_if(sideways == down_first, image), _over_background, *first)
-    image = _transposed_if(
-        down_first, _resampled(tf.transpose(image, (1, 0, 2)), tf.identity, *second)
-    )
+    extra_rows = upright_size[0] - size[0]
+    extra_columns = upright_size[1] - size[1]
+    rows_first = extra_rows > tf.maximum(2 * extra_columns, 0)
+    axes = tf.where(rows_first, [0, 1], [1, 0])
+    first_margin, second_margin = tf.unstack(tf.gather(margins, axes))
+    first_count, second_count = tf.unstack(tf.gather(size, axes))
+    first_reversed, second_reversed = tf.unstack(tf.gather(is_reversed, axes))
+
+    image = _transposed_if(is_sideways == rows_first, image)
+    image = _resampled(image, _over_background, first_margin, first_count, first_reversed)
+    image = tf.transpose(image, (1, 0, 2))
+    image = _resampled(image, tf.identity, second_margin, second_count, second_reversed)
+    image = _transposed_if(rows_first, image)
+
     if framing.channels == 1:
-        image = (tf.reduce_sum(image * _LUMA, axis=-1, keepdims=True) + _LUMA_ONE // 2) // _LUMA_ONE
+        image = _grey(image)
     return tf.ensure_shape(tf.cast(image, tf.float32), (*framing.size, framing.channels))
+
+
+def _margins(upright_size: tf.Tensor, size: tf.Tensor, framing: Framing) -> tf.Tensor:
+    """How much is cropped from each end of the height and of the width."""
+    no_margins = 0 * upright_size
+    if framing.resize != "crop":
+        return no_margins
+    scale = tf.reduce_min(upright_size / size) * tf.constant(framing.crop_fraction, tf.float64)
+    window = scale * size
+    margins = tf.maximum(upright_size - window, 0) / 2
+    has_the_size = tf.reduce_all(upright_size == size)
+    return tf.where(has_the_size, no_margins, margins)
 
 
 def _transposed_if(condition: tf.Tensor, image: tf.Tensor) -> tf.Tensor:
@@ -46,47 +79,70 @@ def _resampled(
     as_rgb: Callable[[tf.Tensor], tf.Tensor],
     margin: tf.Tensor,
     count: tf.Tensor,
-    mirrored: tf.Tensor,
+    is_reversed: tf.Tensor,
 ) -> tf.Tensor:
     """`count` int32 lines of RGB, which cover the first axis but for `margin` at each end."""
     total = tf.shape(lines)[0]
-    # Pillow keeps the window in single precision.
-    start, stop = (
-        tf.cast(margin, tf.float32),
-        tf.cast(tf.cast(total, tf.float64) - margin, tf.float32),
-    )
-    scale = tf.cast(stop - start, tf.float64) / count
-    reach = tf.maximum(scale, 1)
-    centres = tf.cast(start, tf.float64) + (tf.range(count, dtype=tf.float64) + 0.5) * scale
-    taps = tf.range(tf.cast(tf.math.ceil(2 * reach), tf.int32))
-    sources = tf.maximum(tf.cast(centres - reach + 0.5, tf.int32), 0) + taps[:, None]
-    weights = tf.maximum(
-        1 - tf.abs((tf.cast(sources, tf.float64) - centres + 0.5) * (1 / reach)), 0
-    )
-    weights *= tf.cast(sources < total, tf.float64)
-    weights = tf.cast(weights / tf.reduce_sum(weights, axis=0) * _ONE + 0.5, tf.int32)[
-        ..., None, None
-    ]
+    centres, radius = _centres_and_radius(total, margin, count)
+    taps = tf.range(tf.cast(tf.math.ceil(2 * radius), tf.int32))
+    # For each tap of the filter and each new line, the old line that it reads.
+    first_sources = tf.maximum(tf.cast(centres - radius + 0.5, tf.int32), 0)
+    sources = first_sources + taps[:, None]
+    weights = _bilinear_weights(sources, centres, radius, total)[..., None, None]
     sources = tf.minimum(sources, total - 1)
-    sources = tf.where(mirrored, total - 1 - sources, sources)
+    sources = tf.where(is_reversed, total - 1 - sources, sources)
 
-    def add(tap: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return tap + 1, sums + weights[tap] * as_rgb(
-            tf.cast(tf.gather(lines, sources[tap]), tf.int32)
-        )
+    def add_tap(tap: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        weight = weights[tap]
+        pixels = tf.cast(tf.gather(lines, sources[tap]), tf.int32)
+        return tap + 1, sums + weight * as_rgb(pixels)
 
-    state = 0, tf.fill((tf.size(centres), tf.shape(lines)[1], 3), _ONE // 2)
-    shapes = tf.TensorShape(()), tf.TensorShape((None, None, 3))
+    # Starting from a half makes the shift round to the nearest.
+    halves = tf.fill((tf.size(centres), tf.shape(lines)[1], 3), _WEIGHT_ONE // 2)
     _, sums = tf.while_loop(
-        lambda tap, _: tap < tf.size(taps), add, state, shapes, parallel_iterations=1
+        cond=lambda tap, sums: tap < tf.size(taps),
+        body=add_tap,
+        loop_vars=(0, halves),
+        shape_invariants=(tf.TensorShape(()), tf.TensorShape((None, None, 3))),
+        parallel_iterations=1,
     )
-    return tf.bitwise.right_shift(sums, 22)
+    return tf.bitwise.right_shift(sums, _WEIGHT_BITS)
+
+
+def _centres_and_radius(
+    total: tf.Tensor, margin: tf.Tensor, count: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Where each of `count` new lines lies among `total` old ones, and how far its filter goes."""
+    # Pillow keeps the window in single precision.
+    start = tf.cast(margin, tf.float32)
+    stop = tf.cast(tf.cast(total, tf.float64) - margin, tf.float32)
+    scale = tf.cast(stop - start, tf.float64) / count
+    radius = tf.maximum(scale, 1)
+    centres = tf.cast(start, tf.float64) + (tf.range(count, dtype=tf.float64) + 0.5) * scale
+    return centres, radius
+
+
+def _bilinear_weights(
+    sources: tf.Tensor, centres: tf.Tensor, radius: tf.Tensor, total: tf.Tensor
+) -> tf.Tensor:
+    """In fixed point. Those of each new line add up to one, and past the last line they are 0."""
+    offsets = tf.cast(sources, tf.float64) - centres + 0.5
+    weights = tf.maximum(1 - tf.abs(offsets * (1 / radius)), 0)
+    weights *= tf.cast(sources < total, tf.float64)
+    weights /= tf.reduce_sum(weights, axis=0)
+    return tf.cast(weights * _WEIGHT_ONE + 0.5, tf.int32)
 
 
 def _over_background(pixels: tf.Tensor) -> tf.Tensor:
     def blended() -> tf.Tensor:
-        return (
-            pixels[..., :-1] * pixels[..., -1:] + BACKGROUND * (255 - pixels[..., -1:]) + 127
-        ) // 255
+        colours = pixels[..., :-1]
+        opacity = pixels[..., -1:]
+        return (colours * opacity + BACKGROUND * (255 - opacity) + 127) // 255
 
-    return tf.cond(tf.shape(pixels)[-1] % 2 == 0, blended, lambda: pixels)
+    has_opacity = tf.shape(pixels)[-1] % 2 == 0
+    return tf.cond(has_opacity, blended, lambda: pixels)
+
+
+def _grey(image: tf.Tensor) -> tf.Tensor:
+    luma = tf.reduce_sum(image * _LUMA_WEIGHTS, axis=-1, keepdims=True)
+    return (luma + _LUMA_ONE // 2) // _LUMA_ONE

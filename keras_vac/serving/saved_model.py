@@ -25,68 +25,100 @@ def write_saved_model(
     traced: Traced, target: Path, seen: Manifest, rule: Rule | None = None
 ) -> None:
     module = _servable(traced, rule)
+    signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
     with replacing(target) as draft:
         try:
-            signatures = {
-                "serving_default": module.serve_files,
-                "serve_images": module.serve_images,
-            }
             tf.saved_model.save(module, str(draft), signatures)
-            warm_up = _write_warm_up(traced, draft / WARM_UP)
+            warm_up_digest = _write_warm_up(traced, draft / WARM_UP)
         except tf.errors.OpError as error:
-            reason = error.message.partition(" [Op")[0].rpartition("; ")[2].splitlines()[0]
             raise InputError(
-                f"Cannot write {target}: {reason}. Make room, and run the command again."
+                f"Cannot write {target}: {_reason_for(error)}. Make room, and run the command "
+                "again."
             ) from error
         drop_xla(draft)
-        write_json(draft / DESCRIPTION, traced.description | {"warm_up": warm_up})
+        write_json(draft / DESCRIPTION, {**traced.description, "warm_up": warm_up_digest})
         if seen:
             write_text(draft / SEEN, seen.text())
         carry_over(target, draft)
 
 
+def _reason_for(error: tf.errors.OpError) -> str:
+    """From a message like "<path>; No space left on device [Op:SaveV2]"."""
+    without_operation = error.message.partition(" [Op")[0]
+    without_path = without_operation.rpartition("; ")[2]
+    return without_path.splitlines()[0]
+
+
 def _servable(traced: Traced, rule: Rule | None) -> tf.Module:
-    nodes = nodes_of(traced.scores.graph.as_graph_def()) if traced.scores.variables else ()
-    doubles = any(node.op == "Conv2D" for node in nodes)
+    """`traced.module`, with a function for each signature."""
+    is_slow_on_one_image = _convolves_with_variables(traced)
+    decode_files = batch_decoder(traced.framing)
 
     def serve_images(images: tf.Tensor) -> dict[str, tf.Tensor]:
         count = tf.shape(images)[0]
-        # Given one image and kernels that are variables, oneDNN on AVX2 runs reference code, 100 times slower.
-        batch = (
-            tf.concat([images, images[: tf.cast(count == 1, tf.int32)]], 0) if doubles else images
-        )
-        scores = tf.debugging.check_numerics(traced.scores(batch)[:count], NO_ANSWER)
+        batch = _doubled_if_alone(images, count) if is_slow_on_one_image else images
+        scores = traced.scores(batch)[:count]
+        scores = tf.debugging.check_numerics(scores, NO_ANSWER)
         logits = as_logits(scores, traced.kind, keras.ops)
-        outputs = rule(images, logits) if rule else {"logits": logits}
-        best = tf.gather(tf.constant(traced.class_names), tf.argmax(logits, axis=1))
-        activation = tf.sigmoid if traced.scores_each_class else tf.nn.softmax
-        return {**outputs, "probabilities": activation(outputs["logits"]), "class_name": best}
 
+        outputs = rule(images, logits) if rule else {"logits": logits}
+        class_name = tf.gather(tf.constant(traced.class_names), tf.argmax(logits, axis=1))
+        if traced.scores_each_class:
+            probabilities = tf.sigmoid(outputs["logits"])
+        else:
+            probabilities = tf.nn.softmax(outputs["logits"])
+        return {**outputs, "probabilities": probabilities, "class_name": class_name}
+
+    def serve_files(image_bytes: tf.Tensor) -> dict[str, tf.Tensor]:
+        return serve_images(decode_files(image_bytes))
+
+    files_spec = tf.TensorSpec((None,), tf.string, name="image_bytes")
     module = traced.module
-    module.decode_files = decode_files = batch_decoder(traced.framing)
+    module.decode_files = decode_files
     module.serve_images = tf.function(serve_images, input_signature=[traced.spec], autograph=False)
-    module.serve_files = tf.function(
-        lambda image_bytes: serve_images(decode_files(image_bytes)),
-        input_signature=[tf.TensorSpec((None,), tf.string, name="image_bytes")],
-        autograph=False,
-    )
+    module.serve_files = tf.function(serve_files, input_signature=[files_spec], autograph=False)
     return module
 
 
+def _convolves_with_variables(traced: Traced) -> bool:
+    if not traced.scores.variables:
+        return False
+    graph = traced.scores.graph.as_graph_def()
+    return any(node.op == "Conv2D" for node in nodes_of(graph))
+
+
+def _doubled_if_alone(images: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+    """Given one image and kernels that are variables, oneDNN on AVX2 runs reference code.
+
+    That is 100 times slower.
+    """
+    copies = tf.cast(count == 1, tf.int32)
+    return tf.concat([images, images[:copies]], 0)
+
+
 def _write_warm_up(traced: Traced, file: Path) -> str:
-    """A request for each signature, which the server runs before it takes traffic. Returns the file's digest."""
+    """Write a request for each signature, and return the file's digest.
+
+    The server runs them before it takes traffic.
+    """
     noise = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
-    Image.fromarray(noise).save(jpeg := io.BytesIO(), "JPEG")
-    shape = 1, *traced.spec.shape[1:]
+    jpeg = io.BytesIO()
+    Image.fromarray(noise).save(jpeg, "JPEG")
+    files = tf.make_tensor_proto([jpeg.getvalue()])
+
+    shape = (1, *traced.spec.shape[1:])
     # A tensor's last value repeats to fill its shape, which keeps the file small.
-    pixels = tf.make_tensor_proto(noise.ravel()[: np.prod(shape)].tolist(), tf.float32, shape)
-    requests = {
-        "serving_default": ("image_bytes", tf.make_tensor_proto([jpeg.getvalue()])),
-        "serve_images": ("images", pixels),
+    values = noise.ravel()[: np.prod(shape)]
+    images = tf.make_tensor_proto(values.tolist(), tf.float32, shape)
+
+    inputs_by_signature = {
+        "serving_default": {"image_bytes": files},
+        "serve_images": {"images": images},
     }
     file.parent.mkdir()
     with tf.io.TFRecordWriter(str(file)) as writer:
-        for signature, (name, tensor) in requests.items():
-            request = {"model_spec": {"signature_name": signature}, "inputs": {name: tensor}}
-            writer.write(PredictionLog(predict_log={"request": request}).SerializeToString())
+        for signature, inputs in inputs_by_signature.items():
+            request = {"model_spec": {"signature_name": signature}, "inputs": inputs}
+            log = PredictionLog(predict_log={"request": request})
+            writer.write(log.SerializeToString())
     return hashlib.sha256(file.read_bytes()).hexdigest()

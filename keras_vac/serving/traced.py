@@ -1,121 +1,151 @@
-"""A model as one checked TensorFlow graph from pixels to logits, which every kind of export starts from."""
+"""A model as one checked TensorFlow graph from pixels to logits, which every export starts from."""
 
+import math
 import warnings
 from collections.abc import Callable
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
+from typing import TypeAlias
 
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.files import versions
-from keras_vac.formats.base import as_logits, check_finite, check_repeats, kind_of
-from keras_vac.formats.folders import EXPORT_FORMAT
+from keras_vac._utils.types import Images, TrainedOn
+from keras_vac.formats.base import as_logits, check_deterministic, check_finite, kind_of_scores
+from keras_vac.formats.description import EXPORT_FORMAT, Description
 from keras_vac.formats.keras_model import KerasModel
 from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
 from keras_vac.models.inspection import all_layers
 from keras_vac.serving.portable import TRACEABLE, check_operations, in_float32, nodes_of
 
-_HALF = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
-_TEXTURED_PROBES, _MOST_CONSTANTS = 12, 30_000_000
+ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
+
+_HALF_TYPES = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
+_TEXTURED_PROBES = 12
+_MOST_CONSTANTS = 30_000_000
+_BATCH_SIZE = 16
 
 
 class Traced:
-    """`scores` is the model, without its last softmax where that can be left out, and `module.logits` its logits."""
+    """A model's graph, and what an export must know of it.
 
-    def __init__(self, opened: OpenModel, trained_on: Any) -> None:
-        self.framing = framing = opened.framing()
-        self.spec = tf.TensorSpec(
-            (None, *framing.size, framing.channels), tf.float32, name="images"
-        )
-        scores, left_out = _scores_of(opened, self.spec)
-        self.scores, self.probes = scores, _probes(framing)
-        probe = scores(tf.constant(self.probes)).numpy()
-        # A flat picture may divide a sound model by zero.
-        check_finite(probe[:_TEXTURED_PROBES], opened.source)
-        network = opened.model.keras_model
-        for weight in (
-            one.numpy() for one in scores.variables or (network.weights if network else ())
-        ):
-            if np.issubdtype(weight.dtype, np.floating):
-                check_finite(
-                    np.minimum(np.abs(weight), 1), opened.source
-                )  # A mask may hold infinities.
-        check_repeats(probe, scores(tf.constant(self.probes)).numpy(), opened.source)
-        is_finite = np.isfinite(probe).reshape(len(probe), -1).all(axis=1)
-        self.probes = self.probes[is_finite]
-        self.kind = kind_of(probe[is_finite], opened.last_activation)
+    Attributes:
+        spec: Of its input, a float32 batch in 0-255.
+        scores: The model, without its last softmax or sigmoid where that can be left out.
+        kind: What those scores are, as `kind_of_scores` names it.
+        probes: Synthetic pictures, for which its scores are finite.
+        module: Its `logits` is the function that is converted and saved.
+    """
+
+    def __init__(self, opened: OpenModel, trained_on: TrainedOn | None) -> None:
+        self.framing = opened.framing()
+        shape = (None, *self.framing.size, self.framing.channels)
+        self.spec = tf.TensorSpec(shape, tf.float32, name="images")
+        self.scores, dropped_activation = _trace_scores(opened, self.spec)
+
+        probes = _probes(self.framing)
+        probe_scores = _checked_scores(self.scores, probes, opened)
+        is_finite = np.isfinite(probe_scores).reshape(len(probe_scores), -1).all(axis=1)
+        self.probes = probes[is_finite]
+
+        self.kind = kind_of_scores(probe_scores[is_finite], opened.last_activation)
         self.scores_each_class = opened.scores_each_class(self.kind)
-        if left_out:
+        if dropped_activation:
             self.kind = "logits"
-            self.scores_each_class = left_out == "sigmoid" and probe.shape[1] > 1
-        class_count, names = as_logits(probe, self.kind).shape[1], opened.classifier.class_names
+            self.scores_each_class = dropped_activation == "sigmoid" and probe_scores.shape[1] > 1
+
+        class_count = as_logits(probe_scores, self.kind).shape[1]
         opened.check_class_count(class_count)
-        self.class_names = names or [str(number) for number in range(class_count)]
-        self.description = {"format": EXPORT_FORMAT, "input": asdict(framing), "class_names": names}
-        self.description |= {"family": opened.model.family, "versions": versions()}
-        self.description |= {"trained_on": trained_on} if trained_on else {}
-        self.description |= {"scores_each_class": True} if self.scores_each_class else {}
+        numbers = [str(number) for number in range(class_count)]
+        self.class_names = opened.classifier.class_names or numbers
 
-        self.module = tf.Module()
-        self.module.weights = list(
-            scores.variables
-        )  # Only what inference reads: no optimizer, metrics or seeds.
-        self.module.logits = tf.function(
-            lambda images: {"logits": as_logits(scores(images), self.kind, keras.ops)},
-            input_signature=[self.spec],
-            autograph=False,
-        )
+        self.description = self._describe(opened, trained_on)
+        self.module = _module_of(self.scores, self.kind, self.spec)
 
-    def __call__(self, images: np.ndarray) -> np.ndarray:
-        """Logits."""
-        if len(images) == 1:  # See `_servable` for why two are faster.
-            return self(np.repeat(images, 2, axis=0))[:1]
-        batches = np.array_split(images, -(-len(images) // 16))
-        return np.concatenate([self.module.logits(batch)["logits"] for batch in batches])
+    def logits(self, images: Images) -> np.ndarray:
+        count = len(images)
+        if count == 1:  # Two are faster: see `saved_model._doubled_if_alone`.
+            images = np.repeat(images, 2, axis=0)
+        batches = np.array_split(images, math.ceil(count / _BATCH_SIZE))
+        logits = [self.module.logits(batch)["logits"] for batch in batches]
+        return np.concatenate(logits)[:count]
+
+    def _describe(self, opened: OpenModel, trained_on: TrainedOn | None) -> Description:
+        description: Description = {
+            "format": EXPORT_FORMAT,
+            "input": {
+                "size": self.framing.size,
+                "channels": self.framing.channels,
+                "resize": self.framing.resize,
+                "crop_fraction": self.framing.crop_fraction,
+            },
+            "class_names": opened.classifier.class_names,
+            "family": opened.model.family,
+            "versions": versions(),
+            "scores_each_class": self.scores_each_class,
+        }
+        if trained_on:
+            description["trained_on"] = trained_on
+        return description
 
 
-def _scores_of(opened: OpenModel, spec: tf.TensorSpec) -> tuple[Any, str | None]:
+def _module_of(scores: ConcreteFunction, kind: str, spec: tf.TensorSpec) -> tf.Module:
+    def logits(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"logits": as_logits(scores(images), kind, keras.ops)}
+
+    module = tf.Module()
+    # Only what inference reads: no optimizer, metrics or seeds.
+    module.weights = list(scores.variables)
+    module.logits = tf.function(logits, input_signature=[spec], autograph=False)
+    return module
+
+
+def _trace_scores(opened: OpenModel, spec: tf.TensorSpec) -> tuple[ConcreteFunction, str | None]:
     """The model's graph, and the name of the last activation if that is left out of it."""
-    if not opened.model.keras_model:
-        return _traced(opened.trace, spec), None
+    if opened.model.keras_model is None:
+        return _trace(opened.trace, spec), None
     with in_float32(opened.model.keras_model) as network:
         model = KerasModel(network)
-        trace = replace(opened, model=model).trace
-        with model.returning_logits() as gives_logits:
-            scores = _traced(_frozen(trace, network) if _folds(network) else trace, spec)
-    return scores, model.last_activation if gives_logits else None
+        function: Callable[[tf.Tensor], tf.Tensor] = replace(opened, model=model).trace
+        if _gains_by_freezing(network):
+            function = _frozen(function, network)
+        with model.returning_logits() as drops_activation:
+            scores = _trace(function, spec)
+    if drops_activation:
+        return scores, model.last_activation
+    return scores, None
 
 
-def _folds(network: keras.Model) -> bool:
+def _gains_by_freezing(network: keras.Model) -> bool:
     """Only a convolutional network gains by constants, and a large one would be slow to load."""
     convolves = any(isinstance(layer, keras.layers.Conv2D) for layer in all_layers(network))
     return convolves and network.count_params() <= _MOST_CONSTANTS
 
 
 def _frozen(
-    trace: Callable[[tf.Tensor], tf.Tensor], network: keras.Model
+    function: Callable[[tf.Tensor], tf.Tensor], network: keras.Model
 ) -> Callable[[tf.Tensor], tf.Tensor]:
-    """With constants for weights. TensorFlow then folds each batch norm into its convolution as it loads them, and
-    oneDNN lays each kernel out once.
+    """The same function, with constants for the network's weights.
+
+    TensorFlow then folds each batch norm into its convolution as it loads them, and oneDNN lays
+    each kernel out once.
     """
     values = network.get_weights()
 
     def frozen(images: tf.Tensor) -> tf.Tensor:
-        constants = [
-            (weight, tf.constant(value))
-            for weight, value in zip(network.weights, values, strict=True)
-        ]
-        with keras.StatelessScope(constants):
-            return trace(images)
+        constants = [tf.constant(value) for value in values]
+        state = list(zip(network.weights, constants, strict=True))
+        with keras.StatelessScope(state):
+            return function(images)
 
     return frozen
 
 
-def _traced(function: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> Any:
+def _trace(function: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> ConcreteFunction:
     try:
         traced = tf.function(function, autograph=False).get_concrete_function(spec)
     except (TypeError, ValueError, AttributeError, NotImplementedError) as error:
@@ -124,18 +154,51 @@ def _traced(function: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> 
         ) from error
     graph = traced.graph.as_graph_def()
     check_operations(graph)
-    if any(attribute.type in _HALF for node in nodes_of(graph) for attribute in node.attr.values()):
+    if _uses_half_precision(graph):
         warnings.warn(
-            "Part of this model is tied to half precision, and stays so in the export. For a float32 one, "
-            "build the model under the float32 policy and load its weights.",
+            "Part of this model is tied to half precision, and stays so in the export. For a "
+            "float32 one, build the model under the float32 policy and load its weights.",
             stacklevel=2,
         )
     return traced
 
 
-def _probes(framing: Framing) -> np.ndarray:
-    """Pictures unlike each other, whose scores show whether the model returns logits or probabilities."""
+def _uses_half_precision(graph: GraphDef) -> bool:
+    for node in nodes_of(graph):
+        if any(attribute.type in _HALF_TYPES for attribute in node.attr.values()):
+            return True
+    return False
+
+
+def _probes(framing: Framing) -> Images:
+    """Pictures unlike each other, whose scores show whether those are logits or probabilities.
+
+    The textured ones come first, and then a black one and a white one.
+    """
     shape = (*framing.size, framing.channels)
     noise = np.random.default_rng(0).integers(0, 256, (_TEXTURED_PROBES - 1, *shape))
-    ramp = np.linspace(0, 255, noise[0].size).reshape(shape)
+    ramp = np.linspace(0, 255, math.prod(shape)).reshape(shape)
     return np.array([*noise, ramp, np.zeros(shape), np.full(shape, 255)], np.float32)
+
+
+def _checked_scores(function: ConcreteFunction, probes: Images, opened: OpenModel) -> np.ndarray:
+    """The probes' scores, of a model that is found to be finite and deterministic."""
+    scores = function(tf.constant(probes)).numpy()
+    # A flat picture may divide a sound model by zero.
+    check_finite(scores[:_TEXTURED_PROBES], opened.source)
+    _check_weights(function, opened)
+    again = function(tf.constant(probes)).numpy()
+    check_deterministic(scores, again, opened.source)
+    return scores
+
+
+def _check_weights(function: ConcreteFunction, opened: OpenModel) -> None:
+    weights = function.variables
+    network = opened.model.keras_model
+    if not weights and network is not None:  # A frozen graph has no variables.
+        weights = network.weights
+    for weight in weights:
+        values = weight.numpy()
+        if np.issubdtype(values.dtype, np.floating):
+            # A mask may hold infinities, so only NaN is a fault.
+            check_finite(np.minimum(np.abs(values), 1), opened.source)

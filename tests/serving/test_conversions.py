@@ -2,9 +2,12 @@
 
 import keras
 import numpy as np
+import onnx
 import pytest
 import tensorflow as tf
+from ai_edge_litert.interpreter import Interpreter
 from keras import layers
+from onnx import TensorProto, helper
 from scipy import special
 
 import keras_vac as vac
@@ -19,6 +22,10 @@ def error_of(model, data):
     return vac.evaluate({"m": model}, data, ["clean"]).to_dict()["models"]["m"]["clean"]["error"]
 
 
+def tensor_types_in(file):
+    return {details["dtype"] for details in Interpreter(str(file)).get_tensor_details()}
+
+
 def sure_network(*last):
     first = [layers.Rescaling(1 / 255), layers.Conv2D(3, 1), layers.GlobalAveragePooling2D()]
     model = keras.Sequential([keras.Input((16, 16, 3)), *first, *last])
@@ -28,15 +35,19 @@ def sure_network(*last):
 
 @pytest.mark.parametrize("ending", ["argument", "layer", "saved_model"])
 def test_int8_of_a_model_that_ends_in_a_softmax(ending, pictures, tmp_path):
-    last = (
-        [layers.Dense(3), layers.Softmax()] if ending == "layer" else [layers.Dense(3, "softmax")]
-    )
-    model = sure_network(*last)
+    if ending == "layer":
+        model = sure_network(layers.Dense(3), layers.Softmax())
+    else:
+        model = sure_network(layers.Dense(3, "softmax"))
     if ending == "saved_model":
-        model.export(model := tmp_path / "theirs", verbose=False)
+        model.export(tmp_path / "theirs", verbose=False)
+        model = tmp_path / "theirs"
     file = vac.export(model, tmp_path / "m.tflite", quantize="int8", data=pictures(60))
-    fresh = pictures(30, seed=1)
-    assert np.isfinite(logits_of(file, fresh[0])).all() and error_of(file, fresh) == 0
+    assert np.int8 in tensor_types_in(file)
+
+    images, labels = pictures(30, seed=1)
+    assert np.isfinite(logits_of(file, images)).all()
+    assert error_of(file, (images, labels)) == 0
 
 
 def test_a_file_that_quantises_poorly_is_not_written(pictures, tmp_path):
@@ -51,11 +62,10 @@ def test_a_file_that_quantises_poorly_is_not_written(pictures, tmp_path):
 @pytest.mark.parametrize("adapted", [False, True])
 def test_a_normalization_layer_in_onnx(adapted, pictures, tmp_path):
     images = pictures(6)[0].astype(np.float32)
-    norm = (
-        layers.Normalization()
-        if adapted
-        else layers.Normalization(mean=[120, 110, 100], variance=[3600] * 3)
-    )
+    if adapted:
+        norm = layers.Normalization()
+    else:
+        norm = layers.Normalization(mean=[120, 110, 100], variance=[3600] * 3)
     model = keras.Sequential(
         [keras.Input((16, 16, 3)), norm, layers.Conv2D(4, 3), layers.Flatten(), layers.Dense(3)]
     )
@@ -71,70 +81,73 @@ def test_a_sigmoid_for_each_class_keeps_its_scores(
     model = colour_model(gain=0.03, activation="sigmoid")
     model.save(tmp_path / "m.keras")
     model.export(tmp_path / "theirs", verbose=False)
+    saved_model = vac.export(model, tmp_path / "ours")
+    tflite = vac.export(model, tmp_path / "ours.tflite")
     file = photos(tmp_path / "photos", count=1) / "blue/0-0.png"
-    expected = np.asarray(model(pictures(1)[0].astype(np.float32)))
-    exports = [vac.export(model, tmp_path / name) for name in ("ours", "ours.tflite")]
-    for source in (tmp_path / "m.keras", tmp_path / "theirs", *exports):
-        flags = [] if source in exports else ["--value_range=0,255"]
+    images, _ = pictures(1)
+    expected = np.asarray(model(images.astype(np.float32)))
+
+    for source, *flags in [
+        (tmp_path / "m.keras", "--value_range=0,255"),
+        (tmp_path / "theirs", "--value_range=0,255"),
+        (saved_model,),
+        (tflite,),
+    ]:
         _, output, notes = command("predict", source, file, *flags)
-        assert (
-            float(output.rpartition(",")[2]) == pytest.approx(expected.max(), abs=1e-4)
-            and "several labels" in notes
-        )
-    served = tf.saved_model.load(str(exports[0])).signatures["serving_default"](
-        image_bytes=[file.read_bytes()]
-    )
+        confidence = float(output.rpartition(",")[2])
+        assert confidence == pytest.approx(expected.max(), abs=1e-4)
+        assert "several labels" in notes
+
+    loaded = tf.saved_model.load(str(saved_model))
+    served = loaded.signatures["serving_default"](image_bytes=[file.read_bytes()])
     np.testing.assert_allclose(served["probabilities"], expected, atol=1e-5)
     with pytest.raises(vac.InputError, match="a sigmoid for each class"):
         vac.export(model, tmp_path / "careful", data=pictures(45), held_out=True, max_risk=20)
 
 
 def test_a_tflite_file_is_run_through_its_serving_signature(pictures, tmp_path):
-    module, spec = tf.Module(), [tf.TensorSpec((None, 16, 16, 3))]
-    module.embed = tf.function(
-        lambda images: {"out": -tf.reduce_mean(images, (1, 2))}, input_signature=spec
-    )
-    module.serve = tf.function(
-        lambda images: {"out": tf.reduce_mean(images, (1, 2))[:, ::-1]}, input_signature=spec
-    )
-    tf.saved_model.save(
-        module, str(tmp_path), {"embed": module.embed, "serving_default": module.serve}
-    )
+    def embed(images):
+        return {"out": -tf.reduce_mean(images, (1, 2))}
+
+    def serve(images):
+        return {"out": tf.reduce_mean(images, (1, 2))[:, ::-1]}
+
+    spec = tf.TensorSpec((None, 16, 16, 3))
+    module = tf.Module()
+    module.embed = tf.function(embed, input_signature=[spec], autograph=False)
+    module.serve = tf.function(serve, input_signature=[spec], autograph=False)
+    signatures = {"embed": module.embed, "serving_default": module.serve}
+    tf.saved_model.save(module, str(tmp_path), signatures)
     converter = tf.lite.TFLiteConverter.from_saved_model(
-        str(tmp_path), signature_keys=["embed", "serving_default"]
+        str(tmp_path), signature_keys=list(signatures)
     )
-    (tmp_path / "two.tflite").write_bytes(converter.convert())
-    images = pictures(3)[0]
-    np.testing.assert_allclose(
-        logits_of(tmp_path / "two.tflite", images), images.mean((1, 2))[:, ::-1], atol=1e-3
-    )
+    file = tmp_path / "two.tflite"
+    file.write_bytes(converter.convert())
+
+    images, _ = pictures(3)
+    np.testing.assert_allclose(logits_of(file, images), images.mean((1, 2))[:, ::-1], atol=1e-3)
 
 
 @pytest.mark.parametrize("channels_first", [True, False])
 def test_an_onnx_file_with_four_symbolic_sides(channels_first, pictures, tmp_path):
-    from onnx import TensorProto, helper, save
-
-    first = helper.make_node("Identity", ["x"], ["t"])
-    if not channels_first:
-        first = helper.make_node("Transpose", ["x"], ["t"], perm=[0, 3, 1, 2])
+    if channels_first:
+        first = helper.make_node("Identity", ["images"], ["planes"])
+    else:
+        first = helper.make_node("Transpose", ["images"], ["planes"], perm=[0, 3, 1, 2])
     nodes = [
         first,
-        helper.make_node("GlobalAveragePool", ["t"], ["p"]),
-        helper.make_node("Flatten", ["p"], ["y"]),
+        helper.make_node("GlobalAveragePool", ["planes"], ["pooled"]),
+        helper.make_node("Flatten", ["pooled"], ["means"]),
     ]
-    ends = [
-        [helper.make_tensor_value_info(n, TensorProto.FLOAT, list(s))]
-        for n, s in (("x", "abcd"), ("y", "ae"))
-    ]
-    opsets = [helper.make_opsetid("", 17)]
-    save(
-        helper.make_model(helper.make_graph(nodes, "g", *ends), opset_imports=opsets, ir_version=8),
-        tmp_path / "m.onnx",
-    )
-    images = pictures(3)[0]
-    np.testing.assert_allclose(
-        logits_of(tmp_path / "m.onnx", images), images.mean((1, 2)), atol=1e-3
-    )
+    inputs = [helper.make_tensor_value_info("images", TensorProto.FLOAT, ["a", "b", "c", "d"])]
+    outputs = [helper.make_tensor_value_info("means", TensorProto.FLOAT, ["a", "e"])]
+    graph = helper.make_graph(nodes, "colours", inputs, outputs)
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    file = tmp_path / "m.onnx"
+    onnx.save(model, file)
+
+    images, _ = pictures(3)
+    np.testing.assert_allclose(logits_of(file, images), images.mean((1, 2)), atol=1e-3)
 
 
 class Task(keras.Model):
@@ -148,39 +161,40 @@ class Task(keras.Model):
     "wrap", [vac.BlurCurriculum().wrap, vac.methods.AdversarialTraining], ids=["blur", "attack"]
 )
 def test_a_wrapper_keeps_a_tasks_preprocessor(wrap, colour_model, pictures):
-    body, images = colour_model(), pictures(4)[0].astype(np.float32)
+    body = colour_model()
     task = Task(body.inputs[0], body.outputs[0])
     task.preprocessor = layers.Rescaling(1 / 255, -0.5)
+    images = pictures(4)[0].astype(np.float32)
     np.testing.assert_allclose(wrap(task)(images), task.predict(images, verbose=0), atol=1e-6)
 
 
-def constructors():
-    stock = [
-        name
-        for name, made in vars(keras.applications).items()
-        if name[0].isupper() and callable(made)
-    ]
-    return [*stock, *vac.models.names()]
+def keras_applications():
+    members = vars(keras.applications)
+    return [name for name in members if name[0].isupper() and callable(members[name])]
 
 
+def untrained_network(name):
+    """The network, and the side of its input."""
+    if name in keras_applications():
+        side = 75 if "ception" in name else 32
+        build = getattr(keras.applications, name)
+        return build(weights=None, input_shape=(side, side, 3), classes=5), side
+    side = 224 if "swin" in name else 32
+    return vac.models.build(name, image_size=side, num_classes=5), side
+
+
+@pytest.mark.slow
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", constructors())
+@pytest.mark.parametrize("name", [*keras_applications(), *vac.models.names()])
 def test_every_network_converts_to_every_format(name, tmp_path):
     keras.utils.clear_session()
     keras.utils.set_random_seed(0)
-    if name[0].isupper():
-        side = 75 if "ception" in name else 32
-        model = getattr(keras.applications, name)(
-            weights=None, input_shape=(side, side, 3), classes=5
-        )
-    else:
-        side = 224 if "swin" in name else 32
-        model = vac.models.build(name, image_size=side, num_classes=5)
+    model, side = untrained_network(name)
     images = np.random.default_rng(0).uniform(0, 255, (2, side, side, 3)).astype(np.float32)
-    scores = np.asarray(model(images))
-    expected = scores if name[0].isupper() else special.softmax(scores, axis=1)
+    expected = np.asarray(model(images))
+    if name not in keras_applications():  # Ours return logits.
+        expected = special.softmax(expected, axis=1)
     for output in ("served", "m.tflite", "m.onnx"):
         file = vac.export(vac.Classifier(model, (0, 255)), tmp_path / output)
-        np.testing.assert_allclose(
-            special.softmax(logits_of(file, images), axis=1), expected, atol=5e-3
-        )
+        probabilities = special.softmax(logits_of(file, images), axis=1)
+        np.testing.assert_allclose(probabilities, expected, atol=5e-3)

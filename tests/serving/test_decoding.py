@@ -16,10 +16,18 @@ from keras_vac.serving.decoding import batch_decoder
 FRAMING = Framing((20, 36), crop_fraction=0.875)
 RGBA = Image.fromarray(np.random.default_rng(0).integers(0, 256, (31, 47, 4), np.uint8))
 RGB = RGBA.convert("RGB")
+MODES = {
+    "JPEG": ["RGB", "L", "CMYK"],
+    "BMP": ["RGB", "RGBA", "L"],
+    "GIF": ["RGB"],
+    "WEBP": ["RGB", "RGBA"],
+    "PNG": ["RGB", "RGBA", "LA", "L", "P", "1"],
+}
 
 
 def encoded(image, format, **options):
-    image.save(file := io.BytesIO(), format, **options)
+    file = io.BytesIO()
+    image.save(file, format, **options)
     return file.getvalue()
 
 
@@ -35,15 +43,20 @@ def segment(marker, body):
     return marker + struct.pack(">H", len(body) + 2) + body
 
 
+def exif_segment(exif):
+    return segment(b"\xff\xe1", b"Exif\0\0" + exif)
+
+
+def xmp_segment(xmp):
+    return segment(b"\xff\xe1", b"http://ns.adobe.com/xap/1.0/\0" + xmp)
+
+
 def tags(order, *entries):
     """An EXIF block of (tag, type, count, packed value)."""
+    magic = b"MM\0*" if order == ">" else b"II*\0"
+    header = magic + struct.pack(f"{order}IH", 8, len(entries))
     rows = b"".join(struct.pack(f"{order}HHI4s", *entry) for entry in entries)
-    return (
-        (b"MM\0*" if order == ">" else b"II*\0")
-        + struct.pack(f"{order}IH", 8, len(entries))
-        + rows
-        + bytes(4)
-    )
+    return header + rows + bytes(4)
 
 
 def turned(value, order=">", before=()):
@@ -57,65 +70,61 @@ def jpeg_with(*segments):
 
 def bmp32(pixels, masks=None):
     height, width, _ = pixels.shape
-    extra = struct.pack("<4I", *masks).ljust(68, b"\0") if masks else b""
-    header = (
-        struct.pack("<IiiHHI20x", 40 + len(extra), width, -height, 1, 32, 3 if masks else 0) + extra
-    )
+    compression = 0
+    extension = b""
+    if masks:
+        compression = 3
+        extension = struct.pack("<4I", *masks).ljust(68, b"\0")
+    header = struct.pack("<IiiHHI20x", 40 + len(extension), width, -height, 1, 32, compression)
+    header += extension
     body = pixels[..., [2, 1, 0, 3]].tobytes()
-    return (
-        b"BM" + struct.pack("<I4xI", 14 + len(header) + len(body), 14 + len(header)) + header + body
-    )
+    body_start = 14 + len(header)
+    return b"BM" + struct.pack("<I4xI", body_start + len(body), body_start) + header + body
+
+
+def files_in_every_mode(size, random):
+    """By a name for each."""
+    image = Image.fromarray(random.integers(0, 256, (*size, 4), np.uint8))
+    files = {}
+    for format, modes in MODES.items():
+        for mode in modes:
+            content = encoded(image.convert(mode), format, lossless=mode == "RGBA")
+            files[f"{format} {mode} {size}"] = content
+
+    palette = image.convert("RGB").quantize(4)
+    files[f"2-bit palette {size}"] = encoded(palette, "PNG", bits=2)
+    files[f"transparent index {size}"] = encoded(palette, "PNG", transparency=0)
+    files[f"transparent grey {size}"] = encoded(palette.convert("L"), "PNG", transparency=0)
+    deep = Image.fromarray(random.integers(0, 2**16, size, np.uint16))
+    files[f"16 bits {size}"] = encoded(deep, "PNG")
+    return files
 
 
 @pytest.mark.parametrize(
     "framing", [Framing((24, 24)), FRAMING, Framing((24, 24), 1, "squash")], ids=str
 )
 def test_every_size_and_mode(framing):
-    random, files = np.random.default_rng(0), {}
+    random = np.random.default_rng(0)
+    files = {}
     for size in [(24, 24), (20, 36), (301, 97), (9, 14), (1, 1), (48, 72), (1300, 11)]:
-        image = Image.fromarray(random.integers(0, 256, (*size, 4), np.uint8))
-        modes = {
-            "JPEG": "RGB L CMYK",
-            "BMP": "RGB RGBA L",
-            "GIF": "RGB",
-            "WEBP": "RGB RGBA",
-            "PNG": "RGB RGBA LA L P 1",
-        }
-        for format, mode in [(key, one) for key in modes for one in modes[key].split()]:
-            files[format, mode, size] = encoded(
-                image.convert(mode), format, lossless=mode == "RGBA"
-            )
-        for mode, options in [
-            ("P", {"bits": 2}),
-            ("P", {"transparency": 0}),
-            ("L", {"transparency": 0}),
-        ]:
-            files[mode, str(options), size] = encoded(
-                image.convert("RGB").quantize(4).convert(mode), "PNG", **options
-            )
-        files["16 bits", size] = encoded(
-            Image.fromarray(random.integers(0, 2**16, size, np.uint16)), "PNG"
-        )
+        files |= files_in_every_mode(size, random)
     batch = batch_decoder(framing)(tf.constant(list(files.values()))).numpy()
-    for (name, content), pixels in zip(files.items(), batch, strict=True):
-        np.testing.assert_array_equal(pixels, framing(decode(content)), err_msg=str(name))
+    for name, pixels in zip(files, batch, strict=True):
+        np.testing.assert_array_equal(pixels, framing(decode(files[name])), err_msg=name)
 
 
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("value", range(10))
 def test_every_orientation_wherever_it_lies(value, order):
-    exif, png = turned(value, order, [(0x0100, 4, 1, b"\1\0\0\1")]), encoded(RGB, "PNG")
-    thumbnail = segment(b"\xff\xe1", b"Exif\0\0" + turned(3))
-    decoys = segment(b"\xff\xe2", bytes(60_000)), segment(b"\xff\xfe", thumbnail), b"\xff\xff"
+    exif = turned(value, order, before=[(0x0100, 4, 1, b"\1\0\0\1")])
+    png = encoded(RGB, "PNG")
+    long_segment = segment(b"\xff\xe2", bytes(60_000))
+    comment_with_exif = segment(b"\xff\xfe", exif_segment(turned(3)))
+    padding = b"\xff\xff"
     for content in [
-        jpeg_with(segment(b"\xff\xe1", b"Exif\0\0" + exif)),
-        jpeg_with(*decoys, segment(b"\xff\xe1", b"Exif\0\0" + exif)),
-        jpeg_with(
-            segment(
-                b"\xff\xe1",
-                b'http://ns.adobe.com/xap/1.0/\0\xff<x tiff:Orientation="%d"/>\n' % value,
-            )
-        ),
+        jpeg_with(exif_segment(exif)),
+        jpeg_with(long_segment, comment_with_exif, padding, exif_segment(exif)),
+        jpeg_with(xmp_segment(b'\xff<x tiff:Orientation="%d"/>\n' % value)),
         png[:33] + chunk(b"eXIf", exif) + png[33:],
         png[:-12] + chunk(b"eXIf", exif) + png[-12:],
         encoded(RGB, "WEBP", exif=exif),
@@ -138,17 +147,15 @@ def test_every_orientation_wherever_it_lies(value, order):
     ],
 )
 def test_odd_tags(exif, is_turned):
-    for content in (
-        jpeg_with(segment(b"\xff\xe1", b"Exif\0\0" + exif)),
-        encoded(RGB, "PNG", exif=exif),
-    ):
+    for content in (jpeg_with(exif_segment(exif)), encoded(RGB, "PNG", exif=exif)):
         pixels = decode(content)
         assert (pixels.shape[0] == RGB.width) == is_turned
         np.testing.assert_array_equal(served(content), FRAMING(pixels))
 
 
 def test_xmp_in_png_and_webp():
-    xmp, text = "<tiff:Orientation>8</tiff:Orientation>", PngImagePlugin.PngInfo()
+    xmp = "<tiff:Orientation>8</tiff:Orientation>"
+    text = PngImagePlugin.PngInfo()
     text.add_itxt("XML:com.adobe.xmp", xmp)
     for content in (
         encoded(RGB, "PNG", pnginfo=text),
@@ -158,7 +165,9 @@ def test_xmp_in_png_and_webp():
 
 
 def test_palettes_padding_and_transparency():
-    red, white, size = (200, 30, 60), (255, 255, 255), (9, 9)
+    red = (200, 30, 60)
+    white = (255, 255, 255)
+    size = (9, 9)
     indexed = Image.new("P", size, 1)
     indexed.putpalette([0, 0, 0, *red])
     no_alpha = np.full((*size, 4), (*red, 0), np.uint8)
@@ -180,7 +189,8 @@ def test_palettes_padding_and_transparency():
         (encoded(Image.new("L", size, 7), "PNG", transparency=7), white),
         (encoded(Image.new("1", size, 0), "PNG", transparency=0), white),
     ]:
-        assert np.all(decode(content) == colour) and np.all(served(content) == colour)
+        assert np.all(decode(content) == colour)
+        assert np.all(served(content) == colour)
 
 
 def test_every_opacity_blends_as_in_training():
@@ -190,8 +200,10 @@ def test_every_opacity_blends_as_in_training():
 
 
 def claiming(format, start, packed, **options):
+    """A file whose header has `packed` for its size. A JPEG's `start` is found."""
     content = encoded(RGB, format, **options)
-    start = content.index(b"\xff\xc0") + 5 if start is None else start
+    if start is None:
+        start = content.index(b"\xff\xc0") + 5
     return content[:start] + packed + content[start + len(packed) :]
 
 
@@ -230,5 +242,6 @@ REFUSED = {
 
 @pytest.mark.parametrize("name", REFUSED)
 def test_refusals(name):
-    with pytest.raises(tf.errors.InvalidArgumentError, match=REFUSED[name][1]):
-        served(REFUSED[name][0])
+    content, message = REFUSED[name]
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        served(content)

@@ -1,0 +1,89 @@
+"""Giving each tensor of a calibrated LiteRT model the range that rounds it best in int8."""
+
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
+
+from keras_vac._utils.startup import silenced
+from keras_vac._utils.types import Images
+
+_VALUES_PER_TENSOR = 100_000
+_SHRINK_FACTORS = 0.85 ** np.arange(16)
+_HARD_SWISH_FLOOR = -3  # Below that, it gives zero.
+
+
+def narrow_ranges(
+    graph: schema.SubGraphT, kinds: list[str], content: bytes, images: Images
+) -> None:
+    """The converter spans each tensor's extremes, which leaves few steps for the rest.
+
+    Args:
+        graph: It is changed in place.
+        kinds: The kind of each of its operators.
+        content: The file that it was read from.
+        images: Those that calibrated it.
+    """
+    for index, values in _sample_activations(graph, content, images).items():
+        quantization = graph.tensors[index].quantization
+        low = min(quantization.min[0], 0)
+        high = max(quantization.max[0], 0)
+        if _kinds_that_read(index, graph, kinds) == {"HARD_SWISH"}:
+            values = np.maximum(values, _HARD_SWISH_FLOOR)
+            low = max(low, _HARD_SWISH_FLOOR)
+        low, high = _best_range(values, low, high)
+        quantization.min = [low]
+        quantization.max = [high]
+
+
+def _sample_activations(
+    graph: schema.SubGraphT, content: bytes, images: Images
+) -> dict[int, np.ndarray]:
+    """Some of the values that each inner tensor takes on the images, by the tensor's index."""
+    with silenced():
+        interpreter = Interpreter(model_content=content, experimental_preserve_all_tensors=True)
+        interpreter.allocate_tensors()
+    random = np.random.default_rng(0)
+    values_per_image = _VALUES_PER_TENSOR // len(images)
+    samples: dict[int, list[np.ndarray]] = {index: [] for index in _inner_tensors(graph)}
+    for image in images:
+        interpreter.set_tensor(graph.inputs[0], image[None])
+        interpreter.invoke()
+        for index, parts in samples.items():
+            values = interpreter.get_tensor(index).ravel()
+            parts.append(random.choice(values, values_per_image))
+    return {index: np.concatenate(parts) for index, parts in samples.items()}
+
+
+def _inner_tensors(graph: schema.SubGraphT) -> list[int]:
+    """Those that an operator computes and that have a range, without the graph's outputs."""
+    indices = []
+    for operator in graph.operators:
+        for index in operator.outputs:
+            quantization = graph.tensors[index].quantization
+            has_range = quantization is not None and quantization.min is not None
+            if has_range and index not in graph.outputs:
+                indices.append(index)
+    return indices
+
+
+def _kinds_that_read(index: int, graph: schema.SubGraphT, kinds: list[str]) -> set[str]:
+    readers = set()
+    for operator, kind in zip(graph.operators, kinds, strict=True):
+        if index in operator.inputs:
+            readers.add(kind)
+    return readers
+
+
+def _best_range(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """Shrink the upper end, and then the lower."""
+    high *= min(_SHRINK_FACTORS, key=lambda factor: _squared_error(values, low, factor * high))
+    low *= min(_SHRINK_FACTORS, key=lambda factor: _squared_error(values, factor * low, high))
+    return low, high
+
+
+def _squared_error(values: np.ndarray, low: float, high: float) -> float:
+    """What the values lose on average, in the 255 steps from `low` to `high`."""
+    from_clipping = np.mean(np.square(values - np.clip(values, low, high)))
+    step = (high - low) / 255
+    from_rounding = step**2 / 12
+    return float(from_clipping + from_rounding)
