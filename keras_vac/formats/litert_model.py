@@ -48,6 +48,9 @@ class LiteRtModel(EdgeModel):
         shapes = [_declared_shape(details) for details in inputs.values()]
         super().__init__(file, shapes, _description_in(content))
 
+        if _ends_in_a_sigmoid(content):
+            self.last_activation = "sigmoid"
+
         (self._input_name,) = inputs
         self._input: _TensorDetails = inputs[self._input_name]
         self._allocated_shape = tuple(self._input["shape"])
@@ -69,8 +72,10 @@ class LiteRtModel(EdgeModel):
             raise InputError(
                 f"LiteRT cannot run {self.file}: {first_line(error)}. Convert it again."
             ) from error
+        may_be_softmax = self.last_activation != "sigmoid"
         return {
-            name: _dequantised(outputs[name], details) for name, details in self._outputs.items()
+            name: _dequantised(outputs[name], details, may_be_softmax)
+            for name, details in self._outputs.items()
         }
 
     def _run_without_signature(self, batch: np.ndarray) -> dict[str, np.ndarray]:
@@ -129,6 +134,21 @@ def _description_in(content: bytes) -> bytes | None:
     return None
 
 
+def _ends_in_a_sigmoid(content: bytes) -> bool:
+    """Quantised, its output has the same scale as a softmax's."""
+    from ai_edge_litert.schema_py_generated import BuiltinOperator, Model
+
+    conversions = (BuiltinOperator.QUANTIZE, BuiltinOperator.DEQUANTIZE, BuiltinOperator.RESHAPE)
+    model = Model.GetRootAs(content)
+    graph = model.Subgraphs(0)
+    for index in reversed(range(graph.OperatorsLength())):
+        operator = model.OperatorCodes(graph.Operators(index).OpcodeIndex())
+        kind = max(operator.BuiltinCode(), operator.DeprecatedBuiltinCode())
+        if kind not in conversions:
+            return kind == BuiltinOperator.LOGISTIC
+    return False
+
+
 def _described_by_quantisation(details: _TensorDetails) -> Description:
     """The range that a quantised input spans, unless that is one of pixels."""
     scale, zero_point = details["quantization"]
@@ -147,13 +167,13 @@ def _quantised(values: np.ndarray, details: _TensorDetails) -> np.ndarray:
     return as_type(values, details["dtype"])
 
 
-def _dequantised(values: np.ndarray, details: _TensorDetails) -> np.ndarray:
+def _dequantised(values: np.ndarray, details: _TensorDetails, may_be_softmax: bool) -> np.ndarray:
     scale, zero_point = details["quantization"]
     if not scale:
         return values
     real = (values.astype(np.float32) - zero_point) * scale
     spans_zero_to_one = scale == 1 / 256 and zero_point == np.iinfo(values.dtype).min
-    if spans_zero_to_one and values.shape[-1] > 1:
+    if may_be_softmax and spans_zero_to_one and values.shape[-1] > 1:
         # A softmax, whose small shares were rounded away.
         shares = real + 1e-9
         return shares / shares.sum(axis=-1, keepdims=True)

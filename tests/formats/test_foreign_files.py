@@ -8,6 +8,7 @@ import tensorflow as tf
 from onnx import TensorProto, helper, numpy_helper
 
 import keras_vac as vac
+from keras_vac.formats.litert_model import LiteRtModel
 
 
 def scored(model, pictures):
@@ -113,3 +114,17 @@ def test_a_damaged_file_gets_one_line(suffix, content, npz, tmp_path, refusal):
     file.write_bytes(content)
     message = refusal("evaluate", file, f"--data={npz}", f"--output={tmp_path / 'out'}")
     assert "cannot load" in message
+
+
+def test_a_quantised_sigmoid_for_each_class_keeps_its_scores(colour_model, tmp_path):
+    model = colour_model(gain=0.02, activation="sigmoid")
+    images = np.random.default_rng(0).uniform(100, 200, (1, 16, 16, 3)).astype(np.float32)
+    model.export(tmp_path / "served", verbose=False)
+    converter = tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "served"))
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([images * gain] for gain in (0, 1, 1.25))
+    converter.inference_output_type = tf.uint8
+    (tmp_path / "m.tflite").write_bytes(converter.convert())
+    (scores,) = LiteRtModel(tmp_path / "m.tflite").run(images).values()
+    assert scores.min() > 0.9
+    np.testing.assert_allclose(scores, model(images), atol=0.01)
