@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize("name", ["vanilla", "vac", "robust", "vit", "vit_prelayernorm"])
+@pytest.mark.slow
 def test_a_shipped_model_sees_a_plane_in_the_sky(name):
     picture = np.full((32, 32, 3), (120, 165, 225), np.uint8)
     picture[15:18, 3:29] = picture[11:15, 3:6] = picture[18:20, 12:18] = 40

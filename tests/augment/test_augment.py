@@ -211,6 +211,7 @@ def test_apply_follows_its_seed_and_draws_anew_each_epoch():
     assert epochs(0) == first != epochs(1)
 
 
+@pytest.mark.slow
 def test_they_compose_with_the_curriculum_under_plain_fit(colour_model):
     curriculum, model = vac.BlurCurriculum(), colour_model((32, 40))
     dataset = curriculum.apply(batches())

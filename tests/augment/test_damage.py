@@ -30,6 +30,7 @@ def gaps(images, others):
 
 
 @pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.slow
 def test_an_operation_does_more_when_stronger_and_names_real_corruptions(name):
     change, resembles = OPERATIONS[name]
     images = scenes(24)
@@ -44,6 +45,7 @@ def test_an_operation_does_more_when_stronger_and_names_real_corruptions(name):
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (3, 30, 1), (32, 32, 1), (97, 13, 3)])
 @pytest.mark.filterwarnings("error")
+@pytest.mark.slow
 def test_any_size_and_the_same_seed(shape):
     images = np.random.default_rng(0).integers(0, 256, (150, *shape), np.uint8)
     first, again = (

@@ -19,6 +19,7 @@ def evaluation(colour_model, npz, tmp_path):
     return arguments
 
 
+@pytest.mark.slow
 def test_it_names_what_got_worse_and_allows_a_rise(evaluation, command, tmp_path):
     assert command(*evaluation("last"))[0] == 0
     baseline = f"--baseline={tmp_path / 'last'}"
@@ -55,6 +56,7 @@ def test_it_names_what_got_worse_and_allows_a_rise(evaluation, command, tmp_path
         ("--summary={last}", "is a folder"),
     ],
 )
+@pytest.mark.slow
 def test_refusals_come_before_the_scoring(flag, message, evaluation, command, refusal, tmp_path):
     command(*evaluation("last"))
     assert message in refusal(
@@ -63,6 +65,7 @@ def test_refusals_come_before_the_scoring(flag, message, evaluation, command, re
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 def test_an_equal_model_rarely_fails_and_a_worse_one_mostly_does():
     random = np.random.default_rng(0)
 

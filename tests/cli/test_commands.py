@@ -15,6 +15,7 @@ from keras_vac.cli.main import COMMANDS
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_import_and_help_load_no_framework():
     program = f"""
 import contextlib, runpy, sys
@@ -39,6 +40,7 @@ def test_help_sets_each_flag_apart_from_its_text(name, command):
     assert [row for row in rows if not re.match(r"  --(\[no\])?[a-z_]+  +\S", row)] == []
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_is_no_error_and_loses_no_results(trained_run, npz, tmp_path):
     reader, writer = os.pipe()
     os.close(reader)
@@ -55,6 +57,7 @@ def test_a_closed_pipe_is_no_error_and_loses_no_results(trained_run, npz, tmp_pa
     assert model["clean"]["images"] == 30
 
 
+@pytest.mark.slow
 def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     arguments = [sys.executable, "-m", "keras_vac", "train", "--data=nothing.npz", "--output=run"]
@@ -112,6 +115,7 @@ def test_an_unknown_command(refusal):
     assert "Did you mean 'evaluate'" in refusal("evalute")
 
 
+@pytest.mark.slow
 def test_limits_set_the_exit_status_and_report_joins_results(
     trained_run, npz, tmp_path, command, refusal
 ):
@@ -161,6 +165,7 @@ def test_corrupt_writes_copies_and_a_sheet(pictures, tmp_path, command, refusal)
     assert height > 2 * width  # 15 corruptions by 6 columns
 
 
+@pytest.mark.slow
 def test_the_demo_trains_both_and_reports(tmp_path, command):
     status, output, _ = command("demo", f"--output={tmp_path}", "--limit=20")
     assert status == 0
@@ -179,6 +184,7 @@ def test_the_demo_trains_both_and_reports(tmp_path, command):
     assert [file.stat().st_mtime_ns for file in files] == written
 
 
+@pytest.mark.slow
 def test_a_name_that_the_output_cannot_spell_is_escaped(monkeypatch):
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     arguments = ["reproduce", "ablations", "--dry_run", "--data=猫.npz"]

@@ -74,6 +74,7 @@ def test_more_wrong_answers_fewer_answers_or_no_abstaining(colour_model, picture
     assert "cannot abstain" in next(faults_against(answering(80, 12), plain))
 
 
+@pytest.mark.slow
 def test_a_field_that_is_spelt_otherwise(gate, colour_model, photos, tmp_path):
     model = tmp_path / "m.keras"
     colour_model().save(model)
@@ -84,6 +85,7 @@ def test_a_field_that_is_spelt_otherwise(gate, colour_model, photos, tmp_path):
     assert "lacks the baseline's error on night" in errors
 
 
+@pytest.mark.slow
 def test_a_saved_model_that_refuses_the_files(gate, colour_model, photos, tmp_path):
     for file in list(photos(tmp_path / "photos", count=10).glob("*/*")):
         Image.open(file).save(file.with_suffix(".tiff"))
@@ -95,6 +97,7 @@ def test_a_saved_model_that_refuses_the_files(gate, colour_model, photos, tmp_pa
     assert "disagrees with evaluation on 30" in summary
 
 
+@pytest.mark.slow
 def test_a_tflite_file_whose_outputs_change_order(gate, colour_model, npz, tmp_path):
     model = colour_model()
     old = vac.export(model, tmp_path / "old.tflite", ["blue", "green", "red"])

@@ -35,6 +35,7 @@ def results(colour_model, pictures):
         ("report {results} --output={out} --plots=pdf", "headline.pdf"),
     ],
 )
+@pytest.mark.slow
 def test_whose_file_it_is(
     arguments, name, trained_run, npz, photos, results, tmp_path, command, refusal
 ):
@@ -100,6 +101,7 @@ def test_a_failed_write_keeps_the_whole_earlier_report(results, tmp_path, small_
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+@pytest.mark.slow
 def test_a_file_size_limit_in_export_is_one_line(trained_run, tmp_path, refusal, small_files):
     small_files(500_000)
     message = refusal("export", trained_run, f"--output={tmp_path}")
@@ -143,6 +145,7 @@ def test_a_report_may_not_become_a_class(trained_run, photos, tmp_path, refusal)
         ("--output=a#1", "a#1"),
     ],
 )
+@pytest.mark.slow
 def test_a_flag_files_comment_is_no_part_of_a_name(
     line, folder, results, tmp_path, command, monkeypatch
 ):

@@ -18,6 +18,7 @@ def light(pixels):
 
 
 @pytest.mark.parametrize("name", CAMERA)
+@pytest.mark.slow
 def test_each_severity_is_worse_and_no_image_depends_on_its_batch(name):
     versions = np.array([vac.corrupt(SCENES, name, severity, seed=3) for severity in range(1, 6)])
     assert np.all(np.diff(np.abs(versions - SCENES.astype(float)).mean(axis=(1, 2, 3, 4))) > 0)
@@ -49,6 +50,7 @@ def test_shake_keeps_the_light_and_a_cast_keeps_the_luminance_of_grey():
     assert cast.max() > 3 * cast.min()
 
 
+@pytest.mark.slow
 def test_the_suite_stands_apart_from_mce(colour_model, pictures):
     model = vac.evaluate({"m": colour_model()}, pictures(6), ["camera"]).to_dict()["models"]["m"]
     assert list(model["conditions"]) == list(CAMERA) and "corruptions" not in model

@@ -56,6 +56,7 @@ def test_the_shorter_side_chooses_the_table(height, width, table):
 
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_any_shape_comes_back_and_the_input_is_untouched(name, table):
     singles = [(1, 1), (1, 9, 3), (9, 1, 3), (2, 2, 1), (3, 5), (7, 4, 3), (67, 130, 3)]
     batches = [(2, 11, 6), (2, 5, 13, 1), (3, 1, 1, 3), (0, 8, 8, 3), (0, 8, 8)]
@@ -79,6 +80,7 @@ def test_black_and_white_images_divide_by_no_zero(name):
 
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.slow
 def test_batching_changes_no_pixel(name, table):
     # More than one chunk, and rows that fill no whole SIMD register.
     images = pictures(30, 19, 37, 3)

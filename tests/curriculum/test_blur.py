@@ -35,6 +35,7 @@ def blur(request):
 @pytest.mark.parametrize(
     "shape", [(32, 32, 3), (21, 50, 1), (5, 3, 3), (1, 9, 3), (12, 17), (70, 51, 3), (3, 60)]
 )
+@pytest.mark.slow
 def test_matches_scipy_with_one_sigma_for_each_image(blur, shape):
     images = np.random.default_rng(0).uniform(0, 255, (len(SIGMAS), *shape)).astype(np.float32)
     blurred = blur(images, SIGMAS)
@@ -54,6 +55,7 @@ def test_an_image_gets_the_same_bits_in_any_batch(shape):
 
 
 @pytest.mark.parametrize("shape", [(20, 30, 3), (20, 30), (50, 60, 3)])
+@pytest.mark.slow
 def test_one_uint8_image_is_rounded(blur, shape):
     image = np.random.default_rng(1).integers(0, 256, shape, np.uint8)
     blurred = blur(image, 2)
@@ -62,6 +64,7 @@ def test_one_uint8_image_is_rounded(blur, shape):
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.slow
 def test_sigma_zero_is_bit_exact(blur, dtype):
     images = np.random.default_rng(2).normal(size=(2, 8, 9, 3)).astype(dtype)
     images[0, 0, 0] = np.inf, np.nan, -0.0

@@ -109,6 +109,7 @@ PIPELINES = {
 
 
 @pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.slow
 def test_every_batch_has_its_own_epochs_mix(name):
     make, steps = PIPELINES[name]
     curriculum, model = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH), Witness()
@@ -124,6 +125,7 @@ def test_every_batch_has_its_own_epochs_mix(name):
 @pytest.mark.parametrize(
     "name", ["finite", "unknown length", "repeat after", "single", "single, unknown length"]
 )
+@pytest.mark.slow
 def test_a_three_epoch_run_passes_through_every_level(name):
     make, steps = PIPELINES[name]
     curriculum = BlurCurriculum(sigma_max=2)
@@ -136,6 +138,7 @@ def test_a_three_epoch_run_passes_through_every_level(name):
 
 
 @pytest.mark.parametrize("name", PIPELINES)
+@pytest.mark.slow
 def test_the_draws_do_not_depend_on_how_far_the_pipeline_reads_ahead(name):
     def run(buffer):
         make, steps = PIPELINES[name]
@@ -148,6 +151,7 @@ def test_the_draws_do_not_depend_on_how_far_the_pipeline_reads_ahead(name):
     assert LOG["history"]["blur_sigma"] == pytest.approx([np.mean(epoch) for epoch in epochs])
 
 
+@pytest.mark.slow
 def test_an_iterator_from_before_the_fit_takes_no_batch_from_its_count():
     gate = threading.Event()
 
@@ -168,6 +172,7 @@ def test_an_iterator_from_before_the_fit_takes_no_batch_from_its_count():
     assert epochs == [[sigma] * IMAGES for sigma in LEVELS]
 
 
+@pytest.mark.slow
 def test_validating_on_an_endless_training_dataset_itself():
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
     dataset = curriculum.apply(dots().batch(BATCH).repeat()).prefetch(2)
@@ -177,6 +182,7 @@ def test_validating_on_an_endless_training_dataset_itself():
     assert set(LOG["validation"]) == {0}
 
 
+@pytest.mark.slow
 def test_steps_per_execution_that_overruns_the_epoch():
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
     dataset = curriculum.apply(dots().batch(BATCH)).repeat().prefetch(9)
@@ -190,6 +196,7 @@ def test_steps_per_execution_that_overruns_the_epoch():
 @pytest.mark.parametrize(
     ("hide_length", "steps"), [(False, 4), (False, 3), (True, 4), (True, STEPS)]
 )
+@pytest.mark.slow
 def test_data_that_run_out_under_steps_per_epoch(hide_length, steps):
     curriculum, batches = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH), dots().batch(BATCH)
     dataset = curriculum.apply(of_unknown_length(batches) if hide_length else batches).prefetch(9)
@@ -225,6 +232,7 @@ def test_replay_frequencies_are_the_published_ones_and_are_logged(tmp_path):
     assert curriculum.mixes[40] == {sigma: n / count for sigma, n in Counter(epochs[1]).items()}
 
 
+@pytest.mark.slow
 def test_draws_follow_the_seed_differ_by_epoch_and_survive_a_restart():
     def run(seed, pipeline="finite", **options):
         make, steps = PIPELINES[pipeline]
@@ -254,6 +262,7 @@ def test_one_sigma_for_a_batch():
     }
 
 
+@pytest.mark.slow
 def test_each_fit_sets_the_length():
     curriculum = BlurCurriculum(sigma_max=2)
     dataset = curriculum.apply(dots().batch(BATCH))
@@ -264,6 +273,7 @@ def test_each_fit_sets_the_length():
 
 
 @pytest.mark.parametrize("name", ["finite", "repeat after"])
+@pytest.mark.slow
 def test_validation_stays_sharp_even_through_apply(name):
     make, steps = PIPELINES[name]
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
@@ -276,6 +286,7 @@ def test_validation_stays_sharp_even_through_apply(name):
     assert LOG["validation"] == [0] * IMAGES * 5
 
 
+@pytest.mark.slow
 def test_backup_and_restore_resumes_at_the_right_level(tmp_path):
     def crash(epoch, logs):
         if epoch == 2:
@@ -293,6 +304,7 @@ def test_backup_and_restore_resumes_at_the_right_level(tmp_path):
     assert run() == [[sigma] * IMAGES for sigma in LEVELS[2:]]
 
 
+@pytest.mark.slow
 def test_early_stopping_inside_the_deficit_warns():
     curriculum = BlurCurriculum(sigma_max=2)
     with pytest.warns(UserWarning, match=r"deficit.*start_from_epoch=8"):
@@ -301,6 +313,7 @@ def test_early_stopping_inside_the_deficit_warns():
 
 
 @pytest.mark.parametrize("piece", [1, 2])
+@pytest.mark.slow
 def test_training_in_pieces_warns_unless_the_schedule_is_given(piece):
     def in_pieces(curriculum):
         dataset = curriculum.apply(dots().batch(BATCH))
@@ -334,6 +347,7 @@ def test_right_use_warns_of_nothing():
 
 class TestSilentMistakes:
     @pytest.mark.parametrize("name", ["finite", "unknown length", "repeat after", "single"])
+    @pytest.mark.slow
     def test_callback_missing(self, name):
         make, steps = PIPELINES[name]
         with (
@@ -344,6 +358,7 @@ class TestSilentMistakes:
         assert len(LOG["train"]) <= 4
 
     @pytest.mark.filterwarnings("ignore:The dataset is being read")
+    @pytest.mark.slow
     def test_callback_missing_from_a_second_fit_on_endless_data(self, monkeypatch):
         monkeypatch.setattr("keras_vac.curriculum.passes._BATCHES_IN_AN_ENDLESS_READING", 5)
         curriculum = BlurCurriculum()
@@ -352,6 +367,7 @@ class TestSilentMistakes:
         with pytest.raises(tf.errors.OpError, match="missing from callbacks="):
             received(dataset, [], epochs=9, steps_per_epoch=STEPS)
 
+    @pytest.mark.slow
     def test_a_look_outside_fit_shows_the_first_level_and_a_whole_reading_warns(self):
         dataset = BlurCurriculum(sigma_max=4).apply(dots(400).batch(BATCH))
         with warnings.catch_warnings(record=True) as caught:
@@ -363,6 +379,7 @@ class TestSilentMistakes:
         with pytest.warns(UserWarning, match="outside fit"):
             list(dataset)
 
+    @pytest.mark.slow
     def test_batches_dropped_after_apply(self):
         curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
         dataset = curriculum.apply(dots(28).batch(BATCH)).skip(1).prefetch(9)
@@ -370,6 +387,7 @@ class TestSilentMistakes:
             received(dataset, [curriculum], epochs=5)
 
     @pytest.mark.parametrize("name", ["finite", "repeat after"])
+    @pytest.mark.slow
     def test_validating_on_the_training_dataset_itself(self, name):
         make, steps = PIPELINES[name]
         curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
@@ -382,6 +400,7 @@ class TestSilentMistakes:
         with pytest.raises(InputError, match="apply was not called"):
             received(dots().batch(BATCH), [BlurCurriculum()], epochs=1)
 
+    @pytest.mark.slow
     def test_result_of_apply_unused(self):
         curriculum, dataset = BlurCurriculum(), dots().batch(BATCH)
         _unused = curriculum.apply(dataset)
@@ -390,6 +409,7 @@ class TestSilentMistakes:
         assert len(LOG["train"][0]) == BATCH
 
     @pytest.mark.parametrize("steps", [None, STEPS])
+    @pytest.mark.slow
     def test_cache_after_apply(self, steps):
         curriculum = BlurCurriculum()
         dataset = curriculum.apply(dots().batch(BATCH)).cache()
@@ -401,6 +421,7 @@ class TestSilentMistakes:
                 steps_per_epoch=steps,
             )
 
+    @pytest.mark.slow
     def test_single_images_without_end(self):
         curriculum = BlurCurriculum()
         with pytest.raises(InputError, match="Batch first"):

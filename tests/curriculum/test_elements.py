@@ -27,6 +27,7 @@ def applied(elements, sigma, batched=True, **options):
 
 @pytest.mark.parametrize("batched", [True, False])
 @pytest.mark.parametrize("structure", STRUCTURES.values(), ids=STRUCTURES)
+@pytest.mark.slow
 def test_only_the_images_change(structure, batched):
     images = np.random.default_rng(0).integers(0, 256, (6, 9, 14, 3), np.uint8)
     expected = tf.nest.flatten(structure(gaussian_blur(images, 1)))

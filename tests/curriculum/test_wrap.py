@@ -68,6 +68,7 @@ def fit(wrapped, witness, curriculum, data=None, **options):
 
 @pytest.mark.parametrize("data", [None, {"x": Photos()}], ids=["arrays", "PyDataset"])
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.slow
 def test_each_epoch_gets_its_mix_under_xla_with_no_retracing(data, policy):
     curriculum = vac.BlurCurriculum(schedule=vac.Schedule([(1, 2), (1, 1), (2, 0)]))
     keras.config.set_dtype_policy(policy)
@@ -88,6 +89,7 @@ def test_each_epoch_gets_its_mix_under_xla_with_no_retracing(data, policy):
     np.testing.assert_allclose(history["blur_sigma"], counts @ SIGMAS / 1000)
 
 
+@pytest.mark.slow
 def test_the_mix_changes_inside_an_epoch_even_within_one_call():
     curriculum = vac.BlurCurriculum(
         schedule=vac.Schedule([(0.25, 2), (0.5, 1), (1.25, 0)], replay=False)
@@ -96,6 +98,7 @@ def test_the_mix_changes_inside_an_epoch_even_within_one_call():
     assert counts.tolist() == [[250, 500, 250], [0, 0, 1000]]
 
 
+@pytest.mark.slow
 def test_draws_follow_the_seed_and_the_epoch_alone():
     def last_epoch(seed, **options):
         curriculum = vac.BlurCurriculum(sigma_max=2, seed=seed)
@@ -104,6 +107,7 @@ def test_draws_follow_the_seed_and_the_epoch_alone():
     assert last_epoch(0) == last_epoch(0, initial_epoch=2) != last_epoch(1)
 
 
+@pytest.mark.slow
 def test_per_batch_blurs_whole_batches_alike():
     curriculum = vac.BlurCurriculum(
         schedule=vac.Schedule.from_function(lambda _: {2: 0.5, 0: 0.5}), per_batch=True
@@ -112,6 +116,7 @@ def test_per_batch_blurs_whole_batches_alike():
     assert not (counts % 100).any() and 0 < counts[:, 0].sum() < 2000
 
 
+@pytest.mark.slow
 def test_a_wrapped_model_predicts_as_the_plain_one_and_reloads(colour_model, pictures, tmp_path):
     model = colour_model()
     images, labels = pictures(12)

@@ -17,6 +17,7 @@ def operations_of(signature):
     return operations
 
 
+@pytest.mark.slow
 def test_the_export_of_a_wrapped_model_does_not_blur(tmp_path):
     model = keras.Sequential(
         [keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(3)]

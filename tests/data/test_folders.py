@@ -132,12 +132,14 @@ def twins(tmp_path_factory):
 
 
 @pytest.mark.parametrize("file", forms(scene(COLOURS["red"])))
+@pytest.mark.slow
 def test_each_form_gives_the_pixels_that_a_viewer_shows(file):
     content, shown = forms(scene(COLOURS["red"]))[file]
     lossy = content.startswith((b"\xff\xd8", b"\0\0\0"))
     np.testing.assert_allclose(decode(content).astype(int), shown, atol=4 if lossy else 0)
 
 
+@pytest.mark.slow
 def test_a_messy_folder_predicts_as_its_clean_twin(twins, trained_run, command):
     def predictions(folder):
         status, output, _ = command("predict", trained_run, folder)
@@ -155,6 +157,7 @@ def test_a_messy_folder_predicts_as_its_clean_twin(twins, trained_run, command):
         assert float(got["probability"]) == pytest.approx(float(want["probability"]), abs=0.01)
 
 
+@pytest.mark.slow
 def test_serving_agrees_except_on_what_it_refuses(twins, tmp_path):
     import keras
 
@@ -182,6 +185,7 @@ def test_serving_agrees_except_on_what_it_refuses(twins, tmp_path):
     assert all("no JPEG, PNG" in entry["cause"] for entry in serving["disagreements"])
 
 
+@pytest.mark.slow
 def test_the_serving_check_sends_batches_and_measures_a_gap(
     photos, colour_model, tmp_path, monkeypatch
 ):
@@ -254,6 +258,7 @@ def test_classes_are_matched_by_name(tmp_path, colour_model):
         vac.evaluate(vac.Classifier(colour_model(), class_names=["blue", "grun", "red"]), tmp_path)
 
 
+@pytest.mark.slow
 def test_training_files_are_kept_out_of_the_test_and_names_stay_text(tmp_path, command):
     names = ["<script>alert(1)<", "=cmd()", "red"]
     write_classes(tmp_path / "photos", count=10)
@@ -287,6 +292,7 @@ def test_training_files_are_kept_out_of_the_test_and_names_stay_text(tmp_path, c
     assert "=cmd()" not in cells
 
 
+@pytest.mark.slow
 def test_memory_stays_level_at_ten_times_the_images(tmp_path):
     content = encoded(scene(COLOURS["red"], (128, 128)), "PNG")
 

@@ -74,6 +74,7 @@ def test_a_fixed_cameras_pictures_are_not_all_one(landscape):
     assert clusters[0] == clusters[1]
 
 
+@pytest.mark.slow
 def test_among_many_sketches_the_planted_pairs_are_found_and_no_others():
     random = np.random.default_rng(0)
     bits = random.random((20_000, 256)) < 0.5

@@ -82,6 +82,7 @@ def test_a_file_that_is_replaced_leaves_no_wrong_entry(photos, tmp_path, monkeyp
 @pytest.mark.parametrize(
     "edit", [lambda text: text.replace("\n", ",mine\n"), lambda text: text.replace(",red", ",rose")]
 )
+@pytest.mark.slow
 def test_predict_keeps_a_table_that_was_edited(
     edit, trained_run, photos, tmp_path, command, refusal
 ):

@@ -106,6 +106,7 @@ def test_no_group_and_no_copy_lies_on_both_sides(seed):
         with_test_split({"all": a_group_for_each_class}, seed)
 
 
+@pytest.mark.slow
 def test_every_command_takes_one(rows, command, tmp_path):
     data = tmp_path / "list.csv"
     with_cameras = [(*row, number % 8) for number, row in enumerate(rows)]

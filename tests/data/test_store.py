@@ -40,6 +40,7 @@ def test_a_reduced_picture_is_the_upright_one_shrunk(large):
     assert np.abs(decode(large / "a/0.jpg", 75).astype(int) - expected).mean() < 2
 
 
+@pytest.mark.slow
 def test_it_is_decoded_once_and_the_cache_changes_no_pixel(large, tmp_path, monkeypatch):
     sides = []
 

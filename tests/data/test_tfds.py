@@ -59,6 +59,7 @@ def data_dir(tmp_path_factory):
     return str(folder)
 
 
+@pytest.mark.slow
 def test_pictures_and_labels_arrive_whole(data_dir):
     test = read_source("vac_colours", SPLITS, data_dir)["test"]
     assert test.class_names == tuple(NAMES)
@@ -66,6 +67,7 @@ def test_pictures_and_labels_arrive_whole(data_dir):
     assert got == {example["photo"].tobytes(): example["kind"] for _, example in examples(24, 1)}
 
 
+@pytest.mark.slow
 def test_the_papers_recipe_resplits_and_evaluate_follows(data_dir, tmp_path, command):
     data = "--data=vac_colours", f"--data_dir={data_dir}"
     small = "--model=quick_vit", "--patch_norm=pre", "--image_size=16", "--epochs=2"
@@ -86,6 +88,7 @@ def test_the_papers_recipe_resplits_and_evaluate_follows(data_dir, tmp_path, com
     assert min(scored["ecpe"]["values"]) > 0
 
 
+@pytest.mark.slow
 def test_imagenet100_is_every_tenth_class(tmp_path):
     builder = tfds.builder(RECIPES["imagenet100"].data, data_dir=tmp_path)
     names = builder.info.features["label"].names
@@ -100,6 +103,7 @@ def test_only_the_listed_classes_are_read(data_dir):
     assert brightest_channels == (2 * test.labels).tolist()
 
 
+@pytest.mark.slow
 def test_cifar10_corrupted_scores_as_the_files_it_was_made_from(tmp_path, monkeypatch):
     """TFDS's own builder prepares it, so names, splits and severities are TFDS's."""
     random = np.random.default_rng(0)

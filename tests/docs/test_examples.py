@@ -11,6 +11,8 @@ import tensorflow as tf
 
 import keras_vac as vac
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 

@@ -3,6 +3,7 @@ import sys
 from pathlib import Path
 
 import keras
+import pytest
 
 import keras_vac as vac
 
@@ -19,6 +20,7 @@ def test_the_references_are_current_and_whole(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_the_site_builds_with_no_broken_link(tmp_path):
     subprocess.run(
         [sys.executable, "-m", "mkdocs", "build", "--strict", "-q", "-d", tmp_path],
@@ -28,6 +30,7 @@ def test_the_site_builds_with_no_broken_link(tmp_path):
     assert (tmp_path / "api/index.html").exists()
 
 
+@pytest.mark.slow
 def test_importing_the_package_after_keras_registers_its_layers(tmp_path):
     keras.Sequential([keras.Input((8, 8, 3)), vac.layers.Equalizer()]).save(
         file := tmp_path / "model.keras"

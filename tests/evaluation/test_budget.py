@@ -16,6 +16,7 @@ def test_the_design_is_balanced_and_ignores_chunks(cells):
     assert np.ptp(picks.sum(axis=1), axis=0).max() <= 1
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_full_figure():
     random = np.random.default_rng(0)
     by_corruption = random.normal(size=(15, 1, 1))
@@ -46,6 +47,7 @@ def test_intervals_cover_the_full_figure():
 
 
 @pytest.mark.parametrize("side", [16, 72])
+@pytest.mark.slow
 def test_a_budget_scores_a_fifth_of_the_very_same_images(side, pictures, capsys):
     def scored(**options):
         seen = []

@@ -30,6 +30,7 @@ def small_vit(patch_norm="none", *between, channels=3):
 
 
 @pytest.mark.parametrize("patch_norm", ["none", "pre", "dual"])
+@pytest.mark.slow
 def test_agrees_with_finite_differences(patch_norm):
     model = small_vit(patch_norm)
     embedding = model.get_layer("embedding")
@@ -50,6 +51,7 @@ def test_agrees_with_finite_differences(patch_norm):
     assert np.ptp(values) > 0.02 * values.mean()
 
 
+@pytest.mark.slow
 def test_is_zero_until_trained_and_the_same_for_any_batch_size():
     model = vac.models.build("quick_vit", image_size=(8, 12), num_classes=2)
     np.testing.assert_array_equal(vac.ecpe(model, IMAGES), np.zeros(5))
@@ -93,6 +95,7 @@ def test_finds_the_embedding_in_nested_and_subclassed_models():
         )
 
 
+@pytest.mark.slow
 def test_the_suite_follows_the_contrast_and_passes_over_a_cnn(colour_model):
     head = [keras.layers.GlobalAveragePooling1D(), keras.layers.Dense(3)]
     vit = keras.Sequential([keras.Input((8, 12, 3)), small_vit(), *head])

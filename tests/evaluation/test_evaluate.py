@@ -160,6 +160,7 @@ def test_large_images_are_saved_as_jpeg_after_corruption_as_imagenet_c_was():
     assert Image.open(file).tobytes() in seen
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_images_or_cells():
     def peak(data):
         tracemalloc.start()
@@ -190,6 +191,7 @@ def test_results_print_and_save(tmp_path):
     assert "class order" in results.to_dict()["models"]["other"]["hints"][0]
 
 
+@pytest.mark.slow
 def test_a_run_at_chance_is_not_blamed_on_settings_that_it_records(trained_run, pictures):
     images, labels = pictures(30, seed=2)
     results = vac.evaluate(trained_run, (images, (labels + 1) % 3), ["clean"])

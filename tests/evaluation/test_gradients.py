@@ -37,12 +37,14 @@ def exported(tmp_path_factory):
 
 
 @pytest.mark.parametrize("attack", [vac.attacks.fgsm, vac.attacks.pgd])
+@pytest.mark.slow
 def test_attacks_reach_the_corner_of_the_ball_within_the_pixel_range(attack, exported):
     # With a gain of 1000, float32's softmax is exactly 1, and cross-entropy's gradient exactly 0.
     for model in (exported, linear(1000), vac.Classifier(linear(255), value_range=(0, 1))):
         np.testing.assert_array_equal(attack(model, IMAGES, LABELS, 8), worst_case(8))
 
 
+@pytest.mark.slow
 def test_pgd_stays_in_the_ball_of_a_real_network_and_raises_its_loss(trained_run, pictures):
     images, labels = pictures(6)
     model = vac.load_model(trained_run)
@@ -54,6 +56,7 @@ def test_pgd_stays_in_the_ball_of_a_real_network_and_raises_its_loss(trained_run
     assert np.all(after > before)
 
 
+@pytest.mark.slow
 def test_success_rates_count_only_images_that_were_right(exported):
     results = vac.evaluate({"m": exported}, (IMAGES, LABELS), ["fgsm", "pgd"], batch_size=32)
     flipped = [
@@ -106,6 +109,7 @@ def test_grad_cam_of_a_pooled_linear_head_is_its_class_activation_map():
 
 
 @pytest.mark.parametrize("class_token", [True, False])
+@pytest.mark.slow
 def test_grad_cam_of_a_vit_whose_block_adds_nothing_is_each_patchs_logit(class_token):
     keras.utils.set_random_seed(0)
     embedding = vac.layers.PatchEmbedding(6, 4, class_token=class_token)
@@ -124,6 +128,7 @@ def test_grad_cam_of_a_vit_whose_block_adds_nothing_is_each_patchs_logit(class_t
     np.testing.assert_allclose(vac.grad_cam(model, images, np.ones(20)), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_explain_draws_a_cnn_beside_a_vit(
     trained_run, npz, exported, tmp_path, command, refusal, monkeypatch
 ):

@@ -35,6 +35,7 @@ def train(tmp_path, command):
     return run
 
 
+@pytest.mark.slow
 def test_a_resplit_folder_is_known_under_any_name_and_after_a_change(photos, train, tmp_path):
     for seed, split in enumerate(["train", "val"]):
         photos(tmp_path / "ph" / split, count=10, seed=seed)
@@ -59,6 +60,7 @@ def test_a_resplit_folder_is_known_under_any_name_and_after_a_change(photos, tra
     assert scored(run, arrays, score_seen=True)["images"]["count"] == 60
 
 
+@pytest.mark.slow
 def test_a_resplit_npz_is_known_under_another_name(npz, train, tmp_path):
     run, _, _ = train(npz, "--resplit")
     first = scored(run, npz)["images"]
@@ -67,6 +69,7 @@ def test_a_resplit_npz_is_known_under_another_name(npz, train, tmp_path):
     assert scored(run, npz, split="train")["images"]["count"] == counts(run)["train"]
 
 
+@pytest.mark.slow
 def test_copies_fall_on_one_side(photos, train, tmp_path):
     for file in list(photos(tmp_path / "flat", count=10).glob("*/*")):
         shutil.copy(file, file.with_stem(f"{file.stem} copy"))
@@ -77,6 +80,7 @@ def test_copies_fall_on_one_side(photos, train, tmp_path):
     assert "Warning" not in errors
 
 
+@pytest.mark.slow
 def test_copies_across_the_users_own_splits_are_counted_and_left_out(photos, train, tmp_path):
     for seed, split in enumerate(["train", "test"]):
         photos(tmp_path / "ph" / split, seed=seed)
@@ -99,6 +103,7 @@ def test_copies_across_the_users_own_splits_are_counted_and_left_out(photos, tra
         ("val/up", ".."),
     ],
 )
+@pytest.mark.slow
 def test_a_link_does_not_bring_in_other_classes(link, target, photos, colour_model, tmp_path):
     for seed, split in enumerate(["train", "val"]):
         photos(tmp_path / "ph" / split, seed=seed)

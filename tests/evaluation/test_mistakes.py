@@ -28,6 +28,7 @@ def test_one_answer_for_all_is_not_flattered(pictures, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_many_classes_show_their_commonest_pairs(tmp_path):
     labels = np.arange(60) % 20
     images = np.broadcast_to(labels[:, None, None, None], (60, 8, 8, 3)).astype(np.uint8)

@@ -35,6 +35,7 @@ SAVERS = {
 
 
 @pytest.mark.parametrize("name", SAVERS)
+@pytest.mark.slow
 def test_every_way_of_saving_scores_alike(name, colour_model, pictures, tmp_path):
     images, labels = pictures(10)
     labels[0] = 1
@@ -49,6 +50,7 @@ def test_every_way_of_saving_scores_alike(name, colour_model, pictures, tmp_path
     assert scored["device"] == ("GPU" if tf.config.list_physical_devices("GPU") else "CPU")
 
 
+@pytest.mark.slow
 def test_a_run_folder_stands_for_its_saved_model(trained_run, npz):
     scored = clean(trained_run, npz)
     assert (scored["kind"], scored["family"], scored["clean"]["error"]) == ("saved_model", "cnn", 0)
@@ -81,6 +83,7 @@ def test_logits_probabilities_and_one_unit_agree(pictures):
         )
 
 
+@pytest.mark.slow
 def test_a_keras_application_with_its_preprocess_input(pictures, tmp_path, command):
     keras.utils.set_random_seed(0)
     network = keras.applications.MobileNet((32, 32, 3), alpha=0.25, weights=None, classes=3)

@@ -103,6 +103,7 @@ def test_a_suite_may_be_a_dataclass(pictures):
     assert conditions["rolled"]["errors"] == [0, 100]
 
 
+@pytest.mark.slow
 def test_from_the_command_line(trained_run, npz, photos, tmp_path, command, refusal):
     (tmp_path / "mine.py").write_text(
         "def negative(images, severity, random):\n    return images[..., ::-1]\n"

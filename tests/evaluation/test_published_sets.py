@@ -117,6 +117,7 @@ def test_a_tree_serves_a_subset_of_its_classes(tree, tmp_path):
         ("tree", lambda root: (root / "weather/fog/4/b/1.JPEG").unlink(), "wrong length.*5 images"),
     ],
 )
+@pytest.mark.slow
 def test_an_incomplete_set_gives_no_figure(layout, damage, message, request):
     source = request.getfixturevalue(layout)
     damage(source)
@@ -148,6 +149,7 @@ def test_a_budget_of_cells_reads_the_same_mistakes(arrays):
     assert block["mce"] == pytest.approx(100 * wrong[picks].mean())
 
 
+@pytest.mark.slow
 def test_a_run_that_pooled_the_test_images_is_refused(arrays, npz, tmp_path):
     run = vac.train(npz, tmp_path / "run", epochs=1, limit=6, resplit=True)
     with pytest.raises(vac.InputError, match="trained with --resplit"):

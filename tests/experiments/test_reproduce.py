@@ -53,6 +53,7 @@ def row_count(table, recipe):
 
 
 @pytest.mark.parametrize("recipe", [None, *RECIPES])
+@pytest.mark.slow
 def test_every_table_lists_distinct_valid_commands_under_any_recipe(recipe, command):
     for name in TABLES:
         arguments = [name, "--seeds=0,1"]
@@ -94,6 +95,7 @@ def tiny(npz, tmp_path):
     return f"--data={npz}", "--recipe=quick", "--epochs=2", "--limit=9", f"--output={tmp_path}"
 
 
+@pytest.mark.slow
 def test_mean_and_spread_beside_the_published_figures_and_no_work_twice(
     tiny, tmp_path, command, refusal
 ):
@@ -123,6 +125,7 @@ def test_mean_and_spread_beside_the_published_figures_and_no_work_twice(
     )
 
 
+@pytest.mark.slow
 def test_a_rival_method_composes_with_every_augmentation_and_is_attacked(tiny, tmp_path, command):
     every = "--augment=mixup,cutmix,randaugment,autoaugment,adversarial"
     assert command("reproduce", "strategies", "--rows=cbs", every, *tiny)[0] == 0
@@ -138,6 +141,7 @@ def test_a_rival_method_composes_with_every_augmentation_and_is_attacked(tiny, t
 
 
 @pytest.mark.parametrize("method", ["fixres", "superloss"])
+@pytest.mark.slow
 def test_a_method_resumes_to_the_same_weights(method, npz, tmp_path, command, monkeypatch):
     """For FixRes the break falls between its two phases."""
     plain = ["train", f"--data={npz}", "--epochs=2", "--limit=13", "--augment=cutmix"]

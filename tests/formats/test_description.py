@@ -25,6 +25,7 @@ def test_format_1_is_migrated_whole(export):
     assert parse_description(file.read_bytes(), export) == expected
 
 
+@pytest.mark.slow
 def test_an_export_that_format_1_would_misread_says_so(colour_model, tmp_path):
     folder = vac.export(colour_model(activation="sigmoid"), tmp_path)
     stored = json.loads((folder / DESCRIPTION).read_text("utf-8"))

@@ -64,6 +64,7 @@ def error_of(model, data):
 
 
 @pytest.mark.parametrize("name", SCALINGS)
+@pytest.mark.slow
 def test_labels_show_the_scaling_and_it_is_recorded(name):
     entry = scored(nearest_level(name), greys())
     assert entry["clean"]["error"] == 0
@@ -91,6 +92,7 @@ def with_grey_centres(images):
     return np.concatenate([images, np.full_like(images, 99), images], axis=2)
 
 
+@pytest.mark.slow
 def test_a_model_that_looks_at_the_edges_is_given_squashed_pictures(
     colour_model, pictures, tmp_path, capsys
 ):
@@ -144,6 +146,7 @@ def test_with_no_labels_and_nothing_to_go_by_it_asks(tmp_path, refusal, command)
     assert "third.png,2," in output
 
 
+@pytest.mark.slow
 def test_an_export_takes_its_range_from_labelled_data(tmp_path):
     file = vac.export(nearest_level("±1"), tmp_path / "levels.onnx", data=greys())
     assert error_of(file, greys()) == 0
@@ -179,6 +182,7 @@ def scenes():
 
 
 @pytest.mark.parametrize("name", SCALINGS)
+@pytest.mark.slow
 def test_a_norms_stored_statistics_show_the_scaling(name, scenes, tmp_path, command):
     keras.utils.set_random_seed(0)
     model = with_first_layers(layers.Conv2D(16, 3), layers.BatchNormalization(momentum=0))

@@ -116,6 +116,7 @@ def test_a_damaged_file_gets_one_line(suffix, content, npz, tmp_path, refusal):
     assert "cannot load" in message
 
 
+@pytest.mark.slow
 def test_a_quantised_sigmoid_for_each_class_keeps_its_scores(colour_model, tmp_path):
     model = colour_model(gain=0.02, activation="sigmoid")
     images = np.random.default_rng(0).uniform(100, 200, (1, 16, 16, 3)).astype(np.float32)

@@ -55,6 +55,7 @@ def test_loud_stripes_are_turned_down_to_a_tenth(images):
     assert 0 < left < 0.1
 
 
+@pytest.mark.slow
 def test_an_image_does_not_depend_on_its_batch_its_orientation_or_its_units(images):
     whole = equalized(images)
     np.testing.assert_allclose(equalized(images[1:2]), whole[1:2], atol=0.01)

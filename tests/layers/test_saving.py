@@ -72,6 +72,7 @@ def model():
     return every_layer()
 
 
+@pytest.mark.slow
 def test_a_fresh_process_reloads_every_argument(model, tmp_path):
     assert {kind.__name__ for kind in ARGUMENTS} == set(layers.__all__)
     model.save(tmp_path / "model.keras")
@@ -93,6 +94,7 @@ def test_a_file_of_the_first_release_gives_what_it_gave():
 
 
 @pytest.mark.skipif(keras.backend.backend() != "tensorflow", reason="exports with TensorFlow")
+@pytest.mark.slow
 def test_the_saved_model_takes_any_batch_size(model, tmp_path):
     import tensorflow as tf
 
@@ -103,6 +105,7 @@ def test_the_saved_model_takes_any_batch_size(model, tmp_path):
 
 
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+@pytest.mark.slow
 def test_mixed_precision_stays_near_float32(model, policy):
     mixed = every_layer(policy)
     assert mixed.get_layer("SwinBlock").qkv.compute_dtype == policy.removeprefix("mixed_")
@@ -110,6 +113,7 @@ def test_mixed_precision_stays_near_float32(model, policy):
     np.testing.assert_allclose(mixed(IMAGES), model(IMAGES), atol=0.1)
 
 
+@pytest.mark.slow
 def test_a_training_step_reaches_every_weight_under_mixed_precision():
     mixed = every_layer("mixed_bfloat16")
     before = [weight.numpy() for weight in mixed.trainable_weights]

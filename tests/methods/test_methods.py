@@ -61,6 +61,7 @@ def test_smoothing_is_a_3x3_gaussian():
     np.testing.assert_allclose(layer(features), expected, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_smoothing_sits_between_each_main_path_convolution_and_what_follows():
     model = vac.methods.with_smoothing(
         vac.models.build("preact_resnet18", image_size=8, num_classes=2)
@@ -75,6 +76,7 @@ def test_smoothing_sits_between_each_main_path_convolution_and_what_follows():
     assert names[names.index("stage1_block0_norm2") - 1] == "stage1_block0_conv1_smoothing"
 
 
+@pytest.mark.slow
 def test_cbs_decays_as_published_and_stays_in_the_saved_model(pictures, tmp_path):
     images, labels = pictures(12)
     plain = small_cnn()
@@ -97,6 +99,7 @@ def test_cbs_decays_as_published_and_stays_in_the_saved_model(pictures, tmp_path
     assert np.abs(logits - plain(images)).max() > 0.01
 
 
+@pytest.mark.slow
 def test_fixres_trains_small_and_then_only_the_classifier(pictures):
     images, labels = pictures(12)
     model = small_cnn()

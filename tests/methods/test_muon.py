@@ -47,6 +47,7 @@ def test_no_gradient_makes_no_step():
     np.testing.assert_array_equal(descended(Muon(kernel_decay=0), kernel, [0 * kernel]), kernel)
 
 
+@pytest.mark.slow
 def test_a_saved_model_trains_on_as_if_it_had_not_stopped(pictures, tmp_path):
     layers = [
         vac.layers.Equalizer(),

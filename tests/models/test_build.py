@@ -61,6 +61,7 @@ def pixels(*shape):
 
 
 @pytest.mark.parametrize("name", models.names())
+@pytest.mark.slow
 def test_parameter_count_is_the_published_one(name, without_weights):
     is_for_cifar = name in CIFAR_PARAMETERS
     size = 32 if is_for_cifar else 224
@@ -84,6 +85,7 @@ def test_parameter_count_is_the_published_one(name, without_weights):
         ("swin_tiny", (36, 44)),
     ],
 )
+@pytest.mark.slow
 def test_grey_oblong_images_give_float32_logits_under_mixed_precision(name, size, mixed_precision):
     model = models.build(name, image_size=size, num_classes=4, channels=1)
     logits = convert_to_numpy(model(pixels(2, *size, 1)))
@@ -93,6 +95,7 @@ def test_grey_oblong_images_give_float32_logits_under_mixed_precision(name, size
 
 
 @pytest.mark.parametrize("name", ["quick_cnn", "quick_vit"])
+@pytest.mark.slow
 def test_reloads_in_safe_mode(name, tmp_path):
     model = models.build(name, image_size=8, num_classes=3, mean=(0.1, 0.2, 0.3), std=0.4)
     model.save(tmp_path / "model.keras")
@@ -105,6 +108,7 @@ def test_reloads_in_safe_mode(name, tmp_path):
 
 @pytest.mark.parametrize("patch_norm", ["none", "pre", "dual"])
 @pytest.mark.parametrize(("gain", "offset"), [(0.2, 40), (3, -200)])
+@pytest.mark.slow
 def test_only_dual_ignores_a_gain_and_an_offset(patch_norm, gain, offset):
     model = models.build("quick_vit", image_size=(8, 12), num_classes=10, patch_norm=patch_norm)
     random = np.random.default_rng(0)

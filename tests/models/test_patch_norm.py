@@ -45,6 +45,7 @@ def distance(model, other, images=IMAGES[30:]):
 
 
 @pytest.mark.parametrize(("before", "after"), [("none", "pre"), ("none", "dual"), ("pre", "dual")])
+@pytest.mark.slow
 def test_the_copy_stays_near_the_original_which_is_untouched(before, after):
     model = trained_vit(before)
     weights = model.get_weights()

@@ -565,6 +565,7 @@ def assert_refused(name, message, **arguments):
     "network",
     [timm_vit, timm_swin, timm_resnet, transformers_vit, transformers_swin, transformers_resnet],
 )
+@pytest.mark.slow
 def test_logits_match_a_forward_pass_in_numpy(network, tmp_path):
     config, tensors, logits = network()
     model = load_pretrained(write(tmp_path, config, tensors))
@@ -575,6 +576,7 @@ def test_logits_match_a_forward_pass_in_numpy(network, tmp_path):
 @pytest.mark.parametrize(
     "network", [hybrid_vit, efficientnet_v2_l, mobilenet_v3_small, efficientnet_b0]
 )
+@pytest.mark.slow
 def test_the_deep_networks_give_the_checkpoints_logits(network, tmp_path):
     brightest = np.reshape([255, 90], (2, 1, 1, 1))
     images = np.random.default_rng(0).uniform(0, brightest, (2, 64, 64, 3)).astype("float32")
@@ -586,6 +588,7 @@ def test_the_deep_networks_give_the_checkpoints_logits(network, tmp_path):
     np.testing.assert_allclose(model(images), logits, atol=between_images / 100)
 
 
+@pytest.mark.slow
 def test_dinov2_gives_its_features_and_takes_other_sizes_and_norms(tmp_path):
     config, tensors, features = dinov2()
     model = load_pretrained(write(tmp_path, config, tensors), num_classes=16, image_size=16)
@@ -627,6 +630,7 @@ def test_dinov2s_positions_are_resized_as_pytorch_would(tmp_path):
     "choices, moving",
     [({}, [True, True, True]), ({"tune": 1 / 3, "anchor": 1.0}, [True, False, False])],
 )
+@pytest.mark.slow
 def test_robust_finetune_fits_the_head_and_tunes_the_chosen_blocks(npz, tmp_path, choices, moving):
     first = load_pretrained(write_network(tmp_path, dinov2), num_classes=3, image_size=16)
     run = vac.train(
@@ -699,6 +703,7 @@ def test_positions_are_resized_as_pillow_would(tmp_path):
     np.testing.assert_allclose(new[1:], np.stack(planes, -1).reshape(21, 8), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_patch_norm_is_fitted_on_the_images_given(tmp_path):
     write_network(tmp_path, timm_vit)
     with pytest.warns(UserWarning, match="not help"):
@@ -725,6 +730,7 @@ def test_patch_norm_is_fitted_on_the_images_given(tmp_path):
         ({"norm.bias": np.zeros(8, "int8")}, "quantised"),
     ],
 )
+@pytest.mark.slow
 def test_weights_are_never_loaded_in_part(changes, message, tmp_path):
     config, tensors, _ = timm_vit()
     tensors = {name: value for name, value in (tensors | changes).items() if value is not None}
@@ -799,6 +805,7 @@ def hub(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("error", [None, ConnectionError("no route")])
+@pytest.mark.slow
 def test_a_hub_model_loads_online_and_from_the_cache(error, hub, tmp_path):
     config, tensors, logits = transformers_vit()
     write(tmp_path, config, tensors)
@@ -806,6 +813,7 @@ def test_a_hub_model_loads_online_and_from_the_cache(error, hub, tmp_path):
     np.testing.assert_allclose(load_pretrained("someone/vit")(IMAGES), logits, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_revision_is_asked_for_and_its_commit_recorded(hub, tmp_path, npz, command):
     write_network(tmp_path, transformers_vit)
     flags = (

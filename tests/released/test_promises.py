@@ -84,6 +84,7 @@ def figures(value, path=""):
     return {path: value}
 
 
+@pytest.mark.slow
 def test_a_finished_run_scores_as_it_did(stored):
     before = json.loads(Path("evaluation/results.json").read_text())["models"]["finished"]
     suites = [
@@ -104,12 +105,14 @@ def test_a_finished_run_scores_as_it_did(stored):
 
 
 @pytest.mark.parametrize("folder", ["evaluation", "field_evaluation", "hardened"])
+@pytest.mark.slow
 def test_results_rebuild_the_same_spreadsheet(folder, stored, command):
     before = [Path(folder, name).read_bytes() for name in ("results.json", "results.csv")]
     assert command("report", folder)[0] == 0
     assert [Path(folder, name).read_bytes() for name in ("results.json", "results.csv")] == before
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_resumes_by_its_own_command(stored, command):
     flags = "--data=photos --recipe=robust --epochs=2 --batch_size=8 --precision=float32"
     status, output, _ = command("train", *flags.split(), "--output=unfinished")
@@ -121,6 +124,7 @@ def test_an_unfinished_run_resumes_by_its_own_command(stored, command):
     assert resumed == pytest.approx(whole, rel=0.01)
 
 
+@pytest.mark.slow
 def test_an_unfinished_hardening_resumes_with_the_settings_that_it_recorded(stored, command):
     flags = "--data=photos --epochs=3 --batch_size=8 --learning_rate=0.05 --test_limit=2"
     status, output, _ = command(
@@ -135,6 +139,7 @@ def test_an_unfinished_hardening_resumes_with_the_settings_that_it_recorded(stor
 
 
 @pytest.mark.parametrize("name", ["hardened", "abstaining", "hardened.tflite", "hardened.onnx"])
+@pytest.mark.slow
 def test_a_hardened_run_and_its_exports_score_as_they_did(name, stored):
     before = json.loads(Path("field_evaluation/results.json").read_text())["models"][name]
     results = vac.evaluate({name: name}, "photos", ["clean"], field={"night": "night"})

@@ -35,6 +35,7 @@ def sections(page):
     return " ".join(re.findall(r'<(?:header|section) id="(\w+)"', page))
 
 
+@pytest.mark.slow
 def test_sections_follow_the_blocks_that_are_present(every_sweep, results, model):
     page = html_report(every_sweep)
     assert sections(page) == (

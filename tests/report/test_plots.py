@@ -41,6 +41,7 @@ def test_the_mix_stacks_the_strongest_blur_lowest(every_sweep):
     assert [round(area.get_data().values[-1]) for area in axes.patches] == [7, 20, 100]
 
 
+@pytest.mark.slow
 def test_each_plot_is_saved_under_its_name(pair, tmp_path):
     paths = save_plots(pair, tmp_path)
     assert [path.name for path in paths] == [
@@ -58,6 +59,7 @@ def test_each_plot_is_saved_under_its_name(pair, tmp_path):
     assert len(in_plot & set(on_page)) == 2
 
 
+@pytest.mark.slow
 def test_a_plot_replaces_only_one_that_has_our_stamp(results, model, tmp_path):
     clean_only = results(net=model(suites=()))
     paths = save_plots(clean_only, tmp_path)

@@ -93,6 +93,7 @@ def test_csv_keeps_formulas_as_text(awkward):
         assert "=cmd()" not in cells
 
 
+@pytest.mark.slow
 def test_importing_loads_no_heavy_library():
     code = "import sys; from keras_vac.report import markdown, page, text; print(*sys.modules)"
     child = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)

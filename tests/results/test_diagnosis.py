@@ -54,6 +54,7 @@ def split(images):
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
+@pytest.mark.slow
 def test_it_names_damage_that_pillow_made(kind, scenes):
     field = [DAMAGE[kind](image) for image in scenes[30:]]
     diagnosis = diagnose(split(field), split(scenes[:30]))
@@ -76,6 +77,7 @@ def save_folders(scenes, photos, night):
     Image.new("RGB", (3, 2)).save(night / "black.png")
 
 
+@pytest.mark.slow
 def test_the_command(scenes, command, refusal, tmp_path):
     photos = tmp_path / "my photos"
     night = tmp_path / "<night>"

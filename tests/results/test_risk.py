@@ -24,6 +24,7 @@ def test_a_sample_without_mistakes_does_not_make_a_model_certain():
     ("floor", "slope", "least_coverage"),
     [(0, 0.15, 0.2), (0.045, 0.05, 0), (0.051, 0, 0), (0, 0.02, 0.9)],
 )
+@pytest.mark.slow
 def test_the_bound_holds_nineteen_times_in_twenty(floor, slope, least_coverage):
     """The risk is known here.
 

@@ -7,6 +7,8 @@ from PIL import Image
 
 import keras_vac as vac
 
+pytestmark = pytest.mark.slow
+
 
 def scenes(count, seed):
     """A ramp under a tint, whose strongest channel is the class unless the tint is faint."""

@@ -34,6 +34,7 @@ def sure_network(*last):
 
 
 @pytest.mark.parametrize("ending", ["argument", "layer", "saved_model"])
+@pytest.mark.slow
 def test_int8_of_a_model_that_ends_in_a_softmax(ending, pictures, tmp_path):
     if ending == "layer":
         model = sure_network(layers.Dense(3), layers.Softmax())
@@ -50,6 +51,7 @@ def test_int8_of_a_model_that_ends_in_a_softmax(ending, pictures, tmp_path):
     assert error_of(file, (images, labels)) == 0
 
 
+@pytest.mark.slow
 def test_a_file_that_quantises_poorly_is_not_written(pictures, tmp_path):
     model = sure_network(layers.Dense(3))
     # The answer hangs on differences far finer than a step of int8.
@@ -60,6 +62,7 @@ def test_a_file_that_quantises_poorly_is_not_written(pictures, tmp_path):
 
 
 @pytest.mark.parametrize("adapted", [False, True])
+@pytest.mark.slow
 def test_a_normalization_layer_in_onnx(adapted, pictures, tmp_path):
     images = pictures(6)[0].astype(np.float32)
     if adapted:
@@ -75,6 +78,7 @@ def test_a_normalization_layer_in_onnx(adapted, pictures, tmp_path):
     np.testing.assert_allclose(logits_of(file, images), model(images), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_sigmoid_for_each_class_keeps_its_scores(
     colour_model, photos, pictures, tmp_path, command
 ):

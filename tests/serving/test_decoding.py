@@ -103,6 +103,7 @@ def files_in_every_mode(size, random):
 @pytest.mark.parametrize(
     "framing", [Framing((24, 24)), FRAMING, Framing((24, 24), 1, "squash")], ids=str
 )
+@pytest.mark.slow
 def test_every_size_and_mode(framing):
     random = np.random.default_rng(0)
     files = {}
@@ -115,6 +116,7 @@ def test_every_size_and_mode(framing):
 
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("value", range(10))
+@pytest.mark.slow
 def test_every_orientation_wherever_it_lies(value, order):
     exif = turned(value, order, before=[(0x0100, 4, 1, b"\1\0\0\1")])
     png = encoded(RGB, "PNG")
@@ -193,6 +195,7 @@ def test_palettes_padding_and_transparency():
         assert np.all(served(content) == colour)
 
 
+@pytest.mark.slow
 def test_every_opacity_blends_as_in_training():
     levels, opacities = np.mgrid[:256, :256].astype(np.uint8)
     content = encoded(Image.fromarray(np.dstack([levels, opacities])), "PNG")

@@ -33,6 +33,7 @@ def smooth_pictures(count, seed):
 
 
 @pytest.mark.parametrize("suffix", [".tflite", ".onnx"])
+@pytest.mark.slow
 def test_a_run_keeps_its_answers_classes_and_training_images(
     suffix, trained_run, npz, tmp_path, command, refusal
 ):
@@ -61,6 +62,7 @@ def test_a_run_keeps_its_answers_classes_and_training_images(
 
 
 @pytest.mark.parametrize("suffix", [".tflite", ".onnx"])
+@pytest.mark.slow
 def test_a_foreign_softmax_model_takes_pixels_and_predicts(
     suffix, colour_model, photos, tmp_path, command
 ):
@@ -86,6 +88,7 @@ def vit_with_dual_patch_norm():
 
 
 @pytest.mark.parametrize("name", ["robust", "vit_prelayernorm", "dual"])
+@pytest.mark.slow
 def test_our_layers_survive_int8_and_onnx_and_a_black_image(name, tmp_path):
     black = np.zeros((1, 32, 32, 3))
     white = np.full((1, 32, 32, 3), 255)
@@ -110,6 +113,7 @@ def test_our_layers_survive_int8_and_onnx_and_a_black_image(name, tmp_path):
     assert small.stat().st_size < 0.45 * exact.stat().st_size
 
 
+@pytest.mark.slow
 def test_float16_halves_the_file(tmp_path):
     whole = vac.export(SHIPPED / "vac", tmp_path / "whole.tflite")
     half = vac.export(SHIPPED / "vac", tmp_path / "half.tflite", quantize="float16")
@@ -118,6 +122,7 @@ def test_float16_halves_the_file(tmp_path):
     np.testing.assert_allclose(logits_of(whole, images), logits_of(half, images), atol=0.05)
 
 
+@pytest.mark.slow
 def test_int8_is_calibrated_on_training_images_alone(
     trained_run, colour_model, tmp_path, monkeypatch
 ):
@@ -192,6 +197,7 @@ def warm_up_requests(file):
     return requests
 
 
+@pytest.mark.slow
 def test_the_warm_up_requests_run_and_only_ours_are_replaced(colour_model, tmp_path):
     vac.export(colour_model(), tmp_path)
     folder = vac.export(colour_model(size=(40, 48)), tmp_path, overwrite=True)

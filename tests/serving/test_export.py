@@ -51,6 +51,7 @@ def served(folder, images):
     return {name: tensor.numpy() for name, tensor in outputs.items()}
 
 
+@pytest.mark.slow
 def test_a_runs_export_needs_only_tensorflow_and_loads_as_serving_loads_it(
     trained_run, pictures, tmp_path
 ):
@@ -77,6 +78,7 @@ def test_a_runs_export_needs_only_tensorflow_and_loads_as_serving_loads_it(
     assert stored_bytes < 2 * 4 * model.count_params()  # The weights once, and no optimizer.
 
 
+@pytest.mark.slow
 def test_a_classifiers_handling_goes_into_the_graph(colour_model, pictures, tmp_path):
     images, _ = pictures(6)
     model = colour_model(activation="softmax")
@@ -92,6 +94,7 @@ def test_a_classifiers_handling_goes_into_the_graph(colour_model, pictures, tmp_
 
 
 @pytest.mark.parametrize("activation", ["sigmoid", None])
+@pytest.mark.slow
 def test_one_unit_becomes_two_classes(activation, pictures, tmp_path):
     images, _ = pictures(6)
     head = layers.Dense(1, activation, kernel_initializer=keras.initializers.Constant(0.001))
@@ -103,6 +106,7 @@ def test_one_unit_becomes_two_classes(activation, pictures, tmp_path):
     np.testing.assert_allclose(probabilities.T, [1 - positive, positive], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_folded_batch_norms_give_the_models_logits(pictures, tmp_path):
     norm = layers.BatchNormalization()
     body = [layers.Conv2D(8, 3), norm, layers.ReLU(), layers.GlobalAveragePooling2D()]
@@ -117,6 +121,7 @@ def test_folded_batch_norms_give_the_models_logits(pictures, tmp_path):
 
 
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16", "bfloat16"])
+@pytest.mark.slow
 def test_the_export_is_float32_whatever_the_training_was(policy, pictures, tmp_path):
     def build():
         return vac.models.build("quick_vit", image_size=16, num_classes=3, patch_norm="pre")
@@ -135,6 +140,7 @@ def test_the_export_is_float32_whatever_the_training_was(policy, pictures, tmp_p
     assert model.get_layer("block0").dtype_policy.name == policy
 
 
+@pytest.mark.slow
 def test_versions_and_overwriting(colour_model, pictures, tmp_path, command, refusal):
     colour_model(gain=-1).save(tmp_path / "wrong.keras")
     colour_model().save(tmp_path / "right.keras")

@@ -9,6 +9,8 @@ from keras_vac.formats.opening import open_model
 from keras_vac.results.risk import PILOT_SHARE, fit_threshold
 from keras_vac.serving.fresh_images import fresh_images
 
+pytestmark = pytest.mark.slow
+
 BURSTS = 50
 BURST_LENGTH = 10
 
@@ -30,7 +32,6 @@ def test_a_folder_that_a_foreign_model_may_have_trained_on_is_refused(
     assert can_abstain(export)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("keep", "folder", "count"), [("last", "val", 9), ("best", "test", 6)])
 def test_pictures_that_chose_the_epoch_do_not_count(keep, folder, count, photos, tmp_path):
     data = tmp_path / "photos"

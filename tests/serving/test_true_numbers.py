@@ -47,6 +47,7 @@ def assert_refused(model, message, tmp_path):
         vac.export(vac.Classifier(model, (0, 255)), tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_live_random_layer(tmp_path):
     model = network(layers.RandomFlip())
     archive = keras.export.ExportArchive()
@@ -65,6 +66,7 @@ def test_scores_that_are_no_numbers(bias, message, colour_model, tmp_path):
     assert_refused(colour_model(bias=(0, bias, 0)), message, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_picture_that_has_no_answer_is_not_served_as_the_first_class(tmp_path):
     def by_share(images):
         return tf.reduce_sum(images, (1, 2)) / tf.reduce_sum(images, (1, 2, 3))[:, None]
@@ -90,6 +92,7 @@ class Task(keras.Model):
         return super().predict(self.preprocessor(x), **options)
 
 
+@pytest.mark.slow
 def test_a_tasks_preprocessor_is_applied(tmp_path):
     body = network()
     task = Task(body, layers.Rescaling(1 / 255, -0.5))
@@ -117,6 +120,7 @@ def normalised_network(adapted):
 
 
 @pytest.mark.parametrize("adapted", [False, True])
+@pytest.mark.slow
 def test_a_normalization_built_in_half_precision(adapted, tmp_path):
     exact = normalised_network(adapted)
     keras.config.set_dtype_policy("mixed_bfloat16")
@@ -130,6 +134,7 @@ def test_a_normalization_built_in_half_precision(adapted, tmp_path):
     assert model(IMAGES).numpy().tobytes() == before.numpy().tobytes()
 
 
+@pytest.mark.slow
 def test_grouped_convolutions_need_no_xla_and_can_still_be_attacked(tmp_path, monkeypatch):
     model = network(layers.Rescaling(1 / 255), layers.Conv2D(8, 3), layers.Conv2D(8, 3, groups=4))
     folder = vac.export(vac.Classifier(model, (0, 255)), tmp_path)
@@ -158,6 +163,7 @@ class CountsImages(layers.Layer):
 
 
 @pytest.mark.parametrize(("most_constants", "lone_batch"), [(0, 2), (10**6, 1)])
+@pytest.mark.slow
 def test_a_lone_image_is_doubled_only_for_kernels_that_are_variables(
     most_constants, lone_batch, monkeypatch, tmp_path
 ):

@@ -94,6 +94,7 @@ def assert_shared_out(fed):
     assert first.tolist() != second.tolist()
 
 
+@pytest.mark.slow
 def test_two_devices(flags, tmp_path):
     flags += ["--optimizer=muon", "--learning_rate=0.02"]  # The workers below have SGD.
     ((output, status),) = finish(
@@ -106,6 +107,7 @@ def test_two_devices(flags, tmp_path):
     assert json.loads((tmp_path / "run/config.json").read_text())["hardware"]["replicas"] == 2
 
 
+@pytest.mark.slow
 def test_harden_on_two_devices(colour_model, npz, tmp_path):
     colour_model(bias=(3, 0, 0)).save(model := tmp_path / "model.keras")
     flags = (
@@ -120,6 +122,7 @@ def test_harden_on_two_devices(colour_model, npz, tmp_path):
     np.testing.assert_array_equal(*np.load(tmp_path / "notes.npz")["copies"])
 
 
+@pytest.mark.slow
 def test_two_workers(flags, tmp_path):
     with ExitStack() as sockets:
         ports = [

@@ -12,6 +12,8 @@ from keras_vac.training import hardware, new_network, plan
 from keras_vac.training.folder import RunWriter
 from keras_vac.training.recipes import RECIPES
 
+pytestmark = pytest.mark.slow
+
 FLAGS = {
     **{name: f"--recipe={name} --model=quick_cnn" for name in RECIPES if name != "harden"},
     "anchored": "--recipe=robust-finetune --model=quick_cnn --anchor=1",

@@ -32,6 +32,7 @@ def results(run):
     return json.loads((run / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_a_run_is_hardened_against_the_users_corruption_and_resumes(
     trained_run, npz, tmp_path, command, monkeypatch
 ):
@@ -72,6 +73,7 @@ def test_a_run_is_hardened_against_the_users_corruption_and_resumes(
     assert "after,trained_on,overlap,lamp" in (tmp_path / "hard/results.csv").read_text()
 
 
+@pytest.mark.slow
 def test_train_spares_a_transformer_unless_its_run_began_from_scratch(npz, tmp_path):
     run = vac.train(npz, tmp_path / "run", model="quick_vit", epochs=1, limit=24)
     shutil.copy(run / "model.keras", tmp_path / "bare.keras")
@@ -89,6 +91,7 @@ def test_train_spares_a_transformer_unless_its_run_began_from_scratch(npz, tmp_p
     assert rate(onward) == 1e-3
 
 
+@pytest.mark.slow
 def test_train_goes_on_from_a_run_with_one_steered_corruption(trained_run, npz, tmp_path, command):
     flags = (
         f"--data={npz}",
@@ -132,6 +135,7 @@ def test_train_holds_out_validation_pictures_of_a_folder_but_not_of_arrays(photo
         ("/../nowhere", "--epochs=1", "no model at"),
     ],
 )
+@pytest.mark.slow
 def test_refusals(model, flag, message, trained_run, npz, tmp_path, refusal):
     flags = (
         f"--data={npz}",

@@ -44,6 +44,7 @@ def test_a_gpu_gets_its_tensor_cores_and_calls_that_end_with_the_epoch(
 
 
 @pytest.mark.parametrize("precision", ["mixed_bfloat16", "mixed_float16"])
+@pytest.mark.slow
 def test_a_run_records_its_precision_and_saves_float32(precision, npz, command, tmp_path):
     flags = (
         f"--data={npz}",

@@ -65,6 +65,7 @@ def uninterrupted(npz, tmp_path_factory):
 @pytest.mark.parametrize(
     ("cause", "status"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGTERM, 130)]
 )
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(
     cause, status, uninterrupted, npz, tmp_path, command, refusal
 ):
@@ -84,6 +85,7 @@ def test_a_killed_run_resumes_to_the_same_weights(
     assert files == {"config.json", "history.csv", "model.keras", "saved_model", "seen_files.txt"}
 
 
+@pytest.mark.slow
 def test_the_python_form_gives_the_commands_run(uninterrupted, npz, tmp_path):
     settings = {
         "epochs": np.int64(4),
@@ -110,6 +112,7 @@ def test_the_python_form_checks_its_settings(setting, message, npz, tmp_path):
         vac.train(npz, tmp_path, **setting)
 
 
+@pytest.mark.slow
 def test_a_full_disk_keeps_the_last_checkpoint(
     uninterrupted, npz, tmp_path, command, refusal, monkeypatch
 ):
@@ -135,6 +138,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(
     assert_same_run(tmp_path / "run", uninterrupted)
 
 
+@pytest.mark.slow
 def test_the_best_epoch_is_the_one_exported(npz, tmp_path, command, monkeypatch):
     from keras_vac.training.monitor import Monitor
 
@@ -155,6 +159,7 @@ def test_the_best_epoch_is_the_one_exported(npz, tmp_path, command, monkeypatch)
     )
 
 
+@pytest.mark.slow
 def test_a_finished_run_is_replaced_only_on_request_and_by_a_valid_one(trained_run, npz, refusal):
     before = (trained_run / "model.keras").read_bytes()
     assert "--overwrite" in refusal("train", f"--data={npz}", f"--output={trained_run}")
@@ -176,6 +181,7 @@ def test_two_runs_cannot_share_a_folder(npz, tmp_path, refusal):
         )
 
 
+@pytest.mark.slow
 def test_a_diverged_run_stops_and_can_be_overwritten(npz, tmp_path, command, refusal):
     train = "train", f"--data={npz}", f"--output={tmp_path}", "--epochs=1", "--batch_size=16"
     (tmp_path / "notes.txt").write_text("mine")

@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 import tensorflow as tf
 
 import keras_vac as vac
 
 
+@pytest.mark.slow
 def test_the_robust_recipe_learns_and_serves_its_equalizer(npz, pictures, command, tmp_path):
     flags = ["--recipe=robust", "--epochs=8", "--batch_size=16", "--precision=mixed_bfloat16"]
     assert command("train", f"--data={npz}", f"--output={tmp_path}", *flags)[0] == 0

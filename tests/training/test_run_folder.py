@@ -49,6 +49,7 @@ def stopped(command, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_overwriting_spares_the_users_files_and_the_old_model_until_the_end(
     npz, tmp_path, command, refusal, stopped
 ):
@@ -90,6 +91,7 @@ def test_overwriting_spares_the_users_files_and_the_old_model_until_the_end(
     assert not list(tmp_path.glob(".keras-vac*"))
 
 
+@pytest.mark.slow
 def test_a_stop_while_the_new_run_moves_in_is_resumed(
     trained_run, npz, tmp_path, command, refusal, monkeypatch
 ):
@@ -109,6 +111,7 @@ def test_a_stop_while_the_new_run_moves_in_is_resumed(
     assert vac.load_model(run) and len((run / "history.csv").read_text().splitlines()) == 2
 
 
+@pytest.mark.slow
 def test_a_stop_during_the_final_score_is_resumed(npz, tmp_path, command, monkeypatch):
     train = "train", f"--data={npz}", f"--output={tmp_path}", "--epochs=1", "--limit=12"
 
