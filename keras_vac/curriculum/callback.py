@@ -209,6 +209,7 @@ class BlurCurriculum(keras.callbacks.Callback):
             return False
         if self._epochs_of_last_fit:
             return self._epochs_of_this_fit != self._epochs_of_last_fit
+        # A new callback cannot tell a piece from a resumed run, unless it has a single epoch.
         return self._epochs_of_this_fit == epoch + 1
 
     def _running(self) -> DatasetSteering | LayerSteering:

@@ -84,8 +84,8 @@ class BlurMap:
         """
 
         @_without_autograph
-        def is_stale(_: tf.Tensor) -> tf.Tensor:
-            has_ended = tf.numpy_function(self.passes.end, [], tf.bool)
+        def fails_to_end(_: tf.Tensor) -> tf.Tensor:
+            has_ended = tf.numpy_function(self.passes.try_to_end, [], tf.bool)
             return tf.logical_not(tf.reshape(has_ended, ()))
 
         @_without_autograph
@@ -96,7 +96,7 @@ class BlurMap:
         def never_reached(_: tf.Tensor) -> Element:
             return tf.experimental.Optional.empty(element_spec).get_value()
 
-        too_many = tf.data.Dataset.range(1).filter(is_stale).flat_map(filler)
+        too_many = tf.data.Dataset.range(1).filter(fails_to_end).flat_map(filler)
         return too_many.apply(tf.data.experimental.assert_cardinality(0)).map(never_reached)
 
     @_without_autograph

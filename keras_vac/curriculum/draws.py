@@ -102,19 +102,23 @@ class Cursor:
 
     Attributes:
         epoch_length: The elements over which a mix that changes inside an epoch is spread.
-        stride: The elements after which the next epoch begins. With None, there is only the first.
+        elements_per_epoch: After so many the next epoch begins. With None, it stays in the first.
     """
 
     draws: SigmaDraws
     first_epoch: int
     last_epoch: int
     epoch_length: int | None = None
-    stride: int | None = None
+    elements_per_epoch: int | None = None
     position: int = 0
+
+    @property
+    def spans_epochs(self) -> bool:
+        return self.elements_per_epoch is not None
 
     def lead_over(self, epoch: int) -> int:
         """How many elements it has read since that epoch's first. Negative if it is not there."""
-        return self.position - (epoch - self.first_epoch) * (self.stride or 0)
+        return self.position - (epoch - self.first_epoch) * (self.elements_per_epoch or 0)
 
     def close(self) -> None:
         """Its iterator may still be reading ahead, for nobody."""
@@ -123,9 +127,9 @@ class Cursor:
     def next_draw(self, count: int) -> Draw:
         epoch = self.first_epoch
         position = self.position
-        if self.stride:
-            epoch += self.position // self.stride
-            position = self.position % self.stride
+        if self.elements_per_epoch:
+            epoch += self.position // self.elements_per_epoch
+            position = self.position % self.elements_per_epoch
         self.position += 1
         if epoch > self.last_epoch:  # Prefetched, and never trained on.
             return Draw(np.zeros(count), epoch, position)

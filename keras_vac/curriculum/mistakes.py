@@ -13,7 +13,8 @@ NEVER_FED = (
 )
 NO_LONGER_FED = (
     "No image passed through the curriculum in epoch {epoch}: a .cache() after apply is replaying "
-    "the first epoch's blur. Cache first: curriculum.apply(dataset.cache())."
+    "the first epoch's blur, or its batches are mixed with others. "
+    "Cache first, and mix first: curriculum.apply(dataset.cache())."
 )
 VALIDATES_ON_TRAINING_DATA = (
     "validation_data is the very dataset that is trained on, so the curriculum cannot tell which "

@@ -1,5 +1,6 @@
 """The readings of one blurred dataset. tf.data reports only that one opens, draws or ends."""
 
+import itertools
 import threading
 import warnings
 from collections.abc import Callable
@@ -22,6 +23,7 @@ class Pass:
         cursor: Its place in the run. With None, its images stay sharp.
         is_preview: Whether it opened while no run was under way.
         is_stale: Whether a run has begun or ended since it opened.
+        last_active: Orders the passes by when each last opened or drew.
     """
 
     cursor: Cursor | None
@@ -29,6 +31,11 @@ class Pass:
     is_stale: bool = False
     has_ended: bool = False
     elements_read: int = 0
+    last_active: int = 0
+
+    @classmethod
+    def sharp(cls) -> "Pass":
+        return cls(cursor=None)
 
 
 # Decides what a pass that opens now is for.
@@ -57,6 +64,7 @@ class Passes:
         self._count_elements = count_elements
         self._passes: list[Pass] = []
         self._opening = threading.Lock()
+        self._clock = itertools.count()
         self._preview_readings = 0
 
     def learn_length(self) -> None:
@@ -72,15 +80,18 @@ class Passes:
     def open(self) -> int:
         """Returns the new pass's number."""
         with self._opening:
-            self._passes.append(self._steer(self))
+            reading = self._steer(self)
+            reading.last_active = next(self._clock)
+            self._passes.append(reading)
             return len(self._passes) - 1
 
     def draw(self, number: int, count: int) -> Draw | None:
         """For the pass's next element, which has `count` images."""
         reading = self._passes[number]
         reading.elements_read += 1
+        reading.last_active = next(self._clock)
         if self._completes_a_reading(reading):
-            self._count_if_preview(reading)
+            self._warn_or_refuse_outside_fit(reading)
         if reading.cursor is None:
             return None
         return reading.cursor.next_draw(count)
@@ -90,14 +101,14 @@ class Passes:
         assert cursor is not None
         return cursor.draws
 
-    def end(self) -> bool:
-        """Returns whether the pass that has run out of elements may end. A stale one may not."""
-        reading = self._newest_exhausted()
+    def try_to_end(self) -> bool:
+        """End the pass that has run out of elements. Returns False for a stale one."""
+        reading = self._guess_which_ran_out()
         if reading is None:
             return True
         reading.has_ended = True
         if self.length is None:
-            self._count_if_preview(reading)
+            self._warn_or_refuse_outside_fit(reading)
         return not reading.is_stale
 
     def _completes_a_reading(self, reading: Pass) -> bool:
@@ -106,14 +117,14 @@ class Passes:
             return reading.elements_read % _BATCHES_IN_AN_ENDLESS_READING == 0
         return reading.elements_read == self.length
 
-    def _newest_exhausted(self) -> Pass | None:
-        for reading in reversed(self._passes):
-            may_be_exhausted = self.length is None or reading.elements_read == self.length
-            if may_be_exhausted and not reading.has_ended:
-                return reading
-        return None
+    def _guess_which_ran_out(self) -> Pass | None:
+        """tf.data does not say. Of those that may have, it is the one that was last active."""
+        candidates = [reading for reading in self._passes if not reading.has_ended]
+        if self.length is not None:
+            candidates = [one for one in candidates if one.elements_read == self.length]
+        return max(candidates, key=lambda reading: reading.last_active, default=None)
 
-    def _count_if_preview(self, reading: Pass) -> None:
+    def _warn_or_refuse_outside_fit(self, reading: Pass) -> None:
         """A `fit` that lacks the callback looks like any other reader, but it goes on reading."""
         if not reading.is_preview or reading.is_stale:
             return

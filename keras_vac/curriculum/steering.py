@@ -51,6 +51,16 @@ class _Count:
     lead: int = 0
     epochs_of_growing_lead: int = 0
 
+    def note_lead(self, epoch: int) -> None:
+        """As a pass opens in this epoch's first step."""
+        lead = self.cursor.lead_over(epoch)
+        if lead > self.lead and epoch > self.lead_epoch:
+            self.epochs_of_growing_lead += 1
+        else:
+            self.epochs_of_growing_lead = 0
+        self.lead = lead
+        self.lead_epoch = epoch
+
 
 class DatasetSteering:
     """The callback's hooks drive it, and `open_pass` is called on tf.data's threads.
@@ -98,7 +108,7 @@ class DatasetSteering:
         self._moment = _Moment.FIRST_STEP
         for dataset, count in list(self._counts.items()):
             has_run_out = count.cursor.lead_over(epoch) < 0
-            if has_run_out or not count.cursor.stride:
+            if has_run_out or not count.cursor.spans_epochs:
                 self._drop_count(dataset)
 
     def begin_step(self, step: int) -> None:
@@ -119,8 +129,9 @@ class DatasetSteering:
     def end_epoch(self) -> Mix:
         assert self._epoch is not None
         self._raise_any_fault()
-        had_no_second_step = self._steps is not None and self._steps <= self._steps_per_call
-        if had_no_second_step or not (self._in_fit and self._was_fed):
+        has_a_second_step = self._steps is None or self._steps > self._steps_per_call
+        was_checked_at_second_step = self._in_fit and self._was_fed and has_a_second_step
+        if not was_checked_at_second_step:
             self._check_fed()
         self._moment = _Moment.END_OF_EPOCH
         return self.draws.mix(self._epoch)
@@ -130,29 +141,33 @@ class DatasetSteering:
             dataset.make_stale()
 
     def open_pass(self, dataset: Passes) -> Pass:
-        count = self._counts.get(dataset)
+        epoch = self._epoch
         moment = self._moment
-        if count is None and moment is _Moment.VALIDATION:
-            self._for_validation.add(dataset)
-            return Pass(cursor=None)
-        if self._epoch is None or (count is None and self._is_for_validation(dataset)):
-            return Pass(cursor=None)
+        if epoch is None:
+            return Pass.sharp()
+        count = self._counts.get(dataset)
         if count is None:
-            return self._start_count(dataset, self._epoch, moment)
-        if not count.latest.has_ended:
-            return self._open_beside(dataset, count, self._epoch, moment)
-        return self._open_next(dataset, count, self._epoch, moment)
+            return self._open_first(dataset, epoch, moment)
+        if count.latest.has_ended:
+            return self._open_next(count, epoch, moment)
+        return self._open_beside(dataset, count, epoch, moment)
 
-    def _is_for_validation(self, dataset: Passes) -> bool:
-        """Its `repeat` may read ahead after validation is over."""
-        return dataset in self._for_validation and bool(self._counts or self._was_fed)
+    def _open_first(self, dataset: Passes, epoch: int, moment: _Moment) -> Pass:
+        """This dataset's elements are not being counted."""
+        if moment is _Moment.VALIDATION:
+            self._for_validation.add(dataset)
+            return Pass.sharp()
+        # A validation dataset's `repeat` may read ahead after validation is over.
+        if dataset in self._for_validation:
+            return Pass.sharp()
+        return self._start_count(dataset, epoch, moment)
 
     def _open_beside(self, dataset: Passes, count: _Count, epoch: int, moment: _Moment) -> Pass:
         """The last pass has not ended, so this is another iterator's."""
         if moment is _Moment.VALIDATION:
-            if count.cursor.stride and not dataset.is_endless:
+            if count.cursor.spans_epochs and not dataset.is_endless:
                 self._fault = mistakes.VALIDATES_ON_TRAINING_DATA
-            return Pass(cursor=None)
+            return Pass.sharp()
         if moment is _Moment.FIRST_STEP and count.cursor.first_epoch < epoch:
             if count.opened_at is _Moment.VALIDATION:
                 self._fault = mistakes.VALIDATES_ON_TRAINING_DATA
@@ -161,49 +176,44 @@ class DatasetSteering:
         # A second reader must not disturb the count.
         return Pass(Cursor(self.draws, epoch, epoch, count.cursor.epoch_length))
 
-    def _open_next(self, dataset: Passes, count: _Count, epoch: int, moment: _Moment) -> Pass:
+    def _open_next(self, count: _Count, epoch: int, moment: _Moment) -> Pass:
         """The last pass has ended, so this is its `repeat`, or the next epoch's iterator."""
-        if count.cursor.stride:
-            self._check_for_other_readers(count, epoch, moment)
-        elif moment is _Moment.VALIDATION:
-            return Pass(cursor=None)
-        elif self._in_fit and self._steps:
-            self._fault = mistakes.BATCH_FIRST
+        if not count.cursor.spans_epochs:
+            if moment is _Moment.VALIDATION:
+                return Pass.sharp()
+            if self._in_fit and self._steps:  # Single images, in a second pass of one epoch.
+                self._fault = mistakes.BATCH_FIRST
+        elif moment is _Moment.MID_EPOCH:
+            count.repeats = True
+        elif moment is _Moment.FIRST_STEP and not count.repeats:
+            self._note_new_iterator(count, epoch)
         count.latest = Pass(count.cursor)
         count.opened_at = moment
         return count.latest
 
-    def _check_for_other_readers(self, count: _Count, epoch: int, moment: _Moment) -> None:
-        """Elements that were read and never trained on look at first as if a buffer held them."""
-        if moment is _Moment.MID_EPOCH:
-            count.repeats = True
-        if count.repeats or moment is not _Moment.FIRST_STEP:
-            return
+    def _note_new_iterator(self, count: _Count, epoch: int) -> None:
+        """It continues the count, which is right only if the model trained on all that was read."""
         if count.opened_at is _Moment.VALIDATION:
             self._fault = mistakes.VALIDATES_ON_TRAINING_DATA
-        lead = count.cursor.lead_over(epoch)
-        if lead > count.lead and epoch > count.lead_epoch:
-            count.epochs_of_growing_lead += 1
-        else:
-            count.epochs_of_growing_lead = 0
-        count.lead = lead
-        count.lead_epoch = epoch
+        count.note_lead(epoch)
         if count.epochs_of_growing_lead >= _EPOCHS_OF_GROWING_LEAD:
             self._fault = mistakes.BATCHES_ARE_DROPPED
 
     def _start_count(self, dataset: Passes, epoch: int, moment: _Moment) -> Pass:
         cursor = Cursor(self.draws, epoch, self._epochs - 1, epoch_length=dataset.length)
         if dataset.is_batched and self._steps:
-            # Keras finishes a group of `steps_per_execution` steps even past the end of the epoch,
-            # if there are data.
-            stride = math.ceil(self._steps / self._steps_per_call) * self._steps_per_call
+            batches = self._batches_that_keras_takes(self._steps)
             if self._steps != dataset.length:
-                cursor.epoch_length = stride
+                cursor.epoch_length = batches
             if self._in_fit or dataset.is_endless:
-                cursor.stride = stride
+                cursor.elements_per_epoch = batches
         count = _Count(cursor, Pass(cursor), opened_at=moment, lead_epoch=epoch)
         self._counts[dataset] = count
         return count.latest
+
+    def _batches_that_keras_takes(self, steps: int) -> int:
+        """It finishes a group of `steps_per_execution` past the epoch's end, if there are data."""
+        return math.ceil(steps / self._steps_per_call) * self._steps_per_call
 
     def _drop_count(self, dataset: Passes) -> None:
         self._counts.pop(dataset).cursor.close()

@@ -95,12 +95,15 @@ class Manifest:
             lines += [_DOUBTFUL, *sorted(self.doubtful)]
         return "".join(f"{line}\n" for line in lines)
 
-    def among(self, digests: Iterable[str], split: str = "test") -> np.ndarray:
+    def was_trained_on(self, digests: Iterable[str]) -> np.ndarray:
+        return listed_in(self.train, digests)
+
+    def barred_from(self, split: str, digests: Iterable[str]) -> np.ndarray:
         """Which of the images may not be scored as that split."""
         return listed_in(self._barred(split), digests)
 
     def copies_in(self, images: Split, split: str = "test") -> np.ndarray:
-        """The same, with their near copies."""
+        """Which may not be scored as that split, near copies included."""
         return copies_of(self._barred(split), images)
 
     def _used(self) -> frozenset[str]:

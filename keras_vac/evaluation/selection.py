@@ -64,7 +64,7 @@ class Selection:
         return readable[self.split]
 
     def _unseen_sample(self, whole: Split, seen: Manifest) -> Split:
-        is_seen = _with_their_groups(whole, seen.among(whole.digests(), self.split))
+        is_seen = _with_their_groups(whole, seen.barred_from(self.split, whole.digests()))
         unseen = _without(whole, is_seen)
 
         # Finding near copies means decoding, so only the sample is searched for them.
@@ -99,8 +99,9 @@ class Selection:
         columns = self._columns(trained_here)
         splits = read_source(data, [self.split], self.data_dir, classes, columns)
 
-        # Under another name, a run's data show by the training images in their held-out part.
-        if _any_resplit(runs) and _hold_seen_images(splits.values(), seen):
+        # A run's data may have another name now. Their held-out part then holds training images.
+        were_renamed = _any_resplit(runs) and _hold_seen_images(splits.values(), seen)
+        if were_renamed:
             trained_here = list(runs)
         if _any_resplit(trained_here):
             splits = read_source(data, SPLITS, self.data_dir, classes, columns)
@@ -173,7 +174,7 @@ def _any_resplit(runs: Sequence[RunConfig]) -> bool:
 
 
 def _hold_seen_images(splits: Collection[Split], seen: Manifest) -> bool:
-    return any(seen.among(split.digests()).any() for split in splits)
+    return any(seen.barred_from("test", split.digests()).any() for split in splits)
 
 
 def _shared_split_seed(data: str, runs: Sequence[RunConfig]) -> int:

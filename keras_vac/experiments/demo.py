@@ -5,7 +5,7 @@ from pathlib import Path
 from keras_vac.evaluation.evaluate import Results, evaluate
 from keras_vac.records.run_folder import RunFolder
 from keras_vac.report.page import check_report_folder
-from keras_vac.training.choices import Choices, check_choices
+from keras_vac.training.choices import Choices, choices_for_new_run
 from keras_vac.training.request import Request
 from keras_vac.training.run import run_without_report
 
@@ -34,7 +34,7 @@ def demo(output: Path, overwrite: bool = False, limit: int | None = None) -> Res
 
     runs = {name: output / name for name in CURRICULA}
     for name, folder in runs.items():
-        choices = check_choices({**settings, "curriculum": CURRICULA[name]})
+        choices = choices_for_new_run({**settings, "curriculum": CURRICULA[name]})
         if not overwrite and _is_trained(folder, choices):
             print(f"\n{name}: already trained in {folder}")
         else:

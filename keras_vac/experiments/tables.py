@@ -7,7 +7,7 @@ from pathlib import Path
 from keras_vac._utils.errors import check_name
 from keras_vac.experiments.row_choices import choices_for
 from keras_vac.experiments.study import Figures, Row, Study
-from keras_vac.training.choices import Choices, check_choices
+from keras_vac.training.choices import Choices, choices_for_new_run
 
 _ROBUSTNESS = ("Clean error", "mCE")
 _WITH_ATTACK = (*_ROBUSTNESS, "Attack success")
@@ -158,7 +158,7 @@ def plan(
             folder = output / "runs" / row.name / f"seed{seed}"
             jobs.append(Job(row, job_choices, folder))
     for job in jobs:
-        check_choices(job.choices)
+        choices_for_new_run(job.choices)
     return jobs
 
 

@@ -137,6 +137,8 @@ class RunConfig:
         values["data"] = f"content {self.data.fingerprint}"
         if self.feeding:
             values |= asdict(self.feeding)
+        values["resize"] = self.input.resize
+        values["crop_fraction"] = self.input.crop_fraction
         values["workers"] = self.hardware.workers
         values["backend"] = self.hardware.backend
         values["precision"] = self.hardware.precision

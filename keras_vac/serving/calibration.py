@@ -52,7 +52,7 @@ def training_images(opened: OpenModel, data: Data, columns: Sequence[str]) -> Sp
     images = with_test_split(splits, seed=0).get("train")
     if opened.seen:
         sample = pooled(splits).limited(10 * _TRAINING_IMAGES, seed=0)
-        was_trained_on = opened.seen.among(sample.digests(), "validation")
+        was_trained_on = opened.seen.was_trained_on(sample.digests())
         if was_trained_on.any():
             images = sample.take(np.flatnonzero(was_trained_on))
     if images is None:

@@ -28,7 +28,7 @@ _TYPE_IN_WORDS = {
 }
 
 
-def check_choices(given: Choices) -> dict[str, Any]:
+def choices_for_new_run(given: Choices) -> dict[str, Any]:
     """All the checks for a new run of one of our networks. Returns `checked_choices`."""
     choices = checked_choices(given)
     check_network_name(choices)

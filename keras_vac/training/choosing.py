@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import keras
 import numpy as np
 
 from keras_vac._utils.errors import NotImproved
@@ -21,13 +22,34 @@ _BLENDS = (0.8, 0.6, 0.4, 0.2, 0.1)
 class Candidate:
     name: str
     weights: Weights
-    is_blend: bool = False
 
 
 @dataclass(frozen=True)
 class _Winner:
     weights: Weights
     verdict: Verdict
+
+
+class _Contest:
+    """`winner` is the best candidate so far, if any has beaten the start."""
+
+    def __init__(self, model: keras.Model, judge: Judge) -> None:
+        self._model = model
+        self._judge = judge
+        self.winner: _Winner | None = None
+        self.verdicts: list[Verdict] = []
+
+    def enter(self, candidate: Candidate) -> bool:
+        """Returns whether it is now the winner."""
+        self._model.set_weights(candidate.weights)
+        verdict = self._judge(candidate.name)
+        self.verdicts.append(verdict)
+        if not verdict.beats_the_start(self._judge.start):
+            return False
+        if self.winner and not verdict.beats(self.winner.verdict):
+            return False
+        self.winner = _Winner(candidate.weights, verdict)
+        return True
 
 
 def choose_trained(plan: Plan, checkpoint: Checkpoint) -> None:
@@ -49,9 +71,13 @@ def choose_against_the_start(plan: Plan, checkpoint: Checkpoint, start: Weights)
     plan.model.set_weights(start)
     damage = plan.damage or Damage()
     judge = Judge(plan.source.predictor, plan.data, damage, plan.settings.split_seed)
-    winner, verdicts = _compete(plan, judge, _with_blends(trained, start))
+    contest = _Contest(plan.model, judge)
+    for candidate in trained:
+        contest.enter(candidate)
+    _enter_blends(contest, _blends(trained[-1].weights, start), plan.data.validation_is_seen)
+    winner = contest.winner
     if winner is None:
-        raise NotImproved(_why_none_won(judge.start, verdicts))
+        raise NotImproved(_why_none_won(judge.start, contest.verdicts))
 
     plan.model.set_weights(winner.weights)
     assert winner.verdict.damaged and judge.start.damaged
@@ -60,7 +86,7 @@ def choose_against_the_start(plan: Plan, checkpoint: Checkpoint, start: Weights)
         f"{judge.start.damaged.error:.1f}% to {winner.verdict.damaged.error:.1f}%.",
         flush=True,
     )
-    records = [verdict.record() for verdict in (judge.start, *verdicts)]
+    records = [verdict.record() for verdict in (judge.start, *contest.verdicts)]
     return {"kept": winner.verdict.name, "candidates": records}
 
 
@@ -73,14 +99,11 @@ def _kept_candidate(plan: Plan, checkpoint: Checkpoint) -> Candidate | None:
     return Candidate(name, checkpoint.kept_weights)
 
 
-def _with_blends(trained: list[Candidate], start: Weights) -> Iterator[Candidate]:
+def _blends(trained: Weights, start: Weights) -> Iterator[Candidate]:
     """In a blend, clean answers come back sooner than the gain goes (Wortsman et al., 2022)."""
-    yield from trained
     for share in _BLENDS:
-        pairs = zip(start, trained[-1].weights, strict=True)
-        weights = [_blended(old, new, share) for old, new in pairs]
-        name = f"a blend of {share:.0%} new weights with the start"
-        yield Candidate(name, weights, is_blend=True)
+        weights = [_blended(old, new, share) for old, new in zip(start, trained, strict=True)]
+        yield Candidate(f"a blend of {share:.0%} new weights with the start", weights)
 
 
 def _blended(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
@@ -89,25 +112,15 @@ def _blended(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
     return (old + share * (new - old)).astype(old.dtype)
 
 
-def _compete(
-    plan: Plan, judge: Judge, candidates: Iterator[Candidate]
-) -> tuple[_Winner | None, list[Verdict]]:
-    """The best candidate, if any beats the start, and the verdicts on those that were tried."""
-    winner = None
-    verdicts = []
-    for candidate in candidates:
+def _enter_blends(contest: _Contest, blends: Iterator[Candidate], validation_is_seen: bool) -> None:
+    """From the most new weights to the fewest, for as long as another might win."""
+    for blend in blends:
         # On pictures that the start knows by heart, a blend nearer to it only seems the better.
-        if winner and candidate.is_blend and plan.data.validation_is_seen:
-            break
-        plan.model.set_weights(candidate.weights)
-        verdict = judge(candidate.name)
-        verdicts.append(verdict)
-        is_an_improvement = verdict.beats_the_start(judge.start)
-        if is_an_improvement and (winner is None or verdict.beats(winner.verdict)):
-            winner = _Winner(candidate.weights, verdict)
-        elif winner and candidate.is_blend:
-            break  # Those nearer to the start gain less still.
-    return winner, verdicts
+        if contest.winner and validation_is_seen:
+            return
+        has_won = contest.enter(blend)
+        if contest.winner and not has_won:
+            return  # Those nearer to the start gain less still.
 
 
 def _why_none_won(start: Verdict, verdicts: list[Verdict]) -> str:

@@ -32,7 +32,7 @@ class RunWriter:
 
     Attributes:
         run: The folder that the user named.
-        draft: The one being written: `run`, or its replacement.
+        draft: The one being written: `run`, its replacement, or one that was already staged.
     """
 
     def __init__(self, path: Path, overwrite: bool) -> None:
@@ -77,7 +77,7 @@ class RunWriter:
         self._check_free()
         sweep(self.run.path)
         sweep(self.run.saved_model)
-        checkpoint = self._resume(config)
+        checkpoint = self._adopt_matching_draft(config)
         if not checkpoint:
             self._start_afresh()
             write_json(self.draft.config_file, config.to_json())
@@ -121,12 +121,12 @@ class RunWriter:
     def finish(self) -> None:
         if self.draft == self.run.replacement:
             self.draft.path.replace(self.run.staged.path)
-        if self.draft == self.run:
+        elif self.draft == self.run:
             remove(self.run.checkpoint_file)
             self._discard(self.run.replacement)
-        move_in(self.run)
+        move_in(self.run)  # Whatever is staged, by now or from before a kill.
 
-    def _resume(self, config: RunConfig) -> bytes:
+    def _adopt_matching_draft(self, config: RunConfig) -> bytes:
         """Take the unfinished run that has this config as the draft, and return its checkpoint."""
         for candidate in self.run.unfinished_runs(self._overwrite):
             changes = differences(candidate.config().decisive_values(), config.decisive_values())

@@ -109,11 +109,13 @@ class Judge:
         fault = clean_fault(self._clean_start, clean, names, self._slack())
         if fault is None or self._mirrored_start is None:
             return fault
-        # It may forget what the start knew by heart, and no more.
-        if clean_fault(self._mirrored_start, clean, names, _SLACK):
+        # It may forget what the start knew by heart, and no more. The start's error on the mirror
+        # images stands for its error on fresh pictures, and neither view may be worse than that.
+        start_on_fresh = self._mirrored_start
+        if clean_fault(start_on_fresh, clean, names, _SLACK):
             return fault
         mirrored = self._answers(self._mirrored, name)
-        return clean_fault(self._mirrored_start, mirrored, names, _SLACK)
+        return clean_fault(start_on_fresh, mirrored, names, _SLACK)
 
     def _slack(self) -> int:
         if self._data.validation_is_seen:

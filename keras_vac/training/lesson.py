@@ -8,7 +8,7 @@ import numpy as np
 from keras_vac.training.batches import Batches
 from keras_vac.training.head import fit_head, tune_only
 from keras_vac.training.objectives import OBJECTIVES
-from keras_vac.training.objectives.base import JointLoss, Reading
+from keras_vac.training.objectives.base import JointLoss, Reading, WeightedObjective
 from keras_vac.training.objectives.labels import Labels, label_loss
 from keras_vac.training.plan import Plan
 from keras_vac.training.student import Student
@@ -24,34 +24,38 @@ class Lesson:
 
 
 def lesson_for(plan: Plan) -> Lesson:
+    """It also readies the plan's model, as `--tune` and `--probe` ask."""
     settings = plan.settings
     source = plan.source
     if settings.tune < 1:
         tune_only(plan.model, settings.tune)
     loss = label_loss(settings, source.class_count, source.scores_each_class)
     extras = [objective for objective in OBJECTIVES if objective.weight_in(settings)]
-    labels_need_the_start = source.scores_each_class or not plan.data.is_labelled
-    needs_reading = bool(extras) or settings.probe or labels_need_the_start
-    if not needs_reading and source.gives_logits_of_pixels:
+    has_own_targets = bool(extras) or source.scores_each_class or not plan.data.is_labelled
+    needs_reading = has_own_targets or settings.probe
+    if source.gives_logits_of_pixels and not needs_reading:
         return Lesson(plan.model, plan.batches, loss)
 
     student = Student(plan.model, source.logits, source.class_count, shows_features=bool(extras))
-    model = student.as_model(plan.batches.framing)
-    if not needs_reading:
-        return Lesson(model, plan.batches, loss)
+    lesson = Lesson(student.as_model(plan.batches.framing), plan.batches, loss)
+    if needs_reading:
+        reading = student.read(plan.data.train, plan.batches.framing)
+        if settings.probe:
+            _probe(plan, reading)
+        if has_own_targets:
+            lesson = _with_targets(lesson, plan, reading, extras)
+    return lesson
 
-    reading = student.read(plan.data.train, plan.batches.framing)
-    if settings.probe:
-        _probe(plan, reading)
-    if not extras and not labels_need_the_start:
-        return Lesson(model, plan.batches, loss)
 
-    labels = Labels.of(reading, loss, plan.data.is_labelled, source.scores_each_class)
-    others = [objective.of(reading, objective.weight_in(settings)) for objective in extras]
+def _with_targets(
+    lesson: Lesson, plan: Plan, reading: Reading, extras: list[type[WeightedObjective]]
+) -> Lesson:
+    """In place of one-hot labels, those that the objectives take from the start's reading."""
+    labels = Labels.of(reading, lesson.loss, plan.data.is_labelled, plan.source.scores_each_class)
+    others = [objective.of(reading, objective.weight_in(plan.settings)) for objective in extras]
     targets = np.hstack([objective.targets for objective in (labels, *others)])
-    if others:
-        loss = JointLoss(labels, others)
-    return Lesson(model, replace(plan.batches, targets=targets), loss)
+    loss = JointLoss(labels, others) if others else lesson.loss
+    return Lesson(lesson.model, replace(lesson.batches, targets=targets), loss)
 
 
 def _probe(plan: Plan, reading: Reading) -> None:

@@ -82,10 +82,10 @@ class WithSuperLoss(Method):
 
 class FixRes(_ForConvolutions):
     def check(self, values: Mapping[str, Any]) -> None:
-        if values.get("anchor") or values.get("probe"):
+        if values.get("anchor") or values.get("distil") or values.get("probe"):
             raise InputError(
                 "--method=fixres tunes the head at another size. "
-                "Add --anchor=0 and --noprobe, or leave it out."
+                "Add --anchor=0, --distil=0 and --noprobe, or leave it out."
             )
         super().check(values)
         if values.get("epochs") == 1:

@@ -169,4 +169,4 @@ def _can_see_harm(pictures: Pictures, seen: Manifest | None) -> bool:
     if not seen or seen.doubtful:
         return False
     # A start that held some of these pictures out has left the same ones to validate on.
-    return not seen.among(pictures.splits["train"].digests(), "validation").all()
+    return not seen.was_trained_on(pictures.splits["train"].digests()).all()

@@ -1,6 +1,7 @@
 """Finding the learning rate that a model bears, by a few steps at each of a few rates."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -38,7 +39,9 @@ def find_rate(model: keras.Model, feed: Feed, devices: Devices, steps_in_a_call:
     has_live_norms = any(norm.trainable for norm in batch_norms(model))
     highest = _HIGHEST_WITH_LIVE_NORMS if has_live_norms else _HIGHEST_RATE
 
-    with progress("Trying learning rates", None) as advance:
+    with progress("Trying learning rates", None) as advance, warnings.catch_warnings():
+        # The curriculum would take each short trial for a run that stopped early.
+        warnings.filterwarnings("ignore", "Training stopped after")
 
         def loss_at(rate: float) -> float:
             with restored_afterwards([*model.variables, *model.optimizer.variables]):

@@ -112,15 +112,13 @@ def _suited_recipe(name: str, choices: Choices, facts: Facts) -> Recipe:
         recipe = _for_own_model(recipe, facts.own_model)
     if name in FOR_PRETRAINED_TRANSFORMERS and _is_pretrained_transformer(recipe, choices, facts):
         recipe = FOR_PRETRAINED_TRANSFORMERS[name](recipe)
-    if facts.own_model and not facts.own_model.suits_the_recipes:
-        recipe = _with_rate_by_trial(recipe, choices)
     if facts.own_model and name == "harden":
         recipe = _for_hardening(recipe, facts.own_model, choices, facts)
-    recipe = _with_matching_rate(recipe, choices)
+    recipe = _with_optimizer_and_rate(recipe, choices, facts.own_model)
 
-    is_a_papers = recipe.data is not None  # It trains on all that the paper did.
+    is_from_a_paper = recipe.data is not None  # It trains on all that the paper did.
     keeps_the_average = choices.get("keep", recipe.keep) == "average"
-    if facts.spares_validation and not is_a_papers and not keeps_the_average:
+    if facts.spares_validation and not is_from_a_paper and not keeps_the_average:
         recipe = replace(recipe, validate=True)
     return recipe
 
@@ -128,7 +126,8 @@ def _suited_recipe(name: str, choices: Choices, facts: Facts) -> Recipe:
 def _is_pretrained_transformer(recipe: Recipe, choices: Choices, facts: Facts) -> bool:
     if facts.own_model:
         return facts.own_model.may_be_pretrained_transformer
-    return facts.is_transformer(choices.get("model", recipe.model))
+    model = choices.get("model", recipe.model)
+    return is_pretrained(model) and facts.is_transformer(model)
 
 
 def _for_own_model(recipe: Recipe, model: OwnModel) -> Recipe:
@@ -136,12 +135,6 @@ def _for_own_model(recipe: Recipe, model: OwnModel) -> Recipe:
     # Nothing says that a foreign model's classes survive a mirror.
     recipe = replace(recipe, flip=False, crop=crop, probe=False, precision=model.precision)
     return replace(recipe, **model.inherited)
-
-
-def _with_rate_by_trial(recipe: Recipe, choices: Choices) -> Recipe:
-    if "optimizer" in choices or "learning_rate" in choices:
-        return recipe
-    return replace(recipe, optimizer="relative", learning_rate=None, weight_decay=0.0)
 
 
 def _for_hardening(recipe: Recipe, model: OwnModel, choices: Choices, facts: Facts) -> Recipe:
@@ -165,16 +158,19 @@ def _hardening_steps(model: OwnModel, images: int, batch_size: int) -> int:
     return steps
 
 
-def _with_matching_rate(recipe: Recipe, choices: Choices) -> Recipe:
-    """A relative rate and an absolute one differ in kind, so neither serves the other's optimizer.
+def _with_optimizer_and_rate(recipe: Recipe, choices: Choices, model: OwnModel | None) -> Recipe:
+    """Defaults that go with whichever of the two the user has chosen.
 
+    A relative rate and an absolute one differ in kind, so neither serves the other's optimizer.
     The user's own rate is an absolute one, unless they also ask for `relative`.
     """
-    optimizer = choices.get("optimizer")
-    if optimizer == "relative":
+    if choices.get("optimizer") == "relative":
         return replace(recipe, learning_rate=None)
-    if recipe.optimizer == "relative" and (optimizer or "learning_rate" in choices):
+    wants_an_absolute_rate = "optimizer" in choices or "learning_rate" in choices
+    if wants_an_absolute_rate and recipe.optimizer == "relative":
         return replace(recipe, optimizer="adamw", learning_rate=_ADAMW_RATE)
+    if not wants_an_absolute_rate and model and not model.suits_the_recipes:
+        return replace(recipe, optimizer="relative", learning_rate=None, weight_decay=0.0)
     return recipe
 
 

@@ -89,6 +89,7 @@ def test_tensorflow_adds_nothing_to_a_refusal(tmp_path, monkeypatch):
         ("--curriculum=steep --cumulative_replay", "no replay"),
         ("--method=cbs --model=quick_vit", "convolutional networks"),
         ("--method=fixres --epochs=1", "at least 2 epochs"),
+        ("--method=fixres --distil=1", "--distil=0"),
         ("--recipe=imagenet100", "lack 100 of the 100 classes"),
         ("stray", "Unexpected argument"),
     ],

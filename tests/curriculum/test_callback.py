@@ -173,6 +173,15 @@ def test_an_iterator_from_before_the_fit_takes_no_batch_from_its_count():
 
 
 @pytest.mark.slow
+def test_a_callback_may_look_at_a_dataset_of_unknown_length():
+    curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
+    dataset = curriculum.apply(of_unknown_length(dots(60 * BATCH).batch(BATCH)))
+    look = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: next(iter(dataset)))
+    epochs = received(dataset.repeat(), [curriculum, look], epochs=5, steps_per_epoch=22)
+    assert [set(epoch) for epoch in epochs] == [{sigma} for sigma in LEVELS]
+
+
+@pytest.mark.slow
 def test_validating_on_an_endless_training_dataset_itself():
     curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
     dataset = curriculum.apply(dots().batch(BATCH).repeat()).prefetch(2)

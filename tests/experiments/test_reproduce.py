@@ -13,7 +13,7 @@ from keras_vac.cli.shared_flags import chosen_settings
 from keras_vac.experiments.tables import TABLES
 from keras_vac.models.catalog import is_transformer
 from keras_vac.records.run_folder import RunFolder
-from keras_vac.training.choices import check_choices
+from keras_vac.training.choices import choices_for_new_run
 from keras_vac.training.monitor import Monitor
 from keras_vac.training.recipes import RECIPES
 from keras_vac.training.resolving import resolve_settings
@@ -33,7 +33,7 @@ def dry_run(command, *arguments):
         parse(values, rest)
         if name == "train":
             choices = chosen_settings(values)
-            check_choices(choices)
+            choices_for_new_run(choices)
             settings.append(resolve_settings(choices, (32, 32)))
     return settings
 

@@ -18,7 +18,7 @@ from absl import flags
 
 import keras_vac as vac
 from keras_vac.data.split import Ties
-from keras_vac.records.config import RunConfig
+from keras_vac.records.config import RunConfig, differences
 from keras_vac.records.run_folder import RunFolder
 from keras_vac.training.request import request_for
 from keras_vac.training.resolving import resolve_settings
@@ -206,3 +206,10 @@ def test_a_damaged_or_newer_config_is_refused_by_name(stored):
     file.write_text(json.dumps(content | {"settings": {"model": "quick_cnn"}}))
     with pytest.raises(vac.InputError, match=r"config\.json is not a whole record"):
         RunConfig.read(file)
+
+
+def test_another_framing_is_another_run():
+    config = RunFolder(STORED / "unfinished_hardening").config()
+    squashed = replace(config, input=replace(config.input, resize="squash"))
+    changes = differences(config.decisive_values(), squashed.decisive_values())
+    assert changes == "resize was crop, now squash"

@@ -223,4 +223,5 @@ def test_robust_suits_itself_to_a_pretrained_model():
         resolved(recipe="robust", model="acme/resnet50-dinosaurs").learning_rate
         == cnn.learning_rate
     )
+    assert resolved(recipe="robust-finetune", model="vit_tiny").learning_rate == cnn.learning_rate
     assert resolved(recipe="robust-finetune", image_size=128).image_size == (126, 126)

@@ -14,7 +14,7 @@ from keras_vac.cli.shared_flags import chosen_settings
 from keras_vac.data.split import Split
 from keras_vac.images.framing import Framing
 from keras_vac.training.batches import Batches
-from keras_vac.training.choices import check_choices
+from keras_vac.training.choices import choices_for_new_run
 from keras_vac.training.optimizers import LearningRate, TorchSGD
 from keras_vac.training.recipes import RECIPES
 from keras_vac.training.resolving import resolve_settings
@@ -96,7 +96,7 @@ def test_a_recipe_passes_the_checks_that_flags_do(name):
     typed = [f"--{key}" if value is True else f"--{key}={value}" for key, value in spelt.items()]
     train.define_flags(values := flags.FlagValues())
     parse(values, [*typed, f"--recipe={name}", "--data=d"])
-    by_flags = resolve_settings(check_choices(chosen_settings(values)), (32, 32))
+    by_flags = resolve_settings(choices_for_new_run(chosen_settings(values)), (32, 32))
     assert by_flags == resolve_settings(
         {**RECIPES[name].values(), "data": "d", "recipe": name}, (32, 32)
     )
