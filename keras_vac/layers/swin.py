@@ -57,7 +57,7 @@ class SwinBlock(EncoderBlock):
         x = _pad_to_multiple(x, self.window)
         bias = self._relative_position_bias()
         if self.shift:
-            x = ops.roll(x, (-self.shift, -self.shift), axis=(1, 2))
+            x = _rolled(x, -self.shift)
             mask = self._shift_mask(height=x.shape[1], width=x.shape[2])
             bias = bias + ops.cast(mask, bias.dtype)
 
@@ -68,7 +68,7 @@ class SwinBlock(EncoderBlock):
         x = from_tiles(windows)
 
         if self.shift:
-            x = ops.roll(x, (self.shift, self.shift), axis=(1, 2))
+            x = _rolled(x, self.shift)
         x = x[:, :height, :width]
         return ops.reshape(x, (-1, channels))
 
@@ -133,6 +133,12 @@ class PatchMerging(keras.layers.Layer):
 
     def get_config(self) -> JsonObject:
         return super().get_config() | {"epsilon": self.epsilon}
+
+
+def _rolled(x: Tensor, shift: int) -> Tensor:
+    """`ops.roll` down and across, in operations that LiteRT has."""
+    x = ops.concatenate([x[:, -shift:], x[:, :-shift]], axis=1)
+    return ops.concatenate([x[:, :, -shift:], x[:, :, :-shift]], axis=2)
 
 
 def _pad_to_multiple(x: Tensor, size: int) -> Tensor:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import keras
+import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
@@ -48,6 +49,27 @@ def _compiles_channels_first(graph: GraphDef) -> bool:
             if "data_format" in node.attr and node.attr["data_format"].s.startswith(b"NC"):
                 return True
     return False
+
+
+@contextmanager
+def grouped_convolutions_inlined(model: keras.Model) -> Iterator[None]:
+    """Keras wraps each in a function for XLA, which the ONNX converter cannot look into.
+
+    While TensorFlow runs functions eagerly, a trace takes in their bodies instead.
+    """
+    has_groups = any(_is_grouped_with_channels_last(layer) for layer in all_layers(model))
+    was_eager = tf.config.functions_run_eagerly()
+    tf.config.run_functions_eagerly(was_eager or has_groups)
+    try:
+        yield
+    finally:
+        tf.config.run_functions_eagerly(was_eager)
+
+
+def _is_grouped_with_channels_last(layer: keras.Layer) -> bool:
+    if not isinstance(layer, keras.layers.Conv2D):
+        return False
+    return layer.groups > 1 and layer.data_format == "channels_last"
 
 
 def drop_xla(folder: Path) -> None:

@@ -20,7 +20,13 @@ from keras_vac.formats.keras_model import KerasModel
 from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
 from keras_vac.models.inspection import all_layers
-from keras_vac.serving.portable import TRACEABLE, check_operations, in_float32, nodes_of
+from keras_vac.serving.portable import (
+    TRACEABLE,
+    check_operations,
+    grouped_convolutions_inlined,
+    in_float32,
+    nodes_of,
+)
 
 ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
 
@@ -113,7 +119,7 @@ def _trace_scores(opened: OpenModel, spec: tf.TensorSpec) -> tuple[ConcreteFunct
         function: Callable[[tf.Tensor], tf.Tensor] = replace(opened, model=model).trace
         if _gains_by_freezing(network):
             function = _frozen(function, network)
-        with model.returning_logits() as drops_activation:
+        with model.returning_logits() as drops_activation, grouped_convolutions_inlined(network):
             scores = _trace(function, spec)
     if drops_activation:
         return scores, model.last_activation

@@ -12,6 +12,7 @@ from scipy import special
 
 import keras_vac as vac
 from keras_vac.formats.opening import open_model
+from keras_vac.layers.swin import SwinBlock
 
 
 def logits_of(file, images):
@@ -109,9 +110,31 @@ def test_a_sigmoid_for_each_class_keeps_its_scores(
         vac.export(model, tmp_path / "careful", data=pictures(45), held_out=True, max_risk=20)
 
 
+def grouped_cnn():
+    stages = [layers.Rescaling(1 / 255), layers.Conv2D(4, 3), layers.Conv2D(4, 3, groups=2)]
+    head = [layers.GlobalAveragePooling2D(), layers.Dense(3)]
+    return keras.Sequential([keras.Input((16, 16, 3)), *stages, *head])
+
+
+def shifted_windows():
+    block = SwinBlock(heads=1, mlp_width=8, window_size=4, shifted=True)
+    stages = [layers.Rescaling(1 / 255), layers.Dense(4), block, layers.Flatten(), layers.Dense(3)]
+    return keras.Sequential([keras.Input((16, 16, 3)), *stages])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("output", ["m.tflite", "m.onnx"])
+@pytest.mark.parametrize("make", [grouped_cnn, shifted_windows])
+def test_the_layers_of_convnext_and_swin_convert(make, output, pictures, tmp_path):
+    model = make()
+    images = pictures(3)[0].astype(np.float32)
+    file = vac.export(vac.Classifier(model, (0, 255)), tmp_path / output)
+    np.testing.assert_allclose(logits_of(file, images), model(images), atol=1e-3)
+
+
 def test_a_tflite_file_is_run_through_its_serving_signature(pictures, tmp_path):
     def embed(images):
-        return {"out": -tf.reduce_mean(images, (1, 2))}
+        return {"features": -tf.reduce_mean(images, (1, 2))[:, :2]}
 
     def serve(images):
         return {"out": tf.reduce_mean(images, (1, 2))[:, ::-1]}
