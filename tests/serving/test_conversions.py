@@ -134,7 +134,7 @@ def test_the_layers_of_convnext_and_swin_convert(make, output, pictures, tmp_pat
 
 def test_a_tflite_file_is_run_through_its_serving_signature(pictures, tmp_path):
     def embed(images):
-        return {"features": -tf.reduce_mean(images, (1, 2))[:, :2]}
+        return {"features": tf.tanh(tf.reduce_max(images / 255, (1, 2)) - 0.5)}
 
     def serve(images):
         return {"out": tf.reduce_mean(images, (1, 2))[:, ::-1]}
@@ -142,8 +142,9 @@ def test_a_tflite_file_is_run_through_its_serving_signature(pictures, tmp_path):
     spec = tf.TensorSpec((None, 16, 16, 3))
     module = tf.Module()
     module.embed = tf.function(embed, input_signature=[spec], autograph=False)
-    module.serve = tf.function(serve, input_signature=[spec], autograph=False)
-    signatures = {"embed": module.embed, "serving_default": module.serve}
+    # With an attribute named "serve", the converter would keep that signature alone.
+    module.classify = tf.function(serve, input_signature=[spec], autograph=False)
+    signatures = {"embed": module.embed, "serving_default": module.classify}
     tf.saved_model.save(module, str(tmp_path), signatures)
     converter = tf.lite.TFLiteConverter.from_saved_model(
         str(tmp_path), signature_keys=list(signatures)
