@@ -15,7 +15,8 @@ from pathlib import Path
 
 from benchmarks.table import as_markdown
 from figures import RESULTS, ROOT
-from figures.photographs import flowers, hardened, headline, in_the_dark, owners, rare_classes
+from figures.owners import owners
+from figures.photographs import flowers, hardened, headline, in_the_dark, rare_classes
 from figures.robust import by_group, left_out
 from figures.rows import paper, reproduced
 from figures.studies import ecpe, gaps, results_of, robustness, shipped, sweep

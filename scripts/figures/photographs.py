@@ -1,17 +1,15 @@
 """The studies on photographs of flowers. A model's name ends in its seed."""
 
-import json
-from statistics import fmean, geometric_mean
-from typing import Any
+from statistics import fmean
 
-from figures import RESULTS, grid, spread
+from figures import grid, spread
 from figures.robust import seeds_of
 from figures.studies import results_of
+from keras_vac._utils.types import JsonObject
 from keras_vac.report.wording import overlap_mark
 
-Model = dict[str, Any]
+Model = JsonObject
 _HEADER = ["Error, %", "Seeds", "Clean", "mCE", "Unseen damage"]
-_OWNERS_SUITES = ("clean", "mce", "unseen")
 
 
 def _by_name(study: str) -> dict[str, list[Model]]:
@@ -64,26 +62,28 @@ def headline() -> str:
 
 def hardened(*pairs: str) -> str:
     """Each pair is such as hard/start."""
-    flowers, rows = _by_name("flowers"), {}
-    for first, second in (pair.split("/") for pair in pairs):
-        shared = min(len(flowers[first]), len(flowers[second]))
-        ours, theirs = (
-            [fmean(values) for values in _errors(flowers[name][:shared])]
-            for name in (first, second)
-        )
+    models = _by_name("flowers")
+    rows = {}
+    for pair in pairs:
+        first, second = pair.split("/")
+        clean, mce, unseen = _means(models[first])
+        other_clean, other_mce, other_unseen = _means(models[second])
         rows[f"`{first}` against `{second}`"] = [
-            f"{ours[0] - theirs[0]:+.1f}",
-            *(f"{ours[n] / theirs[n]:.2f}" for n in (1, 2)),
+            f"{clean - other_clean:+.1f}",
+            f"{mce / other_mce:.2f}",
+            f"{unseen / other_unseen:.2f}",
         ]
-    return grid(
-        [
-            "Means over the seeds that both have",
-            "Clean error, points",
-            "Ratio of mCE",
-            "Ratio of unseen error",
-        ],
-        rows,
-    )
+    header = [
+        "Means over the seeds",
+        "Clean error, points",
+        "Ratio of mCE",
+        "Ratio of unseen error",
+    ]
+    return grid(header, rows)
+
+
+def _means(seeds: list[Model]) -> list[float]:
+    return [fmean(values) for values in _errors(seeds)]
 
 
 def in_the_dark() -> str:
@@ -118,49 +118,3 @@ def rare_classes(*rare: str) -> str:
         for name, seeds in _by_name("rare-classes").items()
     }
     return grid(["Error, %", "Balanced", "The two rare classes", "The other three"], rows)
-
-
-def _owners_runs() -> list[dict[str, Any]]:
-    return [
-        json.loads(file.read_text("utf-8")) for file in sorted((RESULTS / "owners").glob("*.json"))
-    ]
-
-
-def owners() -> str:
-    """One row for each run of scripts/check_harden.py, and their means."""
-    runs, rows = _owners_runs(), {}
-    for run in runs:
-        before, after = run["before"], run["after"]
-        errors = [
-            f"{before[key]:.1f} → {after[key]:.1f}" if key in before else "-"
-            for key in _OWNERS_SUITES
-        ]
-        change = "{:+.1f} ({:+.1f} to {:+.1f})".format(
-            after["clean"] - before["clean"], *run["clean_change_interval"]
-        )
-        kept = run["outcome"]["kept"].removeprefix("a blend of ").removeprefix("the ").split()[0]
-        rate = f"{run['outcome']['learning_rate']:.2g}"
-        rows[f"{run['title']}, {run['side']} px, seed {run['seed']}"] = [
-            errors[0],
-            change,
-            *errors[1:],
-            rate,
-            kept,
-        ]
-    mean_change = fmean(run["after"]["clean"] - run["before"]["clean"] for run in runs)
-    ratios = [
-        geometric_mean(
-            run["after"][key] / run["before"][key] for run in runs if key in run["before"]
-        )
-        for key in _OWNERS_SUITES[1:]
-    ]
-    rows["**Mean change; geometric mean ratio**"] = [
-        "",
-        f"{mean_change:+.1f}",
-        *(f"{one:.2f}" for one in ratios),
-        "",
-        "",
-    ]
-    return grid(
-        ["Error, %", "Clean", "Change (95%)", "mCE†", "Unseen damage", "Rate", "Kept"], rows
-    )

@@ -14,8 +14,11 @@ JOINED = {
     "curriculum": ["runs/vanilla/seed0/evaluation", "runs/vac/seed0/evaluation"],
     "robust": ["runs/vanilla/seed0/evaluation", "runs/robust/seed0/evaluation"],
     "flowers": [
-        *("flowers/seed0", "flowers/seed1", "flowers/hard0"),
-        *(f"flowers/{part}{seed}" for part in ("dinov", "dinov-plain") for seed in (0, 1)),
+        *(
+            f"flowers/{part}{seed}"
+            for part in ("seed", "hard", "dinov", "dinov-plain")
+            for seed in (0, 1)
+        ),
     ],
     "finetuned-vit": [
         f"finetuned-vit/{run}"

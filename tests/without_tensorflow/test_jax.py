@@ -129,9 +129,11 @@ def test_a_model_is_hardened(colour_model, pictures, tmp_path):
     model.build((None, 16, 16, 3))
     weights = model.get_weights()
     run = vac.harden(model, pictures(90), tmp_path, steps=160, test_limit=3)
-    faint = vac.corrupt(pictures(30, seed=1)[0] // 4, "contrast").astype(np.float32)
-    before, after = (
-        np.mean(np.argmax(one(faint), 1) != np.arange(30) % 3)
-        for one in (model, vac.load_model(run))
-    )
-    assert after < before and all(map(np.array_equal, model.get_weights(), weights))
+    assert all(map(np.array_equal, model.get_weights(), weights))
+
+    # The model's bias calls everything blue once the light falls below about two fifths.
+    images, labels = pictures(90, seed=1)
+    dim = images * np.linspace(0.2, 0.5, 90, dtype=np.float32)[:, None, None, None]
+    before = np.mean(np.argmax(model(dim), 1) != labels)
+    after = np.mean(np.argmax(vac.load_model(run)(dim), 1) != labels)
+    assert after < before - 0.05
