@@ -68,7 +68,7 @@ class Judge:
 
     A start that trained on the validation images knows them by heart, and any change looks like a
     loss there. If it does clearly worse on their mirror images, and its classes survive a mirror,
-    those are fresh and judge as well.
+    those are fresh. They then judge as well, and are the ones that are damaged.
     """
 
     def __init__(self, predictor: Predictor, data: Data, damage: Damage, seed: int) -> None:
@@ -81,6 +81,7 @@ class Judge:
         self._mirrored = replace(self._images, pictures=_Mirrored(self._images.pictures))
         self._clean_start = self._answers(self._images, "the start")
         self._mirrored_start = self._start_on_fresh_mirror_images()
+        self._to_damage = self._mirrored if self._mirrored_start else self._images
         self.start = Verdict("the start", self._clean_start, self._on_damaged("the start"))
 
     def __call__(self, name: str) -> Verdict:
@@ -145,7 +146,7 @@ class Judge:
 
     def _damaged(self, indices: np.ndarray, random: np.random.Generator) -> Images:
         framing = self._predictor.framing
-        images = np.stack([framing(self._images.picture(index)) for index in indices])
+        images = np.stack([framing(self._to_damage.picture(index)) for index in indices])
         strengths = random.uniform(0.5, 1, len(images))
         damaged = self._damage.steered(with_channels(images, 3), strengths, random)
         return np.stack([framing(image) for image in damaged])  # Grey again, for a grey model.

@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -8,8 +9,11 @@ from keras import layers
 from scipy.special import softmax
 
 import keras_vac as vac
+from keras_vac.data.split import Split
+from keras_vac.images.framing import Framing
 from keras_vac.records.config import ImageCounts
 from keras_vac.training.head import fit_head
+from keras_vac.training.judging import Judge
 from keras_vac.training.monitor import Monitor
 from keras_vac.training.objectives.base import JointLoss, Reading
 from keras_vac.training.objectives.labels import Labels
@@ -225,3 +229,29 @@ def test_robust_suits_itself_to_a_pretrained_model():
     )
     assert resolved(recipe="robust-finetune", model="vit_tiny").learning_rate == cnn.learning_rate
     assert resolved(recipe="robust-finetune", image_size=128).image_size == (126, 126)
+
+
+@pytest.mark.parametrize("knows_by_heart", [True, False])
+def test_pictures_that_the_start_knows_by_heart_are_damaged_in_a_mirror(knows_by_heart):
+    images = np.zeros((60, 8, 8, 3), np.uint8)
+    images[:, :, 0] = 255
+    labels = np.arange(60) % 2
+    validation = Split.of(images, labels, None)
+    are_mirrored = []
+
+    def logits_of(split, label):
+        is_mirrored = split.picture(0)[0, 0, 0] == 0
+        is_wrong = (np.arange(60) < 12) & is_mirrored & knows_by_heart
+        return np.eye(2)[labels ^ is_wrong]
+
+    def logits(damaged):
+        are_mirrored.extend(damaged[:, 0, 0, 0] == 0)
+        return np.zeros((len(damaged), 2))
+
+    predictor = SimpleNamespace(
+        logits_of=logits_of, logits=logits, framing=Framing((8, 8)), batch_size=250
+    )
+    data = SimpleNamespace(validation=validation, validation_is_seen=True, is_labelled=True)
+    no_damage = SimpleNamespace(steered=lambda images, strengths, random: images)
+    Judge(predictor, data, no_damage, seed=0)
+    assert set(are_mirrored) == {knows_by_heart}
