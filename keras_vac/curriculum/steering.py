@@ -37,29 +37,51 @@ class _Count:
     Attributes:
         latest: The pass that is drawing from the cursor.
         opened_at: When that pass opened.
-        repeats: Whether a pass has opened in mid-epoch, as only a `repeat` would have it do.
-        lead_epoch: The last epoch whose first step opened a pass.
-        lead: The elements by which the cursor was then ahead of the model.
-        epochs_of_growing_lead: How many such epochs in a row have found it further ahead.
+        opened_in: The epoch in which it did.
+        repeats: Whether a pass has opened at a moment that only a `repeat` would choose.
+        lead: The elements by which the cursor was ahead of the model, at the last first step that
+            opened a pass.
+        passes_since_lead: How many have opened since then.
+        epochs_of_growing_lead: How many such first steps in a row have found elements unused.
     """
 
     cursor: Cursor
     latest: Pass
     opened_at: _Moment
-    lead_epoch: int
+    opened_in: int
     repeats: bool = False
     lead: int = 0
+    passes_since_lead: int = 0
     epochs_of_growing_lead: int = 0
 
     def note_lead(self, epoch: int) -> None:
-        """As a pass opens in this epoch's first step."""
+        """As a pass opens in this epoch's first step.
+
+        The lead grows steadily if an epoch trains on only part of its one pass, or if a callback
+        reads a whole pass more.
+        """
+        assert self.cursor.elements_per_epoch is not None
         lead = self.cursor.lead_over(epoch)
-        if lead > self.lead and epoch > self.lead_epoch:
+        growth = lead - self.lead
+        is_part_unused = self.passes_since_lead == 0 and 0 < growth < self.latest.elements_read
+        is_a_pass_unused = self.passes_since_lead > 0 and growth >= self.cursor.elements_per_epoch
+        is_steady = lead == growth * (epoch - self.cursor.first_epoch)
+        if is_steady and (is_part_unused or is_a_pass_unused):
             self.epochs_of_growing_lead += 1
         else:
             self.epochs_of_growing_lead = 0
         self.lead = lead
-        self.lead_epoch = epoch
+        self.passes_since_lead = 0
+
+
+def _is_surely_a_repeat(count: _Count, epoch: int, moment: _Moment) -> bool:
+    """Whether a pass that opens now, after the last has ended, can be no new iterator's."""
+    if moment is _Moment.MID_EPOCH:
+        return True
+    if moment is _Moment.FIRST_STEP:  # One new iterator opens one pass.
+        return count.opened_at is moment and count.opened_in == epoch
+    # Once the model has had the epoch's last element, another reader would begin right after it.
+    return moment is _Moment.VALIDATION and count.cursor.lead_over(epoch + 1) > 0
 
 
 class DatasetSteering:
@@ -169,7 +191,7 @@ class DatasetSteering:
                 self._fault = mistakes.VALIDATES_ON_TRAINING_DATA
             return Pass.sharp()
         if moment is _Moment.FIRST_STEP and count.cursor.first_epoch < epoch:
-            if count.opened_at is _Moment.VALIDATION:
+            if count.opened_at is _Moment.VALIDATION and not count.repeats:
                 self._fault = mistakes.VALIDATES_ON_TRAINING_DATA
             self._drop_count(dataset)
             return self._start_count(dataset, epoch, moment)
@@ -183,12 +205,15 @@ class DatasetSteering:
                 return Pass.sharp()
             if self._in_fit and self._steps:  # Single images, in a second pass of one epoch.
                 self._fault = mistakes.BATCH_FIRST
-        elif moment is _Moment.MID_EPOCH:
+        elif _is_surely_a_repeat(count, epoch, moment):
             count.repeats = True
         elif moment is _Moment.FIRST_STEP and not count.repeats:
             self._note_new_iterator(count, epoch)
+        else:
+            count.passes_since_lead += 1
         count.latest = Pass(count.cursor)
         count.opened_at = moment
+        count.opened_in = epoch
         return count.latest
 
     def _note_new_iterator(self, count: _Count, epoch: int) -> None:
@@ -207,7 +232,10 @@ class DatasetSteering:
                 cursor.epoch_length = batches
             if self._in_fit or dataset.is_endless:
                 cursor.elements_per_epoch = batches
-        count = _Count(cursor, Pass(cursor), opened_at=moment, lead_epoch=epoch)
+        count = _Count(cursor, Pass(cursor), opened_at=moment, opened_in=epoch)
+        if self._steps and dataset.length != cursor.elements_per_epoch:
+            # With no step in mid-epoch a `repeat` may never show itself, so it is assumed.
+            count.repeats = self._steps <= 2 * self._steps_per_call
         self._counts[dataset] = count
         return count.latest
 

@@ -395,6 +395,11 @@ class TestSilentMistakes:
         with pytest.raises(InputError, match="Skip, shard or regroup before apply"):
             received(dataset, [curriculum], epochs=5)
 
+        dataset = curriculum.apply(dots().batch(BATCH))
+        reader = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: list(dataset))
+        with pytest.raises(InputError, match="let callbacks read the dataset from before apply"):
+            received(dataset, [curriculum, reader], epochs=5)
+
     @pytest.mark.parametrize("name", ["finite", "repeat after"])
     @pytest.mark.slow
     def test_validating_on_the_training_dataset_itself(self, name):
