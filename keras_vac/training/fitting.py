@@ -1,6 +1,6 @@
 """Fitting a plan's model, from its checkpoint's epoch to the last."""
 
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 
 import keras
 
@@ -14,11 +14,12 @@ from keras_vac.training.methods import METHODS
 from keras_vac.training.monitor import Monitor
 from keras_vac.training.plan import Plan
 from keras_vac.training.rate_trial import find_rate, relative_adam_of
+from keras_vac.training.small_maps import small_maps_as_products
 
 
 def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> JsonObject:
     """Returns what the run's `outcome` records: the learning rate, if a trial found it."""
-    with plan.source.in_training(plan.model, plan.settings):
+    with plan.source.in_training(plan.model, plan.settings), _fast_kernels(plan):
         with plan.devices.scope():
             lesson = lesson_for(plan)
         feed = feed_of(lesson.batches)
@@ -30,6 +31,12 @@ def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> JsonObject:
     if plan.settings.learning_rate is None:
         return {"learning_rate": float(relative_adam_of(model).peak.numpy())}
     return {}
+
+
+def _fast_kernels(plan: Plan) -> AbstractContextManager[None]:
+    if plan.devices.device == "CPU" and not plan.execution.xla:
+        return small_maps_as_products(plan.model)
+    return nullcontext()
 
 
 def _fit_phases(
