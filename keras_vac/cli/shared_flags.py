@@ -21,7 +21,9 @@ def define_settings(values: flags.FlagValues, settings: Iterable[str]) -> None:
     """A flag for each of these fields of `Settings`, with no default."""
     for name in settings:
         explanation = FIELDS[name].metadata["help"].replace("{recipes}", ", ".join(RECIPES))
-        if takes_a_list(name):
+        if FIELDS[name].metadata["holds_paths"]:
+            flags.DEFINE_multi_string(name, None, explanation, flag_values=values)
+        elif takes_a_list(name):
             flags.DEFINE_list(name, None, explanation, flag_values=values)
         else:
             define = _DEFINE_BY_KIND[kind_of(name)]

@@ -120,11 +120,12 @@ def find_layout(
         width = _width(top, header_lines, delimiter, required)
         return Layout(header_lines, delimiter, Columns(**columns), width)
 
-    # There are no headings. That will do if the rows hold just the required roles.
+    # There are no headings. That will do if the rows hold just a file and perhaps a label.
     line_index, delimiter, cells = max(
         _readings(top), key=_filled_cells, default=_Reading(0, "", [])
     )
-    if given or len(cells) != len(required) or not _PICTURE_EXTENSION.search(cells[0]):
+    has_those_cells = len(required) <= len(cells) <= 2
+    if given or not has_those_cells or not _PICTURE_EXTENSION.search(cells[0]):
         raise InputError(
             f"Cannot tell which columns of {source} hold the {' and the '.join(sorted(needed))}. "
             f"It has {cells!r:.200}. Name them, as in --columns=file=Photo,label=Species."

@@ -16,7 +16,7 @@ from keras_vac.data.spellings import class_key
 
 _LINES_SEARCHED_FOR_HEADINGS = 20
 # How spreadsheets, R and pandas write an empty cell.
-_NO_LABEL = {
+NO_LABEL = {
     "",
     "NA",
     "N/A",
@@ -95,7 +95,7 @@ class _RowReader:
                 continue
             if self._needs_labels and len(cells) > layout.width:
                 self._check_extra_cells(number, cells, label)
-            if self._needs_labels and label in _NO_LABEL:
+            if self._needs_labels and label in NO_LABEL:
                 unlabelled.append(number)
             else:
                 self._add(number, name, label, split, group)

@@ -34,7 +34,7 @@ class Quality(NamedTuple):
 def quality_of(picture: Picture, side: int) -> Quality:
     """Measure a picture as a model would see it, with a short side of `side`."""
     picture = with_channels(_central_part(picture), 3)
-    compression = _blockiness(picture)  # It shows only in the original pixels.
+    compression = blockiness(picture)  # It shows only in the original pixels.
     pixels = _with_short_side(picture, side).astype(np.float32)
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
     red, green, blue = _brightest_levels(pixels)
@@ -116,7 +116,7 @@ def _curvature(grey: np.ndarray, down: int, across: int) -> float:
     return float(magnitude + 0.01) / (down**2 + across**2)
 
 
-def _blockiness(picture: Picture) -> float:
+def blockiness(picture: Picture) -> float:
     """The lesser of that between rows and that between columns."""
     corner = picture[:_SIDE_SEARCHED_FOR_BLOCKS, :_SIDE_SEARCHED_FOR_BLOCKS]
     grey = cv2.cvtColor(corner, cv2.COLOR_RGB2GRAY).astype(np.float32)

@@ -4,9 +4,10 @@ A new field is a flag of `train` and `harden`, an argument of their Python forms
 `config.json`. Give it a default under which runs behave as they did, so that stored runs open.
 """
 
+import dataclasses
 import math
 from collections.abc import Callable
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import partial
 from typing import Any, get_args, get_origin
 
@@ -42,18 +43,25 @@ def _setting(
     check: Check | None = None,
     one_of: tuple[str, ...] = (),
     changes_layers: bool = False,
+    holds_paths: bool = False,
 ) -> Any:
     """One with no default gets its value from the recipe or the data.
 
     Args:
         explanation: The flag's help. The names of `one_of` take the place of its "{}".
         changes_layers: Whether it would rebuild a model, and so is refused for one of the user's.
+        holds_paths: Whether it is a list whose items may have commas, so that its flag is repeated.
     """
     if one_of:
         explanation = explanation.format(", ".join(one_of))
         check = partial(check_name, known=one_of)
-    metadata = {"help": explanation, "check": check, "changes_layers": changes_layers}
-    return field(default=default, metadata=metadata)
+    metadata = {
+        "help": explanation,
+        "check": check,
+        "changes_layers": changes_layers,
+        "holds_paths": holds_paths,
+    }
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 def _check_share(name: str, value: float) -> None:
@@ -161,6 +169,16 @@ class Settings:
     )
 
     # What a trained model learns from, and which of its weights learn.
+    field: tuple[str, ...] = _setting(
+        "A folder or a CSV list of real bad pictures, which need no labels. It may be repeated.",
+        default=(),
+        holds_paths=True,
+    )
+    teacher: str = _setting(
+        "A model to learn from where it is the better: a Hugging Face name, a model of yours, or "
+        "none. Default: DINOv2-small with --field.",
+        default="none",
+    )
     probe: bool = _setting("First fit the head to the frozen features.", default=False)
     anchor: float = _setting(
         "The weight of a loss that holds the features to their first, clean values.",
@@ -271,6 +289,11 @@ class Settings:
     xla: bool | None = _setting(
         "Compile the training step with XLA. Default: on a single GPU.", default=None
     )
+
+    @property
+    def has_tutor(self) -> bool:
+        """Whether what it learns from is decided during the run, on validation images."""
+        return bool(self.field) or self.teacher != "none"
 
     @property
     def framing(self) -> Framing:

@@ -1,11 +1,11 @@
-"""The results as CSV: `results.csv` and `mistakes.csv`."""
+"""The results as CSV: `results.csv`, `mistakes.csv` and `changed.csv`."""
 
 from collections.abc import Sequence
 
 from keras_vac._utils.files import csv_text
 from keras_vac.report.section import Row
 from keras_vac.report.sections import SECTIONS
-from keras_vac.results.schema import Mistake, Model, Results
+from keras_vac.results.schema import Mistake, Model, Results, blocks_of
 
 _RESULT_COLUMNS = (
     "model",
@@ -19,6 +19,7 @@ _RESULT_COLUMNS = (
     "images",
 )
 _MISTAKE_COLUMNS = ("model", "file", "index", "label", "prediction", "confidence")
+_CHANGE_COLUMNS = ("model", "file", "before", "after")
 
 
 def results_csv(results: Results) -> str:
@@ -73,3 +74,19 @@ def _mistake_row(name: str, mistake: Mistake) -> Sequence[object]:
         mistake["prediction"],
         probability,
     )
+
+
+def changed_csv(results: Results) -> str | None:
+    """Every field picture whose answer changed, or None for results that compared none."""
+    blocks = blocks_of(results["models"], "changed_answers")
+    if not blocks:
+        return None
+    rows: list[Sequence[object]] = [_CHANGE_COLUMNS]
+    for name, block in blocks.items():
+        rows += [(name, one["file"], one["before"], one["after"]) for one in block["changes"]]
+    return csv_text(rows)
+
+
+def is_changed_csv(content: bytes) -> bool:
+    header = ",".join(_CHANGE_COLUMNS).encode()
+    return header in content[:40]

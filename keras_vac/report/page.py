@@ -16,7 +16,14 @@ from keras_vac._utils.files import (
     write_texts,
 )
 from keras_vac.report import wording
-from keras_vac.report.csv_files import is_mistakes_csv, is_results_csv, mistakes_csv, results_csv
+from keras_vac.report.csv_files import (
+    changed_csv,
+    is_changed_csv,
+    is_mistakes_csv,
+    is_results_csv,
+    mistakes_csv,
+    results_csv,
+)
 from keras_vac.report.heat_maps import shades
 from keras_vac.report.notes import hints, notes, settings
 from keras_vac.report.palette import marks
@@ -26,7 +33,7 @@ from keras_vac.report.verdict import verdict_on
 from keras_vac.results.comparison import measure_name
 from keras_vac.results.schema import Results, blocks_of
 
-REPORT_FILES = ("results.json", "results.csv", "mistakes.csv", "report.html")
+REPORT_FILES = ("results.json", "results.csv", "mistakes.csv", "changed.csv", "report.html")
 _PLOT_FORMATS = ("png", "svg", "pdf")
 
 
@@ -102,6 +109,7 @@ def check_report_folder(folder: Path) -> None:
     check_replaceable(folder / "results.json", _is_results_json)
     check_replaceable(folder / "results.csv", is_results_csv)
     check_replaceable(folder / "mistakes.csv", is_mistakes_csv)
+    check_replaceable(folder / "changed.csv", is_changed_csv)
     check_replaceable(folder / "report.html", is_report)
 
 
@@ -123,7 +131,10 @@ def write_report(results: Results, folder: PathLike) -> None:
     json_path = folder / "results.json"
     csv_path = folder / "results.csv"
     page_path = folder / "report.html"
-    mistakes_path = folder / "mistakes.csv"
+    lists = {
+        folder / "mistakes.csv": mistakes_csv(results),
+        folder / "changed.csv": changed_csv(results),
+    }
 
     has_older_report = any(path.exists() for path in (json_path, csv_path, page_path))
     if not has_older_report:
@@ -135,12 +146,10 @@ def write_report(results: Results, folder: PathLike) -> None:
         csv_path: results_csv(results),
         page_path: html_report(results),
     }
-    mistakes = mistakes_csv(results)
-    if mistakes:
-        texts[mistakes_path] = mistakes
-    write_texts(texts)
-    if not mistakes:
-        mistakes_path.unlink(missing_ok=True)
+    write_texts(texts | {path: text for path, text in lists.items() if text})
+    for path, text in lists.items():
+        if not text:
+            path.unlink(missing_ok=True)
 
 
 def save_plots(results: Results, folder: PathLike, format: str = "png") -> list[Path]:

@@ -135,6 +135,20 @@ class FieldError(Error):
     group: NotRequired[str]
 
 
+class ChangedAnswer(TypedDict):
+    """Only a few have a `picture`."""
+
+    file: str
+    before: str
+    after: str
+    picture: NotRequired[str]
+
+
+class ChangedAnswers(TypedDict):
+    images: Positive
+    changes: list[ChangedAnswer]
+
+
 class MeanOverCells(TypedDict):
     """`per_image` packs the number of the `cells` in which each image was wrong."""
 
@@ -273,6 +287,7 @@ def _model_fields() -> dict[str, object]:
         "corruptions": NotRequired[Annotated[Corruptions, consistent]],
         "conditions": NotRequired[dict[str, Annotated[Condition, consistent]]],
         "field": NotRequired[dict[str, Annotated[FieldError, consistent]]],
+        "changed_answers": NotRequired[ChangedAnswers],
         **dict.fromkeys(SWEEPS, NotRequired[Annotated[Sweep, consistent]]),
         **dict.fromkeys(ATTACKS, NotRequired[Annotated[Attack, consistent]]),
         "ecpe": NotRequired[Annotated[Ecpe, consistent]],

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from keras_vac._utils.errors import InputError
-from keras_vac._utils.types import Images
+from keras_vac._utils.types import Images, Picture
 from keras_vac.augment import (
     AutoAugment,
     ColorJitter,
@@ -42,6 +42,15 @@ Batch = tuple[Images, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
+class FieldRows:
+    """Field pictures, with a row of targets for each. They take `share` of the places in a pass."""
+
+    split: Split
+    targets: np.ndarray
+    share: float
+
+
+@dataclass(frozen=True, eq=False)
 class Batches:
     """One worker's share of every batch. Together the workers see each image once a pass.
 
@@ -51,6 +60,7 @@ class Batches:
     Attributes:
         model_framing: The model's input, if the settings do not decide it.
         targets: A row for each training image, in place of its one-hot label.
+        field: Its pictures are numbered on from the training images.
     """
 
     split: Split
@@ -62,6 +72,7 @@ class Batches:
     damage: Damage | None = None
     model_framing: Framing | None = None
     targets: np.ndarray | None = None
+    field: FieldRows | None = None
 
     def __post_init__(self) -> None:
         if min(self.settings.batch_size, len(self.split)) < self.replicas:
@@ -117,7 +128,7 @@ class Batches:
         if self.settings.crop == "resized":
             images = self._resized_crops(indices, random)
         else:
-            images = shifted(self._framed(self.split, indices), self.settings.crop, random)
+            images = shifted(self._framed_for_training(indices), self.settings.crop, random)
         if self.settings.flip:
             _mirror_half_in_place(images, random)
         if self.steered_damage:
@@ -134,7 +145,7 @@ class Batches:
     def framed(self, step: int) -> Batch:
         """The batch with no crop or flip, for a device that makes its own."""
         indices = self.indices(step)
-        return self._framed(self.split, indices), self._targets_of(indices)
+        return self._framed_for_training(indices), self._targets_of(indices)
 
     def count_for(self, validation: Split) -> int:
         """The number of its batches. A lone last image joins the batch before."""
@@ -173,20 +184,35 @@ class Batches:
     def _shuffle(self, pass_number: int) -> np.ndarray:
         random = np.random.default_rng([self.settings.seed, _SHUFFLE, pass_number])
         if self.settings.balance:
-            return self.split.evened(random)
-        return random.permutation(len(self.split))
+            order = self.split.evened(random)
+        else:
+            order = random.permutation(len(self.split))
+        if self.field:
+            places = random.permutation(len(order))[: math.ceil(self.field.share * len(order))]
+            field_order = np.resize(random.permutation(len(self.field.split)), len(places))
+            order[places] = len(self.split) + field_order
+        return order
+
+    def _located(self, index: int) -> tuple[Split, int]:
+        """The split that has that picture, and its index there."""
+        if self.field and index >= len(self.split):
+            return self.field.split, index - len(self.split)
+        return self.split, index
 
     def _resized_crops(self, indices: np.ndarray, random: np.random.Generator) -> Images:
-        stored_side = None
-        if isinstance(self.split.pictures, StoredPictures):
-            stored_side = self.split.pictures.side
         crops = []
-        for index in indices.tolist():
-            picture = self.split.picture(index)
-            is_reduced = min(picture.shape[:2]) == stored_side
+        for split, index in map(self._located, indices.tolist()):
+            picture = split.picture(index)
+            is_reduced = _is_reduced(picture, split)
             least_area = self.settings.min_crop_area
             crops.append(resized_crop(picture, self.framing, least_area, random, is_reduced))
         return np.stack(crops)
+
+    def _framed_for_training(self, indices: np.ndarray) -> Images:
+        if self.field is None:
+            return self._framed(self.split, indices)
+        located = map(self._located, indices.tolist())
+        return np.stack([self.framing(split.picture(index)) for split, index in located])
 
     def _framed(self, split: Split, indices: np.ndarray) -> Images:
         pictures = split.pictures
@@ -198,7 +224,14 @@ class Batches:
     def _targets_of(self, indices: np.ndarray) -> np.ndarray:
         if self.targets is None:
             return one_hot(self.split.labels[indices], self.class_count)
-        return self.targets[indices]
+        return self._all_targets[indices]
+
+    @cached_property
+    def _all_targets(self) -> np.ndarray:
+        assert self.targets is not None
+        if self.field is None:
+            return self.targets
+        return np.vstack([self.targets, self.field.targets], dtype=np.float32)
 
     def _random(self, purpose: int, step: int) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, purpose, int(step), self.worker])
@@ -206,6 +239,12 @@ class Batches:
 
 def one_hot(labels: np.ndarray, class_count: int) -> np.ndarray:
     return (labels[:, None] == np.arange(class_count)).astype(np.float32)
+
+
+def _is_reduced(picture: Picture, split: Split) -> bool:
+    if not isinstance(split.pictures, StoredPictures):
+        return False
+    return min(picture.shape[:2]) == split.pictures.side
 
 
 def _mirror_half_in_place(images: Images, random: np.random.Generator) -> None:

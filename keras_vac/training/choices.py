@@ -19,6 +19,7 @@ from keras_vac.training.recipes import RECIPES
 Choices = Mapping[str, Any]
 
 _CURRICULUM_OPTIONS = ("sigma_max", "deficit", "cumulative_replay", "sigma_per_batch")
+_RECIPES_FOR_THE_FIELD = ("harden", "robust-finetune", "robust")
 _ACCEPTED_TYPES = {int: Integral, float: Real, bool: bool, str: str}
 _TYPE_IN_WORDS = {
     int: "a whole number",
@@ -43,7 +44,9 @@ def checked_choices(given: Choices) -> dict[str, Any]:
         check_name("setting", name, FIELDS)
         if value is None:
             continue
-        if takes_a_list(name):
+        if FIELDS[name].metadata["holds_paths"]:
+            choices[name] = _checked_paths(name, value)
+        elif takes_a_list(name):
             choices[name] = _checked_list(name, value)
         else:
             choices[name] = _checked_value(name, value)
@@ -68,6 +71,7 @@ def check_combination(values: Choices) -> None:
     """`values` are the user's and the recipe's."""
     _check_curriculum(values)
     check_steering(values)
+    _check_field_and_teacher(values)
     METHODS[values.get("method", "none")].check(values)
 
 
@@ -80,6 +84,20 @@ def check_layers_are_kept(choices: Choices) -> None:
         raise InputError(
             f"--{flags[0]} would change your model's layers, which are kept. Leave it out."
         )
+
+
+def _check_field_and_teacher(values: Choices) -> None:
+    if values.get("field"):
+        flag = "--field"
+    elif values.get("teacher", "none") != "none":
+        flag = "--teacher"
+    else:
+        return
+    if values.get("recipe", "harden") not in _RECIPES_FOR_THE_FIELD:
+        raise InputError(f"{flag} is for harden, and for train with --recipe=robust-finetune.")
+    for name in ("curriculum", "method"):
+        if values.get(name, "none") != "none":
+            raise InputError(f"{flag} does not go with --{name}. Leave one of them out.")
 
 
 def _check_curriculum(values: Choices) -> None:
@@ -105,6 +123,12 @@ def _checked_list(name: str, value: object) -> tuple[object, ...]:
     if len(set(names)) < len(names):
         raise InputError(f"--{name} names one of {', '.join(names)} twice. Name each once.")
     return names
+
+
+def _checked_paths(name: str, value: object) -> tuple[str, ...]:
+    if isinstance(value, str | Mapping) or not isinstance(value, Iterable):
+        return (_checked_value(name, value),)
+    return tuple(_checked_value(name, path) for path in value)
 
 
 def _items_of(value: object) -> Iterable[object]:

@@ -74,7 +74,10 @@ def choose_against_the_start(plan: Plan, checkpoint: Checkpoint, start: Weights)
     contest = _Contest(plan.model, judge)
     for candidate in trained:
         contest.enter(candidate)
-    _enter_blends(contest, _blends(trained[-1].weights, start), plan.data.validation_is_seen)
+    # A blend nearer to the start only seems the better on pictures that the start knows by heart,
+    # and validation pictures do not show what it gives up in the field.
+    is_last_resort = plan.data.validation_is_seen or plan.field is not None
+    _enter_blends(contest, _blends(trained[-1].weights, start), is_last_resort)
     winner = contest.winner
     if winner is None:
         raise NotImproved(_why_none_won(judge.start, contest.verdicts))
@@ -112,11 +115,10 @@ def _blended(old: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
     return (old + share * (new - old)).astype(old.dtype)
 
 
-def _enter_blends(contest: _Contest, blends: Iterator[Candidate], validation_is_seen: bool) -> None:
+def _enter_blends(contest: _Contest, blends: Iterator[Candidate], is_last_resort: bool) -> None:
     """From the most new weights to the fewest, for as long as another might win."""
     for blend in blends:
-        # On pictures that the start knows by heart, a blend nearer to it only seems the better.
-        if contest.winner and validation_is_seen:
+        if contest.winner and is_last_resort:
             return
         has_won = contest.enter(blend)
         if contest.winner and not has_won:

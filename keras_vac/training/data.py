@@ -79,7 +79,7 @@ def ready_for_training(
     pictures: Pictures, settings: Settings, seen_before: Manifest | None, must_improve: bool
 ) -> Data:
     """`seen_before` is what the start has seen, or None if it has no record."""
-    chooses_weights = must_improve or settings.keep == "best"
+    chooses_weights = must_improve or settings.keep == "best" or settings.has_tutor
     division = _divide(pictures, settings, seen_before is not None, must_improve)
     if seen_before is None:
         seen_before = Manifest(is_partial=True)
@@ -122,6 +122,7 @@ def _divide(
     doubts_test = not start_has_record and "test" not in pictures.own_splits
 
     needs_validation = must_improve or settings.keep == "best" or settings.validate
+    needs_validation = needs_validation or settings.has_tutor
     if validation is None and needs_validation:
         if must_improve and doubts_test and pictures.handling.shares_held_out:
             validation = test  # They could prove nothing as test images.

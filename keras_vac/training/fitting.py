@@ -1,10 +1,14 @@
 """Fitting a plan's model, from its checkpoint's epoch to the last."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass
 
 import keras
+import numpy as np
 
 from keras_vac._utils.types import JsonObject
+from keras_vac.field import to_label
 from keras_vac.training.checkpoint import Checkpoint
 from keras_vac.training.compiling import Compiler
 from keras_vac.training.feed import Feed, feed_of
@@ -15,22 +19,39 @@ from keras_vac.training.monitor import Monitor
 from keras_vac.training.plan import Plan
 from keras_vac.training.rate_trial import find_rate, relative_adam_of
 from keras_vac.training.small_maps import small_maps_as_products
+from keras_vac.training.tutor import Tutor
 
 
-def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> JsonObject:
-    """Returns what the run's `outcome` records: the learning rate, if a trial found it."""
+@dataclass(frozen=True)
+class Fitted:
+    """What only training could find.
+
+    Attributes:
+        outcome: For the run's record: the learning rate, if a trial found it.
+        worth_labelling: Indices of field pictures, the most useful first.
+    """
+
+    outcome: JsonObject
+    worth_labelling: np.ndarray
+
+
+def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> Fitted:
     with plan.source.in_training(plan.model, plan.settings), _fast_kernels(plan):
         with plan.devices.scope():
             lesson = lesson_for(plan)
         feed = feed_of(lesson.batches)
         save = writer.save if plan.devices.is_chief else _save_nothing
         monitor = Monitor(checkpoint, save, plan.model, feed.curriculum, plan.settings)
-        callbacks = [*_callbacks(plan, writer, feed), monitor]
+        callbacks = [*_callbacks(plan, writer, feed, lesson.tutor), monitor]
         with closing(monitor), feed.reporting_faults():
             model = _fit_phases(plan, lesson, feed, callbacks, checkpoint)
+        worth_labelling = np.empty(0, int)
+        if lesson.tutor:
+            worth_labelling = lesson.tutor.worth_labelling(to_label.COUNT)
+    outcome = {}
     if plan.settings.learning_rate is None:
-        return {"learning_rate": float(relative_adam_of(model).peak.numpy())}
-    return {}
+        outcome["learning_rate"] = float(relative_adam_of(model).peak.numpy())
+    return Fitted(outcome, worth_labelling)
 
 
 def _fast_kernels(plan: Plan) -> AbstractContextManager[None]:
@@ -65,18 +86,32 @@ def _fit_phases(
             checkpoint.restore(model)
         elif plan.settings.learning_rate is None:
             find_rate(model, feed_of(lesson.batches), devices, plan.execution.steps_per_execution)
-        finished_epochs = len(checkpoint.history)
-        if finished_epochs < phase.last_epoch:
-            devices.fit(
-                model,
-                feed.training(finished_epochs),
-                validation_data=validation,
-                callbacks=callbacks,
-                initial_epoch=finished_epochs,
-                epochs=phase.last_epoch,
-                steps_per_epoch=steps_per_epoch,
-            )
+        for epochs, stretch_feed in _stretches(lesson, feed, checkpoint, phase.last_epoch):
+            with stretch_feed.reporting_faults():
+                devices.fit(
+                    model,
+                    stretch_feed.training(epochs.start),
+                    validation_data=validation,
+                    callbacks=callbacks,
+                    initial_epoch=epochs.start,
+                    epochs=epochs.stop,
+                    steps_per_epoch=steps_per_epoch,
+                )
     return model
+
+
+def _stretches(
+    lesson: Lesson, feed: Feed, checkpoint: Checkpoint, last_epoch: int
+) -> Iterator[tuple[range, Feed]]:
+    """The epochs that are left, cut wherever the batches change. Each is made when it is due."""
+    epochs = range(len(checkpoint.history), last_epoch)
+    if lesson.tutor is None:
+        if epochs:
+            yield epochs, feed
+        return
+    lesson.tutor.resume(checkpoint.history)
+    for epoch in epochs:
+        yield range(epoch, epoch + 1), feed_of(lesson.tutor.batches_in(epoch, lesson.batches))
 
 
 def _scores_each_epoch(plan: Plan) -> bool:
@@ -84,10 +119,14 @@ def _scores_each_epoch(plan: Plan) -> bool:
     return plan.settings.validate or plan.settings.keep != "average"
 
 
-def _callbacks(plan: Plan, writer: RunWriter, feed: Feed) -> list[keras.callbacks.Callback]:
+def _callbacks(
+    plan: Plan, writer: RunWriter, feed: Feed, tutor: Tutor | None
+) -> list[keras.callbacks.Callback]:
     callbacks = []
     if feed.curriculum:  # First, so that the others find its entry in the logs.
         callbacks.append(feed.curriculum)
+    if tutor:
+        callbacks.append(keras.callbacks.LambdaCallback(on_epoch_end=tutor.add_to_logs))
     callbacks += METHODS[plan.settings.method].callbacks()
     if plan.request.tensorboard and plan.devices.is_chief:
         callbacks.append(keras.callbacks.TensorBoard(writer.run.logs, write_graph=False))

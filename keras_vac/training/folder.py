@@ -6,6 +6,7 @@ from pathlib import Path
 
 import filelock
 import keras
+import numpy as np
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import (
@@ -18,6 +19,8 @@ from keras_vac._utils.files import (
     write_text,
 )
 from keras_vac.data.manifest import Manifest
+from keras_vac.field import to_label
+from keras_vac.field.parts import Field
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.folders import DESCRIPTION
 from keras_vac.records.config import RunConfig, differences
@@ -117,6 +120,12 @@ class RunWriter:
         from keras_vac.serving.export import export_with
 
         return export_with(classifier, self.draft.export, self.draft.manifest(), config.trained_on)
+
+    def write_to_label(self, field: Field, worth_labelling: np.ndarray) -> None:
+        if to_label.holds_users_work(self.run.path):
+            print(f"{self.run.path / to_label.LIST} has your labels, and stays as it is.")
+        else:
+            to_label.write_to_label(self.draft.path, field, worth_labelling)
 
     def finish(self) -> None:
         if self.draft == self.run.replacement:

@@ -22,6 +22,7 @@ def harden(
     output: PathLike,
     against: Sequence[str | Corruption] = (),
     *,
+    field: PathLike | Sequence[PathLike] | None = None,
     test_limit: int = TEST_LIMIT,
     **settings: Any,
 ) -> Path:
@@ -38,6 +39,8 @@ def harden(
         output: The run's folder.
         against: Corruptions to train on most, and to score: names, groups, `Corruption`s or
             "my_file.py:function".
+        field: Real bad pictures to learn from: one or more folders or CSV lists, with labels for
+            none, some or all. The run's folder then gets `to_label.csv` too.
         test_limit: How many test images the report scores under corruption. The clean error is
             checked on all.
         **settings: Any other argument of `train`.
@@ -46,7 +49,7 @@ def harden(
     check_report_folder(Path(output).expanduser())
     if not isinstance(model, Classifier):
         model = Classifier(model)
-    arguments = {"recipe": "harden", **settings, "model": model, "against": against}
+    arguments = {"recipe": "harden", **settings, "model": model, "against": against, "field": field}
     request = request_for(data, output, arguments, must_improve=True)
     choose_kernels_for(request)
     from keras_vac.training.reporting import report_before_and_after  # These load Keras.

@@ -1,5 +1,8 @@
 """A model's last Dense layer: fitting it alone (`--probe`), and freezing around it (`--tune`)."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import keras
 import numpy as np
 from scipy import optimize, special
@@ -9,6 +12,27 @@ from keras_vac.models.inspection import all_layers
 
 _PROBE_DECAY = 0.03
 _PROBE_STEPS = 200
+
+
+@dataclass(frozen=True)
+class LinearHead:
+    kernel: np.ndarray
+    bias: np.ndarray
+
+    @classmethod
+    def fitted(cls, features: np.ndarray, labels: np.ndarray, class_count: int) -> Self:
+        """By logistic regression, on standardised features."""
+        mean = features.mean(axis=0)
+        deviation = float(np.sqrt(features.var(axis=0).mean())) or 1.0
+        ones = np.ones(len(labels), np.float32)
+        inputs = np.column_stack([(features - mean) / deviation, ones])
+        weights = _logistic_regression(inputs, labels, class_count)
+        kernel = weights[:-1]
+        bias = weights[-1]
+        return cls(kernel / deviation, bias - mean @ kernel / deviation)
+
+    def __call__(self, features: np.ndarray) -> np.ndarray:
+        return features @ self.kernel + self.bias
 
 
 def head_of(model: keras.Model) -> keras.layers.Dense | None:
@@ -27,15 +51,9 @@ def fit_head(model: keras.Model, features: np.ndarray, labels: np.ndarray) -> No
             "--probe needs a model that ends in a Dense layer with a unit for each class. "
             "Use --noprobe."
         )
-    mean = features.mean(axis=0)
-    deviation = float(np.sqrt(features.var(axis=0).mean())) or 1.0
-    ones = np.ones(len(labels), np.float32)
-    inputs = np.column_stack([(features - mean) / deviation, ones])
-    weights = _logistic_regression(inputs, labels, head.units)
-    kernel = weights[:-1]
-    bias = weights[-1]
-    head.kernel.assign(kernel / deviation)
-    head.bias.assign(bias - mean @ kernel / deviation)
+    fitted = LinearHead.fitted(features, labels, head.units)
+    head.kernel.assign(fitted.kernel)
+    head.bias.assign(fitted.bias)
 
 
 def _maps_features_to_labels(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import remove, replacing
+from keras_vac.field import to_label
 from keras_vac.formats.folders import carry_over
 from keras_vac.records.run_folder import RunFolder
 from keras_vac.report.page import REPORT_FILES, check_report_folder
@@ -21,6 +22,9 @@ def move_in(run: RunFolder) -> None:
         _copy_into(run, files)
         _remove_report(run)
         _copy_into(run, [new.path / name for name in REPORT_FILES])
+        if not to_label.holds_users_work(run.path):
+            to_label.remove_to_label(run.path)
+            _copy_into(run, [new.path / to_label.LIST, new.path / to_label.PAGE])
         _replace_export(run, new)
         remove(run.checkpoint_file)
         remove(new.config_file)

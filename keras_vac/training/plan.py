@@ -49,7 +49,12 @@ class Plan(Setup):
         )
 
     def summary(self) -> str:
-        return "\n".join([self._recipe_line(), self._data_line(), self._curriculum_line()])
+        lines = [self._recipe_line(), self._data_line()]
+        if self.field:
+            lines.append(self.field.summary())
+        if self.teacher:
+            lines.append(f"Teacher: {self.settings.teacher}")
+        return "\n".join([*lines, self._curriculum_line()])
 
     def _hardware(self) -> Hardware:
         return Hardware(
@@ -141,6 +146,8 @@ def make_plan(request: Request, devices: Devices, earlier: RunConfig | None) -> 
         settings=settings,
         data=setup.data,
         damage=setup.damage,
+        field=setup.field,
+        teacher=setup.teacher,
         request=request,
         model=model,
         batches=batches,

@@ -9,11 +9,13 @@ from keras_vac.augment import Damage
 from keras_vac.data.folder import files_of
 from keras_vac.data.manifest import Manifest
 from keras_vac.data.split import Split
+from keras_vac.field.parts import Field
 from keras_vac.formats.feeding import fed_by_its_file, fed_by_labels
 from keras_vac.formats.opening import OpenModel
 from keras_vac.formats.predictor import predictor_for
 from keras_vac.records.config import RunConfig
 from keras_vac.records.settings import Settings
+from keras_vac.training.adapting import field_for, fitted_to, having_seen, teacher_for
 from keras_vac.training.choices import with_named_recipe
 from keras_vac.training.damaging import damage_for
 from keras_vac.training.data import Data, ready_for_training
@@ -27,6 +29,7 @@ from keras_vac.training.reading import Handling, Pictures, Reader, class_count_o
 from keras_vac.training.request import Request
 from keras_vac.training.resolving import Facts, OwnModel, resolve_settings
 from keras_vac.training.source import Source
+from keras_vac.training.teacher import Teacher
 from keras_vac.training.user_model import (
     UserModel,
     fed_as_before,
@@ -45,6 +48,8 @@ class Setup:
     settings: Settings
     data: Data
     damage: Damage | None
+    field: Field | None
+    teacher: Teacher | None
 
     @property
     def fingerprint(self) -> str:
@@ -74,7 +79,7 @@ def _for_a_new_network(request: Request, earlier: RunConfig | None) -> Setup:
     settings = _settings(request, earlier, pictures, nothing_seen, own_model=None)
     data = ready_for_training(pictures, settings, nothing_seen, request.must_improve)
     source = new_network(settings.model, class_count)
-    return Setup(source, settings, data, damage_for(settings, request.corruptions))
+    return _completed(request, earlier, source, settings, data)
 
 
 def _for_a_users_model(request: Request, earlier: RunConfig | None, opened: OpenModel) -> Setup:
@@ -98,7 +103,25 @@ def _for_a_users_model(request: Request, earlier: RunConfig | None, opened: Open
 
     settings = _settings(request, earlier, pictures, source.seen, source.facts())
     data = ready_for_training(pictures, settings, source.seen, request.must_improve)
-    return Setup(source, settings, data, damage_for(settings, request.corruptions))
+    return _completed(request, earlier, source, settings, data)
+
+
+def _completed(
+    request: Request, earlier: RunConfig | None, source: Source, settings: Settings, data: Data
+) -> Setup:
+    """With the damage, the field pictures and the teacher."""
+    damage = damage_for(settings, request.corruptions)
+    field = field_for(request, settings, source, data)
+    if field:
+        damage = fitted_to(field, damage, data, source.framing(settings))
+        data = having_seen(data, field)
+
+    is_resuming = earlier is not None and earlier.was_made_by(request.choices)
+    is_optional = not is_resuming and "teacher" not in request.choices
+    teacher = teacher_for(settings, data, is_optional)
+    if teacher is None:
+        settings = replace(settings, teacher="none")
+    return Setup(source, settings, data, damage, field, teacher)
 
 
 def _resumes(earlier: RunConfig, request: Request, opened: OpenModel) -> bool:

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 DINOV2 = "facebook/dinov2-small"
+DINOV2_PATCH = 14
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Recipe:
     curriculum: str | None = None
     augment: tuple[str, ...] | None = None
     damage_share: float | None = None
+    teacher: str | None = None
     probe: bool | None = None
     anchor: float | None = None
     distil: float | None = None

@@ -3,6 +3,9 @@
 from pathlib import Path
 
 from keras_vac.evaluation.evaluate import evaluate
+from keras_vac.evaluation.suites.base import Suite
+from keras_vac.evaluation.suites.changed_answers import ChangedAnswersSuite
+from keras_vac.evaluation.suites.field import HeldOutField
 from keras_vac.report.page import write_report
 from keras_vac.report.text import text_table
 from keras_vac.report.wording import MAY_BE_SEEN, figure, span
@@ -13,6 +16,11 @@ from keras_vac.training.user_model import UserModel
 
 _CELLS = 15
 _LEAST_FOR_CELLS = 75  # Fewer images leave no cells to spare.
+_FIELD = "held out"
+_NO_FIELD_LABELS = (
+    "No labelled field picture was kept from training, so nothing is claimed of the error there. "
+    "To measure it, fill in to_label.csv, and give it as another --field."
+)
 _UNLABELLED = (
     "These pictures have no labels, so an error is a departure from the first model's answer on "
     "the clean one. For true errors, evaluate both models on labelled pictures that neither has "
@@ -24,7 +32,7 @@ def print_test_error(plan: Plan, export: Path) -> None:
     if _has_seen_every_test_image(plan):
         return
     name = plan.request.output.resolve().name
-    results = evaluate({name: export}, plan.data.test, ["clean"])
+    results = evaluate({name: export}, plan.data.test, ["clean", *_field_test(plan)])
     print(f"\n{results}", flush=True)
 
 
@@ -34,7 +42,9 @@ def report_before_and_after(plan: Plan, export: Path, limit: int) -> None:
     test = plan.data.test
     models = {"before": plan.source.as_given(), "after": export}
     against = plan.damage.against if plan.damage else ()
-    suites = ["corruptions", *against]
+    suites = ["corruptions", *against, *_field_test(plan)]
+    if plan.field:
+        suites.append(ChangedAnswersSuite(plan.field.train))
     cells = _CELLS if min(limit, len(test)) >= _LEAST_FOR_CELLS else None
     all_seen = _has_seen_every_test_image(plan)
     scored = evaluate(models, test, suites, limit=limit, cells=cells, score_seen=all_seen)
@@ -51,8 +61,30 @@ def report_before_and_after(plan: Plan, export: Path, limit: int) -> None:
         results["notice"] = _clean_change(evaluate(models, test, ["clean"]).to_dict())
     else:
         results["notice"] = _clean_change(results)
+    if plan.field:
+        results["notice"] += f" {_field_change(results)}"
     write_report(results, _folder_of(export))
     print(f"\n{text_table(results)}\nReport: {plan.request.output / 'report.html'}", flush=True)
+
+
+def _field_test(plan: Plan) -> list[Suite]:
+    if plan.field is None or not len(plan.field.test):
+        return []
+    return [HeldOutField(_FIELD, plan.field.test)]
+
+
+def _field_change(results: Results) -> str:
+    field_scores = scores(results["models"], f"field.{_FIELD}")
+    if not field_scores:
+        return _NO_FIELD_LABELS
+    before, after = field_scores.values()
+    rise = gap(after, before)
+    noise = ", which is within noise" if rise.within_noise else ""
+    return (
+        f"Field error went from {figure(before.error)}% to {figure(after.error)}% on "
+        f"{before.per_image.size:,} labelled pictures that were kept from training "
+        f"(paired 95% interval {span(rise.interval, True)} points){noise}."
+    )
 
 
 def _has_seen_every_test_image(plan: Plan) -> bool:

@@ -10,6 +10,7 @@ from keras_vac._utils.files import PathLike
 from keras_vac.corruptions.generate import Corruption, find_corruptions
 from keras_vac.data.sources import in_memory
 from keras_vac.data.split import Split
+from keras_vac.field.pictures import check_sources
 from keras_vac.formats.classifier import Classifier
 from keras_vac.formats.folders import KERAS_SUFFIXES
 from keras_vac.records.run_folder import RunFolder
@@ -86,6 +87,7 @@ def check_command(
     choices: Choices, folder: Path, overwrite: bool, names_a_network: bool = True
 ) -> None:
     """Refuse choices that are each valid, and make no run together."""
+    check_sources(choices.get("field", ()))
     if names_a_network:
         check_network_name(choices)
     if not _resumes_a_run(choices, folder, overwrite):

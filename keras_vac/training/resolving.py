@@ -10,13 +10,18 @@ from keras_vac.models.catalog import is_pretrained, is_transformer
 from keras_vac.records.config import RunConfig
 from keras_vac.records.settings import Settings
 from keras_vac.training.choices import Choices, check_combination
-from keras_vac.training.recipes import DINOV2, FOR_PRETRAINED_TRANSFORMERS, RECIPES, Recipe
+from keras_vac.training.recipes import (
+    DINOV2,
+    DINOV2_PATCH,
+    FOR_PRETRAINED_TRANSFORMERS,
+    RECIPES,
+    Recipe,
+)
 
 SMALL_SIDE = 64
 _QUICK_SIDE = 32
 _PHOTO_SIDE = 224
 _CNN_STRIDE = 32
-_DINOV2_PATCH = 14
 _ADAMW_RATE = 1e-3
 
 # Hardening makes this many passes over the pictures, within these many steps.
@@ -97,6 +102,8 @@ def _recipe_name(choices: Choices, picture_size: Size, facts: Facts) -> str:
         return "robust-finetune"
     if named:
         return named
+    if choices.get("field"):
+        return "robust-finetune"
     if is_trained:
         return "finetune"
     if choices.get("image_size", min(picture_size)) > SMALL_SIDE:
@@ -114,6 +121,8 @@ def _suited_recipe(name: str, choices: Choices, facts: Facts) -> Recipe:
         recipe = FOR_PRETRAINED_TRANSFORMERS[name](recipe)
     if facts.own_model and name == "harden":
         recipe = _for_hardening(recipe, facts.own_model, choices, facts)
+    if choices.get("field") and choices.get("model", recipe.model) != DINOV2:
+        recipe = replace(recipe, teacher=DINOV2)
     recipe = _with_optimizer_and_rate(recipe, choices, facts.own_model)
 
     is_from_a_paper = recipe.data is not None  # It trains on all that the paper did.
@@ -180,7 +189,7 @@ def _image_size(recipe_name: str, choices: Choices, picture_size: Size) -> Size:
         side = choices["image_size"]
         if "model" not in choices and recipe.model == DINOV2:
             # The user cannot know which sizes the default takes.
-            side = max(side // _DINOV2_PATCH, 1) * _DINOV2_PATCH
+            side = max(side // DINOV2_PATCH, 1) * DINOV2_PATCH
     elif recipe.image_size:
         side = recipe.image_size
     elif min(picture_size) <= SMALL_SIDE:

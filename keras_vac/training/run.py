@@ -8,14 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from keras_vac._utils.errors import NotImproved
-from keras_vac._utils.types import JsonObject
 from keras_vac.data.folder import check_apart
+from keras_vac.field.pictures import check_outside_the_field
 from keras_vac.formats.folders import newest_version
 from keras_vac.records.config import RunConfig
 from keras_vac.training.checkpoint import Checkpoint
 from keras_vac.training.choosing import choose_against_the_start, choose_trained
 from keras_vac.training.devices import Devices, find_devices
-from keras_vac.training.fitting import fit
+from keras_vac.training.fitting import Fitted, fit
 from keras_vac.training.folder import RunWriter
 from keras_vac.training.monitor import Diverged
 from keras_vac.training.plan import Plan, check_backend, make_plan
@@ -36,10 +36,10 @@ class Run:
         """Returns what to score: the export, or without TensorFlow the Keras file."""
         with self.plan.source.lent():
             if self.plan.request.must_improve:
-                outcome = self._fit_to_beat_the_start()
+                fitted = self._fit_to_beat_the_start()
             else:
-                outcome = self._fit()
-            export = self.plan.devices.from_chief(partial(self._write, outcome))
+                fitted = self._fit()
+            export = self.plan.devices.from_chief(partial(self._write, fitted))
         return Path(export.decode())
 
     def on_the_chief(self, task: Callable[[], None]) -> None:
@@ -62,16 +62,17 @@ class Run:
         else:
             print(f"SavedModel: {folder.saved_model}")
 
-    def _fit(self) -> JsonObject:
-        found = fit(self.plan, self.writer, self.checkpoint)
+    def _fit(self) -> Fitted:
+        fitted = fit(self.plan, self.writer, self.checkpoint)
         choose_trained(self.plan, self.checkpoint)
-        return found
+        return fitted
 
-    def _fit_to_beat_the_start(self) -> JsonObject:
+    def _fit_to_beat_the_start(self) -> Fitted:
         start_weights = self.plan.model.get_weights()
         try:
-            found = fit(self.plan, self.writer, self.checkpoint)
-            return found | choose_against_the_start(self.plan, self.checkpoint, start_weights)
+            fitted = fit(self.plan, self.writer, self.checkpoint)
+            choice = choose_against_the_start(self.plan, self.checkpoint, start_weights)
+            return replace(fitted, outcome=fitted.outcome | choice)
         except Diverged as fault:
             reason = f"{fault.cause} Leave --learning_rate out, or lower it."
         except NotImproved as fault:
@@ -79,11 +80,13 @@ class Run:
         self.on_the_chief(self.writer.abandon)
         raise NotImproved(f"{_NOTHING_WRITTEN} {reason}")
 
-    def _write(self, outcome: JsonObject) -> bytes:
+    def _write(self, fitted: Fitted) -> bytes:
         plan = self.plan
-        config = replace(plan.config(), outcome=outcome)
+        config = replace(plan.config(), outcome=fitted.outcome)
         result = plan.source.result(plan.model, plan.settings, plan.data.train.class_names)
         export = self.writer.write_model(config, self.checkpoint, result, plan.source.save)
+        if plan.field:
+            self.writer.write_to_label(plan.field, fitted.worth_labelling)
         return str(export).encode()
 
 
@@ -120,6 +123,7 @@ def _earlier_run(request: Request, writer: RunWriter, devices: Devices) -> RunCo
     def read() -> bytes | None:
         is_resuming = writer.run.checkpoint_file.exists()
         check_apart(request.output, request.choices.get("data", ""), may_hold=is_resuming)
+        check_outside_the_field(request.output, request.choices.get("field", ()))
         writer.check()
         config = writer.unfinished()
         if config is None:

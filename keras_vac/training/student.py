@@ -1,6 +1,7 @@
 """Any model as one that takes RGB in 0-255 and returns logits, with a way to its features."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import keras
 import numpy as np
@@ -31,6 +32,8 @@ class Student(keras.layers.Layer):
         self._class_count = class_count
         self._shows_features = shows_features
         self.built = True
+        # It is traced once for all readings. Keras would take an attribute for a layer of this one.
+        self._reader = cache(partial(_Reader, self))
 
     @property
     def metrics(self) -> list[keras.Metric]:
@@ -66,7 +69,7 @@ class Student(keras.layers.Layer):
         return keras.Model(images, self(images), name=self.model.name)
 
     def read(self, split: Split, framing: Framing) -> Reading:
-        reader = _Reader(self)
+        reader = self._reader()
 
         def rows_of(images: Images) -> np.ndarray:
             # Under a tf.distribute strategy, each replica answers for the whole batch.

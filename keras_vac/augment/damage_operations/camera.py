@@ -92,6 +92,10 @@ def resolution(image: Picture, strength: float, random: Generator) -> Picture:
 def jpeg(image: Picture, strength: float, random: Generator) -> Picture:
     """Save and read back, at a quality that falls from 70 to 5."""
     quality = round(70 * (5 / 70) ** (strength * noise_scale(image)))
+    return saved_as_jpeg(image, quality)
+
+
+def saved_as_jpeg(image: Picture, quality: int) -> Picture:
     if image.shape[2] != 3:
         return _encode_and_decode(image, quality).reshape(image.shape)
     bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)

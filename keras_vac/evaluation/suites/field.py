@@ -23,16 +23,56 @@ from keras_vac.results.schema import FieldError
 from keras_vac.results.statistics import pack_counts
 
 
-class FieldSuite(Suite):
-    """One folder of classes, or a folder of such folders, which also gives their mean."""
+class _FieldSets(Suite):
+    """Sets of labelled pictures, which `check` finds."""
 
     key = "field"
 
-    def __init__(self, name: str, folder: PathLike, selection: Selection) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
+        self._trials_by_set: dict[str, Trials] = {}
+
+    def _add(self, set_name: str, images: Split, trials: Trials) -> None:
+        self._trials_by_set[set_name] = {
+            model: _on_images(trial, images) for model, trial in trials.items()
+        }
+
+    def other_predictions(self, trial: Trial) -> float:
+        return sum(len(trials[trial.name].images) for trials in self._trials_by_set.values())
+
+    def blocks(self, trials: Trials) -> dict[str, dict[str, FieldError]]:
+        for set_name, field_trials in self._trials_by_set.items():
+            score(field_trials, label=f"Scoring {set_name}:")
+        return {model: self._block_of(model) for model in trials}
+
+    def _block_of(self, model: str) -> dict[str, FieldError]:
+        errors = {name: _field_error(trials[model]) for name, trials in self._trials_by_set.items()}
+        is_one_set = self._name in errors
+        if is_one_set:
+            return errors
+        for error in errors.values():
+            error["group"] = self._name
+        return {**errors, self._name: _mean_of(errors.values())}
+
+
+class HeldOutField(_FieldSets):
+    """The field pictures that a run kept from its training."""
+
+    def __init__(self, name: str, images: Split) -> None:
+        super().__init__(name)
+        self._images = images
+
+    def check(self, trials: Trials) -> None:
+        self._add(self._name, self._images, trials)
+
+
+class FieldSuite(_FieldSets):
+    """One folder of classes, or a folder of such folders, which also gives their mean."""
+
+    def __init__(self, name: str, folder: PathLike, selection: Selection) -> None:
+        super().__init__(name)
         self._folder = Path(folder).expanduser()
         self._selection = replace(selection, split="test", classes=None)
-        self._trials_by_set: dict[str, Trials] = {}
         can_be_read = self._folder.is_dir() or is_spreadsheet(self._folder)
         if not name or not can_be_read:
             raise InputError(
@@ -43,18 +83,7 @@ class FieldSuite(Suite):
     def check(self, trials: Trials) -> None:
         models = [trial.opened for trial in trials.values()]
         for set_name, source in self._sets(trials).items():
-            images = self._selection.images(self._read(source), models)
-            self._trials_by_set[set_name] = {
-                model: _on_images(trial, images) for model, trial in trials.items()
-            }
-
-    def other_predictions(self, trial: Trial) -> float:
-        return sum(len(trials[trial.name].images) for trials in self._trials_by_set.values())
-
-    def blocks(self, trials: Trials) -> dict[str, dict[str, FieldError]]:
-        for set_name, field_trials in self._trials_by_set.items():
-            score(field_trials, label=f"Scoring {set_name}:")
-        return {model: self._block_of(model) for model in trials}
+            self._add(set_name, self._selection.images(self._read(source), models), trials)
 
     def _sets(self, trials: Trials) -> Mapping[str, Path]:
         """Where each set of pictures lies, by its name in the results."""
@@ -73,15 +102,6 @@ class FieldSuite(Suite):
             columns = columns.split(",")
         without_split_column = [*columns, "split="]
         return pooled(read_source(str(source.absolute()), SPLITS, columns=without_split_column))
-
-    def _block_of(self, model: str) -> dict[str, FieldError]:
-        errors = {name: _field_error(trials[model]) for name, trials in self._trials_by_set.items()}
-        is_one_set = self._name in errors
-        if is_one_set:
-            return errors
-        for error in errors.values():
-            error["group"] = self._name
-        return {**errors, self._name: _mean_of(errors.values())}
 
 
 def _on_images(trial: Trial, images: Split) -> Trial:

@@ -2,6 +2,7 @@
 
 from keras_vac.report.section import Cell, Columns, Panel, Section, Table
 from keras_vac.report.sections.attacks import AttackSection
+from keras_vac.report.sections.changed_answers import ChangedAnswersSection
 from keras_vac.report.sections.clean import CleanSection
 from keras_vac.report.sections.conditions import ConditionSection, FieldSection
 from keras_vac.report.sections.corruptions import CorruptionSection
@@ -22,6 +23,7 @@ SECTIONS: list[Section] = [
     CorruptionSection(),
     ConditionSection(),
     FieldSection(),
+    ChangedAnswersSection(),
     SweepSection(),
     RiskSection(),
     AttackSection(),

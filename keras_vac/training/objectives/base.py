@@ -6,6 +6,7 @@ from typing import Protocol, Self
 
 import keras
 import numpy as np
+from keras import ops
 
 from keras_vac._utils.types import Tensor
 from keras_vac.records.settings import Settings
@@ -38,6 +39,11 @@ class WeightedObjective(Objective, Protocol):
 
     @classmethod
     def of(cls, reading: Reading, weight: float) -> Self: ...
+
+
+def has_target(targets: Tensor) -> Tensor:
+    """1 for each row, or 0 for a row of zeros, which teaches nothing."""
+    return ops.cast(ops.any(targets != 0, axis=1), targets.dtype)
 
 
 class JointLoss(keras.losses.Loss):

@@ -12,7 +12,7 @@ from scipy import special
 
 from keras_vac._utils.types import Tensor
 from keras_vac.records.settings import Settings
-from keras_vac.training.objectives.base import Reading
+from keras_vac.training.objectives.base import Reading, has_target
 
 _TEMPERATURE = 2.0
 
@@ -57,4 +57,5 @@ class OwnFeatures:
         return cls(reading.features, weight / variance)
 
     def loss(self, targets: Tensor, logits: Tensor, features: Tensor) -> Tensor:
-        return self.weight * ops.mean(ops.square(features - targets), axis=1)
+        gaps = ops.mean(ops.square(features - targets), axis=1)
+        return self.weight * has_target(targets) * gaps

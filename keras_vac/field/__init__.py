@@ -1,0 +1,1 @@
+"""Real bad pictures: how they differ, what to borrow from them, and what their labels may be."""

@@ -1,0 +1,84 @@
+"""A teacher: a frozen network under a head that is fitted to the run's own pictures."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from keras_vac import models
+from keras_vac._utils.types import Images
+from keras_vac.data.cache import Cache
+from keras_vac.data.split import Split, digest
+from keras_vac.formats.feeding import fed_by_any_labels
+from keras_vac.formats.folders import newest_version
+from keras_vac.formats.opening import open_model
+from keras_vac.formats.predictor import over_split, predictor_for
+from keras_vac.images.framing import Framing, Size
+from keras_vac.records.run_folder import RunFolder
+from keras_vac.training.head import head_of
+from keras_vac.training.recipes import DINOV2, DINOV2_PATCH
+
+_BATCH = 32
+_LEAST_SIDE = 112
+_MOST_SIDE = 224
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """`features` takes pictures in its `framing`."""
+
+    features: Callable[[Images], np.ndarray]
+    framing: Framing
+
+    def features_of(self, pictures: Split) -> np.ndarray:
+        return over_split(self.features, pictures, self.framing, _BATCH, "Asking the teacher")
+
+
+def open_teacher(name: str, student_size: Size, train: Split) -> Teacher:
+    """`name` is a trained classifier in any format, or pretrained weights."""
+    path = Path(name).expanduser()
+    if path.is_file() or RunFolder.around(path) or newest_version(path):
+        return _classifier(path, train)
+    return _pretrained(name, student_size)
+
+
+def _classifier(path: Path, train: Split) -> Teacher:
+    """Its logits serve as features, so its classes need not be the student's."""
+    predictor = predictor_for(fed_by_any_labels(open_model(path), train), train)
+    return Teacher(predictor.logits, predictor.framing)
+
+
+def _pretrained(name: str, student_size: Size) -> Teacher:
+    side = None
+    if name == DINOV2:  # Its cost grows with the student's.
+        side = int(np.clip(max(student_size), _LEAST_SIDE, _MOST_SIDE))
+        side -= side % DINOV2_PATCH
+    network = models.load_pretrained(name, num_classes=2, image_size=side)
+    head = head_of(network)
+    assert head is not None
+    body = keras.Model(network.input, head.input)
+    _, height, width, channels = body.input_shape
+    features = partial(_cached_features, body, _digest_of(body), Cache.from_environment())
+    return Teacher(features, Framing((height, width), channels, resize="squash"))
+
+
+def _cached_features(body: keras.Model, identity: str, cache: Cache, images: Images) -> np.ndarray:
+    """The next folder from the field comes with the same training pictures."""
+
+    def as_bytes() -> np.ndarray:
+        features = body.predict_on_batch(images.astype(np.float32))
+        return np.ascontiguousarray(features, np.float32).view(np.uint8)
+
+    key = ("teacher", identity, digest(images.tobytes()))
+    return cache.fetch(key, as_bytes).view(np.float32)
+
+
+def _digest_of(body: keras.Model) -> str:
+    summary = hashlib.sha256(repr(body.input_shape).encode())
+    for weight in body.get_weights():
+        summary.update(weight.tobytes())
+    return summary.hexdigest()
