@@ -24,6 +24,7 @@ _MODULE_OF = {
     "Schedule": "curriculum.schedule",
     "Suite": "evaluation.suites.base",
     "corrupt": "corruptions",
+    "diagnose": "field.diagnose",
     "ecpe": "evaluation.suites.ecpe",
     "evaluate": "evaluation.evaluate",
     "export": "serving.export",
@@ -31,6 +32,7 @@ _MODULE_OF = {
     "grad_cam": "evaluation.grad_cam",
     "harden": "training.harden",
     "load_model": "formats.keras_model",
+    "predict": "formats.predict",
     "train": "training.train",
 }
 _SUBPACKAGES = ("attacks", "augment", "layers", "methods", "models")
@@ -48,10 +50,12 @@ if TYPE_CHECKING:
     from keras_vac.evaluation.grad_cam import grad_cam
     from keras_vac.evaluation.suites.base import Suite
     from keras_vac.evaluation.suites.ecpe import ecpe
+    from keras_vac.field.diagnose import diagnose
     from keras_vac.formats.base import ModelFormat
     from keras_vac.formats.classifier import Classifier
     from keras_vac.formats.keras_model import load_model
     from keras_vac.formats.opening import MODEL_LOADERS
+    from keras_vac.formats.predict import predict
     from keras_vac.images.blur import gaussian_blur
     from keras_vac.serving.export import export
     from keras_vac.training.harden import harden

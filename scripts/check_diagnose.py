@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from keras_vac.data.sources import read_source, unlabelled
-from keras_vac.results.diagnosis import Diagnosis, diagnose
+from keras_vac.field.diagnosis import Comparison, compare
 
 # The fault that a kind of folder should be found to have, where the two names differ.
 FAULT_OF_KIND = {
@@ -23,15 +23,15 @@ _CLEAN_SAMPLES = 100
 _SAMPLE_SIZE = 50
 
 
-def faults_in(folder: Path, clean: Diagnosis) -> list[str]:
+def faults_in(folder: Path, clean: Comparison) -> list[str]:
     """The training pictures' measures are taken from `clean`, so as to be made only once."""
     field = unlabelled([folder])
-    measured = diagnose(field, field, clean.side)
+    measured = compare(field, field, clean.side)
     diagnosis = replace(measured, training=clean.training)
     return [finding.fault.name for finding in diagnosis.findings()]
 
 
-def check_damaged_folders(root: Path, clean: Diagnosis) -> None:
+def check_damaged_folders(root: Path, clean: Comparison) -> None:
     damaged = 0
     named = 0
     named_alone = 0
@@ -52,19 +52,22 @@ def check_damaged_folders(root: Path, clean: Diagnosis) -> None:
     )
 
 
-def count_false_alarms(clean: Diagnosis, subsets: list[np.ndarray], description: str) -> None:
+def count_false_alarms(clean: Comparison, subsets: list[np.ndarray], description: str) -> None:
     """Each subset holds indices of clean pictures."""
     alarms = 0
+    separations = 0
+    field_outlines, training_outlines = clean.outlines
     for indices in subsets:
         field = {measure: values[indices] for measure, values in clean.field.items()}
-        if replace(clean, field=field).findings():
-            alarms += 1
-    print(f"A finding for {alarms} of {len(subsets)} {description}.")
+        subset = replace(clean, field=field, outlines=(field_outlines[indices], training_outlines))
+        alarms += bool(subset.findings())
+        separations += subset.separation().is_clear
+    print(f"Of {len(subsets)} {description}: a fault in {alarms}, a difference in {separations}.")
 
 
 def main(photos: str, damaged: str) -> None:
     splits = read_source(photos, ["train", "test"])
-    clean = diagnose(splits["test"], splits["train"].limited(500, 0))
+    clean = compare(splits["test"], splits["train"].limited(500, 0))
     check_damaged_folders(Path(damaged), clean)
 
     labels = splits["test"].labels

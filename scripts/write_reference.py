@@ -25,6 +25,8 @@ _FIRST = (
     "train",
     "evaluate",
     "export",
+    "diagnose",
+    "predict",
     "load_model",
     "Classifier",
     "BlurCurriculum",
@@ -34,6 +36,7 @@ _FIRST = (
 # Public, but reached through the functions above or by a longer path.
 _FURTHER = {
     "Results": "keras_vac.evaluation.evaluate:Results",
+    "Diagnosis": "keras_vac.field.diagnose:Diagnosis",
     "keras_vac.corruptions.corrupt_severities": "keras_vac.corruptions:corrupt_severities",
     "keras_vac.corruptions.jpeg_round_trip": "keras_vac.corruptions:jpeg_round_trip",
 }

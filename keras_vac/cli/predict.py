@@ -48,7 +48,7 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     start_keras(in_batches=len(files) >= _LEAST_FILES_FOR_BATCHES)
     from keras_vac.formats.feeding import fed_by_its_file
     from keras_vac.formats.opening import open_model
-    from keras_vac.formats.predictor import predict_files
+    from keras_vac.formats.predict import predict_files
 
     (classifier,) = classifiers(values, arguments[:1])
     opened = fed_by_its_file(open_model(classifier))

@@ -18,12 +18,14 @@ from keras_vac.data.split import Split
 from keras_vac.images.framing import Framing, Size
 
 _MOST_LOOKS = 500
-_TYPICAL_PICTURES = 128
+_TRAINING_PICTURES = 300
 _BORROWED_SHARE = 0.7  # Of the damaged pictures. The rest get the usual operations.
 
 _TONE_SIZE = (24, 24)  # So small that noise and blur change the tone little.
 _QUANTILES = np.linspace(0, 1, 9)
 _LEVELS = np.arange(256)
+_MOST_STRETCH = 1.5  # More would blacken a pale subject.
+_CURVE_SMOOTHING = 48  # Levels.
 _MOST_CURVE = 0.5  # A whole match of histograms would bring the other picture's subject along.
 
 # The spectrum is measured on a grid, at these shares of the highest frequency along each axis.
@@ -36,6 +38,7 @@ _TINY = 1e-9
 
 _JPEG_QUALITIES = (40, 25, 15, 8)
 _JPEG_PICTURES = 16
+_LEAST_ADDED_BLOCKINESS = 0.1
 
 
 @dataclass(frozen=True)
@@ -80,11 +83,13 @@ class Look:
     def _toned(self, picture: Picture, curve: float) -> np.ndarray:
         """With its means and deviation, and `curve` of the way to its histograms."""
         own = _Tone.of(picture)
-        scale = self.tone.deviation / own.deviation
+        scale = min(self.tone.deviation / own.deviation, _MOST_STRETCH)
         channels = []
         for channel in range(picture.shape[2]):
             straight = self.tone.means[channel] + scale * (_LEVELS - own.means[channel])
             matched = np.interp(_LEVELS, own.quantiles[:, channel], self.tone.quantiles[:, channel])
+            # A saturated picture has equal quantiles, and so a jump that would speckle it.
+            matched = ndimage.uniform_filter1d(matched, _CURVE_SMOOTHING, mode="nearest")
             table = (straight + curve * (matched - straight)).astype(np.float32)
             channels.append(table[picture[..., channel]])
         return np.stack(channels, axis=-1)
@@ -126,41 +131,62 @@ class FieldDamage(Damage):
         return super()._damaged(image, strength, random)
 
 
+@dataclass(frozen=True)
+class _Measures:
+    """Of some pictures, each in a row."""
+
+    tones: list[_Tone]
+    log_powers: np.ndarray
+    log_blockiness: np.ndarray
+
+    @classmethod
+    def of(cls, pictures: Split, framing: Framing, label: str) -> "_Measures":
+        tones = []
+        powers = []
+        blockiness_of_each = []
+        with progress(label, len(pictures)) as advance:
+            for index in range(len(pictures)):
+                picture = framing(pictures.picture(index))
+                tones.append(_Tone.of(picture))
+                powers.append(_power(picture) / tones[-1].deviation ** 2)
+                blockiness_of_each.append(blockiness(picture))
+                advance(1)
+        return cls(tones, np.log(powers), np.log(blockiness_of_each))
+
+
 def looks_of(field_pictures: Split, training: Split, framing: Framing) -> list[Look]:
     """As a model with that input sees them."""
-    sample = training.limited(_TYPICAL_PICTURES, seed=0)
-    good = [framing(sample.picture(index)) for index in range(len(sample))]
-    typical_power = np.median([_relative_power(picture) for picture in good], axis=0)
-    usual_blockiness = _blockiness_by_quality(good)
-
     chosen = np.random.default_rng(0).permutation(len(field_pictures))[:_MOST_LOOKS]
+    sample = training.limited(_TRAINING_PICTURES, seed=0)
+    bad = _Measures.of(field_pictures.take(chosen), framing, "Measuring field pictures")
+    good = _Measures.of(sample, framing, "Measuring training pictures")
+
+    log_ratios = _excess(bad.log_powers, good.log_powers)
+    ratios = np.exp(ndimage.uniform_filter(log_ratios, (1, 3, 3), mode="nearest"))
+    gains = np.where(_SHOWS_BLUR, np.sqrt(np.minimum(ratios, 1)), 1)
+    typical_power = np.exp(np.median(good.log_powers, axis=0))
+    amplitudes = _SHOWS_NOISE * np.sqrt(np.maximum(ratios - 1, 0) * typical_power)
+    qualities = _jpeg_qualities(_excess(bad.log_blockiness, good.log_blockiness), sample, framing)
+
     looks = []
-    with progress("Measuring field pictures", len(chosen)) as advance:
-        for index in chosen.tolist():
-            picture = framing(field_pictures.picture(index))
-            looks.append(_look_of(picture, typical_power, usual_blockiness))
-            advance(1)
+    for number, tone in enumerate(bad.tones):
+        noise = tone.deviation * amplitudes[number]
+        looks.append(Look(framing.size, tone, gains[number], noise, qualities[number]))
     return looks
 
 
-def _look_of(
-    picture: Picture, typical_power: np.ndarray, usual_blockiness: dict[int | None, float]
-) -> Look:
-    tone = _Tone.of(picture)
-    log_ratios = np.log(_relative_power(picture) / typical_power)
-    ratios = np.exp(ndimage.uniform_filter(log_ratios, 3, mode="nearest"))
-    gains = np.where(_SHOWS_BLUR, np.sqrt(np.minimum(ratios, 1)), 1)
-    spare_power = _SHOWS_NOISE * np.maximum(ratios - 1, 0) * typical_power
-    noise = tone.deviation * np.sqrt(spare_power)
+def _excess(field_values: np.ndarray, training_values: np.ndarray) -> np.ndarray:
+    """Each field picture's value, less that of the training picture with the same rank.
 
-    measured = blockiness(picture)
-    quality = min(usual_blockiness, key=lambda quality: abs(usual_blockiness[quality] - measured))
-    height, width = picture.shape[:2]
-    return Look((height, width), tone, gains, noise, quality)
+    A busy subject is then not taken for noise, nor a plain one for blur.
+    """
+    ranks = field_values.argsort(axis=0).argsort(axis=0)
+    places = ((ranks + 0.5) / len(field_values) * len(training_values)).astype(int)
+    return field_values - np.take_along_axis(np.sort(training_values, axis=0), places, axis=0)
 
 
-def _relative_power(picture: Picture) -> np.ndarray:
-    """On the grid of frequencies, for a deviation of 1."""
+def _power(picture: Picture) -> np.ndarray:
+    """On the grid of frequencies."""
     height, width = picture.shape[:2]
     grey = picture.mean(axis=2, dtype=np.float32)
     power = fft.dctn(grey - grey.mean(), norm="forward") ** 2
@@ -168,7 +194,7 @@ def _relative_power(picture: Picture) -> np.ndarray:
     columns = _grid_weights(width, width)
     totals = rows.T @ power @ columns
     weights = np.outer(rows.sum(axis=0), columns.sum(axis=0))
-    return totals / (weights + _TINY) / _Tone.of(picture).deviation ** 2 + _TINY**2
+    return totals / (weights + _TINY) + _TINY
 
 
 @lru_cache(maxsize=8)
@@ -180,13 +206,14 @@ def _grid_weights(length: int, measured_length: int) -> np.ndarray:
     return np.column_stack(weights)
 
 
-def _blockiness_by_quality(good: Sequence[Picture]) -> dict[int | None, float]:
-    """None stands for a picture as it is, and gets the high end of its range."""
-    by_quality: dict[int | None, float] = {}
-    by_quality[None] = float(np.percentile([blockiness(picture) for picture in good], 90))
+def _jpeg_qualities(excess: np.ndarray, training: Split, framing: Framing) -> list[int | None]:
+    """For each excess of log blockiness, the lowest quality that adds no more, if any."""
+    sample = training.limited(_JPEG_PICTURES, seed=0)
+    pictures = [framing(sample.picture(index)) for index in range(len(sample))]
+    qualities: list[int | None] = [None] * len(excess)
     for quality in _JPEG_QUALITIES:
-        saved = [saved_as_jpeg(picture, quality) for picture in good[:_JPEG_PICTURES]]
-        median = float(np.median([blockiness(picture) for picture in saved]))
-        if median > by_quality[None]:
-            by_quality[quality] = median
-    return by_quality
+        rises = [blockiness(saved_as_jpeg(one, quality)) / blockiness(one) for one in pictures]
+        added = max(np.log(np.median(rises)), _LEAST_ADDED_BLOCKINESS)
+        for number in np.flatnonzero(excess >= added):
+            qualities[number] = quality
+    return qualities

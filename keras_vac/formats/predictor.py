@@ -5,17 +5,14 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import NamedTuple
 
 import keras
 import numpy as np
 from scipy import special
 
 from keras_vac._utils.errors import InputError
-from keras_vac._utils.progress import console, progress
+from keras_vac._utils.progress import progress
 from keras_vac._utils.types import Images, JsonObject
-from keras_vac.data.folder import ImageFiles
 from keras_vac.data.split import Split
 from keras_vac.formats.base import (
     as_logits,
@@ -167,33 +164,6 @@ def over_split(
 
 def framed_pictures(split: Split, indices: Iterable[int], framing: Framing) -> Images:
     return np.stack([framing(split.picture(index)) for index in indices])
-
-
-class Prediction(NamedTuple):
-    file: str
-    class_name: str
-    probability: float
-    abstains: bool
-
-
-def predict_files(opened: OpenModel, files: Sequence[Path]) -> list[Prediction]:
-    """The model's answer for each file, which is decoded and resized as in training."""
-    images = Split.of(ImageFiles(files), np.zeros(len(files), int), None)
-    framing = opened.framing()
-    samples = framed_pictures(images, range(min(len(files), _SAMPLES)), framing)
-    predictor = Predictor(opened, framing, list(samples))
-    if predictor.scores_each_class:
-        console.print(f"Note on the model: {ONE_LABEL}")
-    numbers = [str(number) for number in range(predictor.class_count)]
-    names = opened.classifier.class_names or numbers
-
-    replies = over_split(predictor.replies, images, framing, predictor.batch_size, "Predicting")
-    predictions = []
-    for file, reply in zip(files, replies.tolist(), strict=True):
-        answer, confidence, abstains = reply
-        probability = round(confidence, 4)
-        predictions.append(Prediction(file.as_posix(), names[answer], probability, abstains))
-    return predictions
 
 
 def _default_batch_size(framing: Framing) -> int:

@@ -24,6 +24,7 @@ from keras_vac.training.student import Student
 
 _WEIGHT_COLUMN = "teacher_weight"
 _SHARE_BEFORE_JOINING = 0.25
+_SHARE_BEFORE_OWN_GUESSES = 0.75  # Any sooner, and a model would learn its mistakes by heart.
 _LEAST_TO_GUESS = 50
 _MOST_LABELLED_TO_READ = 500
 _REPEATS = 3  # A field picture is drawn at most this many times as often as a training picture.
@@ -69,14 +70,15 @@ class Tutor:
             return batches
         assert batches.targets is not None
         self._weigh()
-        if self._teacher_weight > 0.5:
+        if self._teacher_leads:
             batches = replace(batches, targets=self._with_teachers_targets(batches.targets))
-        return replace(batches, field=self._field_rows(batches))
+        is_late = epoch >= int(_SHARE_BEFORE_OWN_GUESSES * self._plan.settings.epochs)
+        return replace(batches, field=self._field_rows(batches, self._teacher_leads or is_late))
 
     def labelled_by_guess(self) -> Reading | None:
         """The model's reading of the field pictures that it may learn from, for `--probe`."""
         self._weigh()
-        rows, targets = self._field_targets()
+        rows, targets = self._field_targets(with_guesses=True)
         if self._field is None or not len(rows):
             return None
         reading = self._student.read(self._field.take(rows))
@@ -88,6 +90,10 @@ class Tutor:
             return np.empty(0, int)
         labels = self._field.labels[self._guessed_rows]
         return self._guessed_rows[worth_labelling(self._guesses(), labels, count)]
+
+    @property
+    def _teacher_leads(self) -> bool:
+        return self._teacher_weight > 0.5
 
     def _teachers_objectives(self, teacher: TeacherGuesser) -> list[Objective]:
         train = self._plan.data.train
@@ -131,24 +137,24 @@ class Tutor:
         filled[self._teacher.head_rows, -taught.shape[1] :] = taught
         return filled
 
-    def _field_rows(self, batches: Batches) -> FieldRows | None:
-        rows, labels = self._field_targets()
+    def _field_rows(self, batches: Batches, with_guesses: bool) -> FieldRows | None:
+        rows, labels = self._field_targets(with_guesses)
         if self._field is None or not len(rows):
             return None
         targets = np.zeros((len(self._field), batches.target_width), np.float32)
         targets[rows, : labels.shape[1]] = labels
-        if self._teacher and self._teacher_weight > 0.5:
+        if self._teacher and self._teacher_leads:
             features = self._teacher.opinion.features
             targets[self._read_rows, -features.shape[1] :] = features
         draws = _REPEATS * len(rows)
         share = min(draws / (draws + len(batches.split)), _MOST_FIELD_SHARE)
         return FieldRows(self._field.take(rows), targets[rows], share)
 
-    def _field_targets(self) -> tuple[np.ndarray, np.ndarray]:
+    def _field_targets(self, with_guesses: bool) -> tuple[np.ndarray, np.ndarray]:
         """Which field pictures are learnt from, and the label or the guess of each."""
         labels = self._field.labels if self._field else np.empty(0, int)
         targets = one_hot(labels, self._plan.source.class_count)
-        if self._field and self._can_guess():
+        if self._field and with_guesses and self._can_guess():
             is_guessed = labels[self._guessed_rows] == UNKNOWN
             targets[self._guessed_rows[is_guessed]] = self._guesses().targets[is_guessed]
         rows = np.flatnonzero(targets.any(axis=1))

@@ -13,6 +13,7 @@ from keras_vac._utils.progress import in_order, progress
 from keras_vac.data.folder import files_of
 from keras_vac.data.quality import LEAST_SIDE, Quality, quality_of
 from keras_vac.data.split import Split
+from keras_vac.field.telling_apart import Separation, outline_of, separation_of
 
 LEAST_PICTURES = 8
 _LEAST_SHARE = 0.25  # Of the field pictures, for a fault to count.
@@ -59,12 +60,16 @@ class Finding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Diagnosis:
-    """Each measure's value for every picture, at a short side of `side`."""
+class Comparison:
+    """Each measure's value for every picture, at a short side of `side`.
+
+    `outlines` has the rows that `separation` goes by: the field's, and the training pictures'.
+    """
 
     pictures: Split
     field: dict[str, np.ndarray]
     training: dict[str, np.ndarray]
+    outlines: tuple[np.ndarray, np.ndarray]
     side: int
 
     @property
@@ -94,6 +99,10 @@ class Diagnosis:
             names += finding.fault.against
         return list(dict.fromkeys(names))
 
+    def separation(self) -> Separation:
+        """It also shows differences that no measure names, such as another scene."""
+        return separation_of(*self.outlines)
+
     def _test(self, fault: Fault) -> Finding | None:
         """A one-sided Kolmogorov-Smirnov test of the field pictures.
 
@@ -109,19 +118,17 @@ class Diagnosis:
         return None
 
 
-def diagnose(field: Split, training: Split, side: int | None = None) -> Diagnosis:
+def compare(field: Split, training: Split, side: int | None = None) -> Comparison:
     _check_enough(field, "field")
     _check_enough(training, "training")
     if not side:
         typical_size = training.typical_shape()[0]
         side = min(*typical_size, _LARGEST_DEFAULT_SIDE)
     side = max(side, LEAST_SIDE)
-    return Diagnosis(
-        pictures=field,
-        field=_measured(field, side, "field"),
-        training=_measured(training, side, "training"),
-        side=side,
-    )
+    field_measures, field_outlines = _measured(field, side, "field")
+    training_measures, training_outlines = _measured(training, side, "training")
+    outlines = (field_outlines, training_outlines)
+    return Comparison(field, field_measures, training_measures, outlines, side)
 
 
 def _check_enough(split: Split, name: str) -> None:
@@ -131,15 +138,20 @@ def _check_enough(split: Split, name: str) -> None:
         )
 
 
-def _measured(split: Split, side: int, name: str) -> dict[str, np.ndarray]:
-    def measure(index: int) -> Quality:
-        return quality_of(split.picture(index), side)
+def _measured(split: Split, side: int, name: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Each measure's values, and a row of `outline_of` for each picture."""
+
+    def measure(index: int) -> tuple[Quality, np.ndarray]:
+        picture = split.picture(index)
+        return quality_of(picture, side), outline_of(picture)
 
     jobs = (partial(measure, index) for index in range(len(split)))
     qualities = []
+    outlines = []
     with progress(f"Measuring {name} pictures", len(split)) as advance:
-        for quality in in_order(jobs):
+        for quality, outline in in_order(jobs):
             qualities.append(quality)
+            outlines.append(outline)
             advance(1)
     by_measure = np.array(qualities).T
-    return dict(zip(Quality._fields, by_measure, strict=True))
+    return dict(zip(Quality._fields, by_measure, strict=True)), np.array(outlines)

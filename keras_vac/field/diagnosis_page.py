@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from keras_vac.field.diagnosis import Comparison, Finding
 from keras_vac.images.framing import thumbnail
 from keras_vac.report.page import base64_svg, template
 from keras_vac.report.palette import marks
 from keras_vac.report.section import Plot
 from keras_vac.report.wording import heading, listed, printable
-from keras_vac.results.diagnosis import Diagnosis, Finding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -21,7 +21,7 @@ _WORST_ON_PAGE = 6
 _BINS = 20
 
 
-def diagnosis_text(diagnosis: Diagnosis) -> str:
+def diagnosis_text(diagnosis: Comparison) -> str:
     lines = []
     for measure, training, field in _spread_table(diagnosis):
         lines.append(f"{measure:<34}{training:<26}{field}")
@@ -35,7 +35,7 @@ def diagnosis_text(diagnosis: Diagnosis) -> str:
     return "\n".join(lines)
 
 
-def diagnosis_page(diagnosis: Diagnosis, advice: str) -> str:
+def diagnosis_page(diagnosis: Comparison, advice: str) -> str:
     findings = [(finding, _worst_pictures(diagnosis, finding)) for finding in diagnosis.findings()]
     plots = []
     for measure in diagnosis.field:
@@ -57,14 +57,22 @@ def is_diagnosis_page(content: bytes) -> bool:
     return b'<p class="eyebrow">Diagnosis</p>' in content
 
 
-def _headline(diagnosis: Diagnosis) -> str:
+def _headline(diagnosis: Comparison) -> str:
     faults = [finding.fault.name for finding in diagnosis.findings()]
     if faults:
         return f"The field pictures are {listed(faults)}."
-    return "The field pictures are like the training ones in every measure."
+    separation = diagnosis.separation()
+    if separation.is_clear:
+        return (
+            "The field pictures differ in a way that no measure here names, such as their scene or "
+            f"camera: {separation.accuracy:.0%} of them can be told from a training picture."
+        )
+    return (
+        "These few measures find no difference, but a model may still fail on the field pictures."
+    )
 
 
-def _spread_table(diagnosis: Diagnosis) -> list[tuple[str, str, str]]:
+def _spread_table(diagnosis: Comparison) -> list[tuple[str, str, str]]:
     """A header, and a row for each measure."""
     rows = [("Median (10th to 90th percentile)", "Training", "Field")]
     for measure, field in diagnosis.field.items():
@@ -78,7 +86,7 @@ def _spread(values: np.ndarray) -> str:
     return f"{median:.3g} ({low:.3g} to {high:.3g})"
 
 
-def _worst_pictures(diagnosis: Diagnosis, finding: Finding) -> list[tuple[str, str]]:
+def _worst_pictures(diagnosis: Comparison, finding: Finding) -> list[tuple[str, str]]:
     """The file and the thumbnail of each."""
     pictures = []
     for index in finding.worst[:_WORST_ON_PAGE]:
@@ -87,7 +95,7 @@ def _worst_pictures(diagnosis: Diagnosis, finding: Finding) -> list[tuple[str, s
     return pictures
 
 
-def _draw_histograms(diagnosis: Diagnosis, measure: str, figure: "Figure") -> None:
+def _draw_histograms(diagnosis: Comparison, measure: str, figure: "Figure") -> None:
     sides = {"training": diagnosis.training[measure], "field": diagnosis.field[measure]}
     low = min(np.percentile(values, 2) for values in sides.values())
     high = max(np.percentile(values, 98) for values in sides.values())

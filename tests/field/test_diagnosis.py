@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter
 
+import keras_vac as vac
 from keras_vac.data.split import Split
-from keras_vac.results.diagnosis import diagnose
+from keras_vac.field.diagnosis import compare
 
 
 def leaves(seed):
@@ -57,12 +58,12 @@ def split(images):
 @pytest.mark.slow
 def test_it_names_damage_that_pillow_made(kind, scenes):
     field = [DAMAGE[kind](image) for image in scenes[30:]]
-    diagnosis = diagnose(split(field), split(scenes[:30]))
+    diagnosis = compare(split(field), split(scenes[:30]))
     assert diagnosis.against()[0] == kind
 
 
 def test_it_finds_nothing_in_undamaged_pictures(scenes):
-    diagnosis = diagnose(split(scenes[30:]), split(scenes[:30]))
+    diagnosis = compare(split(scenes[30:]), split(scenes[:30]))
     assert diagnosis.against() == []
 
 
@@ -88,7 +89,7 @@ def test_the_command(scenes, command, refusal, tmp_path):
     assert status == 0
     assert "<night>/black.png" in printed
     advice = shlex.split(printed.splitlines()[-1])
-    assert advice[3:] == [data, "--output=hardened", "--against=low_light"]
+    assert advice[3:] == [data, "--output=hardened", f"--field={night}", "--against=low_light"]
 
     page = (tmp_path / "out/diagnosis.html").read_text()
     assert page.count('class="photo"') == 6
@@ -97,3 +98,26 @@ def test_the_command(scenes, command, refusal, tmp_path):
     assert "<night>" not in page
 
     assert "too few" in refusal("diagnose", night / "black.png", data)
+
+
+def test_it_sees_another_scene_and_never_reassures(scenes, tmp_path):
+    for number, image in enumerate(scenes):
+        folders = ["photos"] if number < 30 else ["same", "halved"]
+        for folder in folders:
+            (tmp_path / folder).mkdir(exist_ok=True)
+            pixels = np.array(image)
+            if folder == "halved":  # Its brighter half goes on top, as a sky would.
+                halves = sorted(np.split(pixels, 2), key=np.mean, reverse=True)
+                pixels = np.vstack([halves[0] * 0.8 + 51, halves[1] * 0.8]).astype(np.uint8)
+            Image.fromarray(pixels).save(tmp_path / folder / f"{number}.png")
+
+    other = vac.diagnose(tmp_path / "halved", tmp_path / "photos")
+    assert other.faults == []
+    assert other.differs
+    assert "no measure here names" in str(other)
+    assert shlex.split(other.advice)[-1] == f"--field={tmp_path / 'halved'}"
+
+    same = vac.diagnose(tmp_path / "same", tmp_path / "photos")
+    assert not same.differs
+    assert "may still fail" in str(same)
+    assert "--field=" in same.advice
