@@ -85,7 +85,7 @@ def _fit_phases(
         if resumed_after and phase is remaining[0]:  # The checkpoint has this phase's optimizer.
             checkpoint.restore(model)
         elif plan.settings.learning_rate is None:
-            find_rate(model, feed_of(lesson.batches), devices, plan.execution.steps_per_execution)
+            _find_rate(plan, lesson, model)
         for epochs, stretch_feed in _stretches(lesson, feed, checkpoint, phase.last_epoch):
             with stretch_feed.reporting_faults():
                 devices.fit(
@@ -98,6 +98,13 @@ def _fit_phases(
                     steps_per_epoch=steps_per_epoch,
                 )
     return model
+
+
+def _find_rate(plan: Plan, lesson: Lesson, model: keras.Model) -> None:
+    # The field asks for a large change, which is safe where fresh pictures would show any harm.
+    is_bold = plan.field is not None and not plan.settings.distil
+    steps_in_a_call = plan.execution.steps_per_execution
+    find_rate(model, feed_of(lesson.batches), plan.devices, steps_in_a_call, is_bold)
 
 
 def _stretches(

@@ -18,8 +18,8 @@ from keras_vac.training.student import Student
 from keras_vac.training.teacher import Teacher
 
 _MOST_VALIDATION = 300
-_LEAST_FOR_THE_HEAD = 500
-_PER_CLASS_FOR_THE_HEAD = 40
+_LEAST_FOR_THE_HEAD = 300
+_PER_CLASS_FOR_THE_HEAD = 20
 
 
 @dataclass(frozen=True)

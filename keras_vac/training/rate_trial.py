@@ -33,8 +33,13 @@ def relative_adam_of(model: keras.Model) -> RelativeAdam:
     return getattr(model.optimizer, "inner_optimizer", model.optimizer)
 
 
-def find_rate(model: keras.Model, feed: Feed, devices: Devices, steps_in_a_call: int) -> None:
-    """Set the peak of the compiled model's `RelativeAdam`, and leave all else as it was."""
+def find_rate(
+    model: keras.Model, feed: Feed, devices: Devices, steps_in_a_call: int, is_bold: bool
+) -> None:
+    """Set the peak of the compiled model's `RelativeAdam`, and leave all else as it was.
+
+    A run that `is_bold` goes one step above the bearable rate.
+    """
     steps = math.ceil(_STEPS / steps_in_a_call) * steps_in_a_call
     has_live_norms = any(norm.trainable for norm in batch_norms(model))
     highest = _HIGHEST_WITH_LIVE_NORMS if has_live_norms else _HIGHEST_RATE
@@ -50,6 +55,8 @@ def find_rate(model: keras.Model, feed: Feed, devices: Devices, steps_in_a_call:
             return loss
 
         rate = bearable_rate(loss_at, highest)
+    if is_bold:
+        rate = min(_FACTOR * rate, highest)
     relative_adam_of(model).peak.assign(rate)
     print(f"Learning rate: {rate:.2g} of each weight's size, by a short trial", flush=True)
 

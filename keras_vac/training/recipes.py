@@ -213,3 +213,8 @@ FOR_PRETRAINED_TRANSFORMERS = {
     "finetune": _finetune_gently,
     "robust-finetune": _robust_finetune_gently,
 }
+
+
+def for_small_field_pictures(recipe: Recipe) -> Recipe:
+    """DINOv2 reads a few dozen pixels poorly. Such pictures are often digits, letters or signs."""
+    return replace(recipe, model=_FINETUNE.model, image_size=64, crop="nudge", flip=False)

@@ -16,6 +16,7 @@ from keras_vac.training.recipes import (
     FOR_PRETRAINED_TRANSFORMERS,
     RECIPES,
     Recipe,
+    for_small_field_pictures,
 )
 
 SMALL_SIDE = 64
@@ -77,14 +78,15 @@ def resolve_settings(
 
     facts = facts or Facts()
     name = _recipe_name(choices, picture_size, facts)
-    values = {**_suited_recipe(name, choices, facts).values(), **choices}
+    recipe = _suited_recipe(name, choices, picture_size, facts)
+    values = {**recipe.values(), **choices}
     values["recipe"] = name
     check_combination(values)
 
     if facts.own_model:
         values["image_size"] = facts.own_model.image_size
     else:
-        values["image_size"] = _image_size(name, choices, picture_size)
+        values["image_size"] = _image_size(name, recipe, choices, picture_size)
     values.setdefault("sigma_max", _sigma_max(values["image_size"]))
     return Settings(**values)
 
@@ -113,8 +115,10 @@ def _recipe_name(choices: Choices, picture_size: Size, facts: Facts) -> str:
     return "quick"
 
 
-def _suited_recipe(name: str, choices: Choices, facts: Facts) -> Recipe:
+def _suited_recipe(name: str, choices: Choices, picture_size: Size, facts: Facts) -> Recipe:
     recipe = RECIPES[name]
+    if choices.get("field") and "model" not in choices and min(picture_size) <= SMALL_SIDE:
+        recipe = for_small_field_pictures(recipe)
     if facts.own_model:
         recipe = _for_own_model(recipe, facts.own_model)
     if name in FOR_PRETRAINED_TRANSFORMERS and _is_pretrained_transformer(recipe, choices, facts):
@@ -183,8 +187,7 @@ def _with_optimizer_and_rate(recipe: Recipe, choices: Choices, model: OwnModel |
     return recipe
 
 
-def _image_size(recipe_name: str, choices: Choices, picture_size: Size) -> Size:
-    recipe = RECIPES[recipe_name]
+def _image_size(recipe_name: str, recipe: Recipe, choices: Choices, picture_size: Size) -> Size:
     if "image_size" in choices:
         side = choices["image_size"]
         if "model" not in choices and recipe.model == DINOV2:

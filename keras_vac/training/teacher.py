@@ -21,9 +21,12 @@ from keras_vac.images.framing import Framing, Size
 from keras_vac.records.run_folder import RunFolder
 from keras_vac.training.head import head_of
 from keras_vac.training.recipes import DINOV2, DINOV2_PATCH
+from keras_vac.training.resolving import SMALL_SIDE
 
 _BATCH = 32
-_LEAST_SIDE = 112
+# DINOv2's sides. Below 154 px it misses much in a photograph.
+_FOR_SMALL_PICTURES = 112
+_LEAST_SIDE = 154
 _MOST_SIDE = 224
 
 
@@ -43,7 +46,17 @@ def open_teacher(name: str, student_size: Size, train: Split) -> Teacher:
     path = Path(name).expanduser()
     if path.is_file() or RunFolder.around(path) or newest_version(path):
         return _classifier(path, train)
-    return _pretrained(name, student_size)
+    if name == DINOV2:
+        return _pretrained(name, _dinov2_side(student_size, train))
+    return _pretrained(name, side=None)
+
+
+def _dinov2_side(student_size: Size, train: Split) -> int:
+    picture_size, _ = train.typical_shape()
+    if min(picture_size) <= SMALL_SIDE:
+        return _FOR_SMALL_PICTURES
+    side = int(np.clip(max(student_size), _LEAST_SIDE, _MOST_SIDE))
+    return side - side % DINOV2_PATCH
 
 
 def _classifier(path: Path, train: Split) -> Teacher:
@@ -52,11 +65,7 @@ def _classifier(path: Path, train: Split) -> Teacher:
     return Teacher(predictor.logits, predictor.framing)
 
 
-def _pretrained(name: str, student_size: Size) -> Teacher:
-    side = None
-    if name == DINOV2:  # Its cost grows with the student's.
-        side = int(np.clip(max(student_size), _LEAST_SIDE, _MOST_SIDE))
-        side -= side % DINOV2_PATCH
+def _pretrained(name: str, side: int | None) -> Teacher:
     network = models.load_pretrained(name, num_classes=2, image_size=side)
     head = head_of(network)
     assert head is not None
