@@ -55,20 +55,25 @@ def mistakes(owner: Owner, file: Path, suites: dict[str, Pictures]) -> dict[str,
     return by_suite
 
 
-def harden(owner: Owner, run: Path) -> None:
-    arguments = [str(owner.start), f"--data={owner.data}", f"--output={run}"]
+def harden(owner: Owner, run: Path, teacher: str) -> None:
+    arguments = [
+        str(owner.start),
+        f"--data={owner.data}",
+        f"--output={run}",
+        f"--teacher={teacher}",
+    ]
     subprocess.run([sys.executable, "-m", "keras_vac", "harden", *arguments], check=True)
 
 
-def measure(owner: Owner, split: str) -> dict[str, object]:
+def measure(owner: Owner, split: str, teacher: str) -> dict[str, object]:
     owner.gather()
     if not owner.start_file.is_file():
         keras.utils.set_random_seed(owner.seed)
         owner.train()
-    run = owner.folder / "hard"
+    run = owner.folder / ("hard" if teacher == "none" else "taught")
     began = time.monotonic()
     if not (run / "report.html").exists():
-        harden(owner, run)
+        harden(owner, run, teacher)
     seconds = time.monotonic() - began
 
     clean = owner.held_out(split)
@@ -104,6 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cases", default=",".join(OWNERS))
     parser.add_argument("--seeds", default="0,1")
     parser.add_argument("--split", choices=("test", "val"), default="test", help="Tune on val.")
+    parser.add_argument("--teacher", default="none", help="Give it an --output of its own.")
     default_output = Path(__file__).parents[1] / "results" / "owners"
     parser.add_argument("--output", type=Path, default=default_output)
     return parser.parse_args()
@@ -123,7 +129,7 @@ def main(arguments: argparse.Namespace) -> None:
         folder = arguments.work / f"{case}{seed}"
         folder.mkdir(parents=True, exist_ok=True)
         owner = OWNERS[case](sources, folder, seed)
-        result = measure(owner, arguments.split)
+        result = measure(owner, arguments.split, arguments.teacher)
         file.write_text(json.dumps(result, indent=1) + "\n", "utf-8")
         print(f"{case}, seed {seed}: {result['before']} became {result['after']}", flush=True)
         keras.utils.clear_session()

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from benchmarks.table import as_markdown
 from figures import RESULTS, ROOT
+from figures.field import field, field_headline
 from figures.owners import owners
 from figures.photographs import flowers, hardened, headline, in_the_dark, rare_classes
 from figures.robust import by_group, left_out
@@ -44,6 +45,8 @@ TABLES: dict[str, Callable[..., str]] = {
             flowers,
             hardened,
             owners,
+            field,
+            field_headline,
             in_the_dark,
             rare_classes,
             shipped,

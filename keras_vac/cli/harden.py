@@ -1,10 +1,10 @@
 """Usage: keras-vac harden MODEL --data=DATA --output=DIR
-    [--against=low_light,my_file.py:function] [FLAGS]
+    [--field=FOLDER_OR_CSV]... [--against=low_light,my_file.py:function] [FLAGS]
 
 Train a model that you have against damage, and report on it before and after. MODEL is a run folder
-or a .keras file, and stays as it is. DATA may be a folder of good pictures with no labels. The same
-command resumes a run that was cut short. If nothing beats MODEL, no model is written and the exit
-status is 1.
+or a .keras file, and stays as it is. DATA may be a folder of good pictures with no labels. --field
+adds real bad pictures, which need none. The same command resumes a run that was cut short. If
+nothing beats MODEL, no model is written and the exit status is 1.
 """
 
 from absl import flags

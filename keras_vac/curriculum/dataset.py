@@ -85,8 +85,8 @@ class BlurMap:
 
         @_without_autograph
         def fails_to_end(_: tf.Tensor) -> tf.Tensor:
-            has_ended = tf.numpy_function(self.passes.try_to_end, [], tf.bool)
-            return tf.logical_not(tf.reshape(has_ended, ()))
+            may_end = tf.numpy_function(self.passes.note_end, [], tf.bool)
+            return tf.logical_not(tf.reshape(may_end, ()))
 
         @_without_autograph
         def filler(_: tf.Tensor) -> tf.data.Dataset:
@@ -97,6 +97,7 @@ class BlurMap:
             return tf.experimental.Optional.empty(element_spec).get_value()
 
         too_many = tf.data.Dataset.range(1).filter(fails_to_end).flat_map(filler)
+        # For a stale pass there are elements, and the assertion raises an error for each.
         return too_many.apply(tf.data.experimental.assert_cardinality(0)).map(never_reached)
 
     @_without_autograph

@@ -101,8 +101,8 @@ class Passes:
         assert cursor is not None
         return cursor.draws
 
-    def try_to_end(self) -> bool:
-        """End the pass that has run out of elements. Returns False for a stale one."""
+    def note_end(self) -> bool:
+        """Of the pass that has run out. Returns whether tf.data may end it: not if it is stale."""
         reading = self._guess_which_ran_out()
         if reading is None:
             return True

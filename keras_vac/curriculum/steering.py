@@ -41,7 +41,7 @@ class _Count:
         repeats: Whether a pass has opened at a moment that only a `repeat` would choose.
         lead: The elements by which the cursor was ahead of the model, at the last first step that
             opened a pass.
-        passes_since_lead: How many have opened since then.
+        unexplained_passes: How many have opened since then, at no moment that shows whose they are.
         epochs_of_growing_lead: How many such first steps in a row have found elements unused.
     """
 
@@ -51,7 +51,7 @@ class _Count:
     opened_in: int
     repeats: bool = False
     lead: int = 0
-    passes_since_lead: int = 0
+    unexplained_passes: int = 0
     epochs_of_growing_lead: int = 0
 
     def note_lead(self, epoch: int) -> None:
@@ -63,15 +63,15 @@ class _Count:
         assert self.cursor.elements_per_epoch is not None
         lead = self.cursor.lead_over(epoch)
         growth = lead - self.lead
-        is_part_unused = self.passes_since_lead == 0 and 0 < growth < self.latest.elements_read
-        is_a_pass_unused = self.passes_since_lead > 0 and growth >= self.cursor.elements_per_epoch
+        is_part_unused = self.unexplained_passes == 0 and 0 < growth < self.latest.elements_read
+        is_a_pass_unused = self.unexplained_passes > 0 and growth >= self.cursor.elements_per_epoch
         is_steady = lead == growth * (epoch - self.cursor.first_epoch)
         if is_steady and (is_part_unused or is_a_pass_unused):
             self.epochs_of_growing_lead += 1
         else:
             self.epochs_of_growing_lead = 0
         self.lead = lead
-        self.passes_since_lead = 0
+        self.unexplained_passes = 0
 
 
 def _is_surely_a_repeat(count: _Count, epoch: int, moment: _Moment) -> bool:
@@ -151,12 +151,14 @@ class DatasetSteering:
     def end_epoch(self) -> Mix:
         assert self._epoch is not None
         self._raise_any_fault()
-        has_a_second_step = self._steps is None or self._steps > self._steps_per_call
-        was_checked_at_second_step = self._in_fit and self._was_fed and has_a_second_step
-        if not was_checked_at_second_step:
+        if not self._was_checked_at_second_step():
             self._check_fed()
         self._moment = _Moment.END_OF_EPOCH
         return self.draws.mix(self._epoch)
+
+    def _was_checked_at_second_step(self) -> bool:
+        has_a_second_step = self._steps is None or self._steps > self._steps_per_call
+        return self._in_fit and self._was_fed and has_a_second_step
 
     def end(self) -> None:
         for dataset in self._datasets:
@@ -210,7 +212,7 @@ class DatasetSteering:
         elif moment is _Moment.FIRST_STEP and not count.repeats:
             self._note_new_iterator(count, epoch)
         else:
-            count.passes_since_lead += 1
+            count.unexplained_passes += 1
         count.latest = Pass(count.cursor)
         count.opened_at = moment
         count.opened_in = epoch
@@ -225,6 +227,7 @@ class DatasetSteering:
             self._fault = mistakes.BATCHES_ARE_DROPPED
 
     def _start_count(self, dataset: Passes, epoch: int, moment: _Moment) -> Pass:
+        """`epoch_length` places a batch within its epoch. `elements_per_epoch` ends the epoch."""
         cursor = Cursor(self.draws, epoch, self._epochs - 1, epoch_length=dataset.length)
         if dataset.is_batched and self._steps:
             batches = self._batches_that_keras_takes(self._steps)

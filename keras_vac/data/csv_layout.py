@@ -95,6 +95,13 @@ def parse_columns(columns: Sequence[str]) -> dict[str, str]:
     return given
 
 
+def columns_present_in(top: list[str], columns: Sequence[str]) -> list[str]:
+    """Those of `--columns` that name a heading among a file's first lines."""
+    cells = {_simplified(cell) for reading in _readings(top) for cell in reading.cells}
+    given = parse_columns(columns).items()
+    return [f"{role}={name}" for role, name in given if name and _simplified(name) in cells]
+
+
 def find_layout(
     source: Path, top: list[str], required: Sequence[str], given: dict[str, str]
 ) -> Layout:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.progress import console
-from keras_vac.data.csv_layout import ABSENT, Layout, find_layout, parse_columns
+from keras_vac.data.csv_layout import ABSENT, Layout, columns_present_in, find_layout, parse_columns
 from keras_vac.data.file_finder import FileFinder
 from keras_vac.data.folder import SPLIT_NAMES
 from keras_vac.data.spellings import class_key
@@ -43,14 +43,21 @@ class Row(NamedTuple):
     group: str
 
 
-def read_rows(source: Path, columns: Sequence[str], needs_labels: bool = True) -> dict[str, Row]:
-    """Each picture's path and row, in the file's order. `columns` are such as "label=Species"."""
-    given = parse_columns(columns)
+def read_rows(
+    source: Path, columns: Sequence[str], needs_labels: bool = True, may_lack_columns: bool = False
+) -> dict[str, Row]:
+    """Each picture's path and row, in the file's order.
+
+    `columns` are such as "label=Species". With `may_lack_columns` they were given for another file,
+    and count only where this one has their headings.
+    """
     required = ("file", "label") if needs_labels else ("file",)
     try:
         with source.open(encoding="utf-8-sig", newline="") as stream:
             top = list(islice(stream, _LINES_SEARCHED_FOR_HEADINGS))
-            layout = find_layout(source, top, required, given)
+            if may_lack_columns:
+                columns = columns_present_in(top, columns)
+            layout = find_layout(source, top, required, parse_columns(columns))
             lines = chain(top[layout.header_lines :], stream)
             rows = _RowReader(source, layout, needs_labels).read(lines)
     except (UnicodeDecodeError, csv.Error) as error:

@@ -126,11 +126,14 @@ class Split:
         """
         if limit is None or limit >= len(self):
             return self
+        return self.take(self.limited_indices(limit, seed))
+
+    def limited_indices(self, limit: int, seed: int) -> np.ndarray:
         random = np.random.default_rng(seed)
         tie_breaks = random.random(len(self))
         ranks = _ranks_in_class(self.labels, random)
         round_robin = np.lexsort((tie_breaks, ranks))
-        return self.take(np.sort(round_robin[:limit]))
+        return np.sort(round_robin[:limit])
 
     def evened(self, random: np.random.Generator) -> np.ndarray:
         """As many indices as there are pictures, shuffled, with each class equally often.

@@ -147,7 +147,8 @@ def worth_labelling(guesses: Guesses, labels: np.ndarray, count: int) -> np.ndar
         best = int(gains.argmax())
         chosen.append(best)
         is_open[best] = False
-        doubt[reach[[best]].indices] = 0
+        neighbours = reach[[best]].indices
+        doubt[neighbours] = 0
     return np.array(chosen, int)
 
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 from numpy.random import Generator
-from scipy import fft, ndimage
+from scipy import fft, ndimage, stats
 
 from keras_vac._utils.progress import progress
 from keras_vac._utils.types import Picture, TrainedOn
@@ -161,11 +161,7 @@ def looks_of(field_pictures: Split, training: Split, framing: Framing) -> list[L
     bad = _Measures.of(field_pictures.take(chosen), framing, "Measuring field pictures")
     good = _Measures.of(sample, framing, "Measuring training pictures")
 
-    log_ratios = _excess(bad.log_powers, good.log_powers)
-    ratios = np.exp(ndimage.uniform_filter(log_ratios, (1, 3, 3), mode="nearest"))
-    gains = np.where(_SHOWS_BLUR, np.sqrt(np.minimum(ratios, 1)), 1)
-    typical_power = np.exp(np.median(good.log_powers, axis=0))
-    amplitudes = _SHOWS_NOISE * np.sqrt(np.maximum(ratios - 1, 0) * typical_power)
+    gains, amplitudes = _gains_and_noise(bad, good)
     qualities = _jpeg_qualities(_excess(bad.log_blockiness, good.log_blockiness), sample, framing)
 
     looks = []
@@ -175,13 +171,24 @@ def looks_of(field_pictures: Split, training: Split, framing: Framing) -> list[L
     return looks
 
 
+def _gains_and_noise(bad: _Measures, good: _Measures) -> tuple[np.ndarray, np.ndarray]:
+    """Power that a picture lacks is blur. What it has to spare is noise, at a deviation of 1."""
+    log_ratios = _excess(bad.log_powers, good.log_powers)
+    smoothed = ndimage.uniform_filter(log_ratios, (1, 3, 3), mode="nearest")
+    ratios = np.exp(smoothed)
+    kept_shares = np.where(_SHOWS_BLUR, np.minimum(ratios, 1), 1)
+    spare_shares = np.where(_SHOWS_NOISE, np.maximum(ratios - 1, 0), 0)
+    typical_power = np.exp(np.median(good.log_powers, axis=0))
+    return np.sqrt(kept_shares), np.sqrt(spare_shares * typical_power)
+
+
 def _excess(field_values: np.ndarray, training_values: np.ndarray) -> np.ndarray:
     """Each field picture's value, less that of the training picture with the same rank.
 
     A busy subject is then not taken for noise, nor a plain one for blur.
     """
-    ranks = field_values.argsort(axis=0).argsort(axis=0)
-    places = ((ranks + 0.5) / len(field_values) * len(training_values)).astype(int)
+    ranks = stats.rankdata(field_values, "ordinal", axis=0)
+    places = ((ranks - 0.5) / len(field_values) * len(training_values)).astype(int)
     return field_values - np.take_along_axis(np.sort(training_values, axis=0), places, axis=0)
 
 

@@ -31,7 +31,7 @@ class Field:
     Attributes:
         train: A picture with no label has `UNKNOWN`.
         test: Labelled ones, which are only scored.
-        reserved: Drawn at random while there is no `test`, so that once labelled they can be one.
+        reserved: Those that will test once they have labels: marked so, or else drawn at random.
     """
 
     train: Split
@@ -71,11 +71,15 @@ def divide_field(
     pictures = _tidied(pictures, held_out, stored_side, random)
 
     units = pictures.units()
-    may_test = ~seen.copies_in(pictures)
-    is_test = may_test & _is_test(pictures, files.splits[pictures.rows], units, random)
-    is_reserved = np.zeros(len(pictures), bool)
-    if not is_test.any():
-        is_reserved[_reserved(units, may_test & (pictures.labels == UNKNOWN), random)] = True
+    is_labelled = pictures.labels != UNKNOWN
+    is_fresh = ~seen.copies_in(pictures)
+    is_for_testing = _is_for_testing(
+        is_labelled & is_fresh, files.splits[pictures.rows], units, random
+    )
+    is_test = is_for_testing & is_fresh & is_labelled
+    is_reserved = is_for_testing & is_fresh & ~is_labelled
+    if not (is_test | is_reserved).any():
+        is_reserved[_reserved(units, is_fresh & ~is_labelled, random)] = True
 
     is_withheld = np.isin(units, units[is_test | is_reserved])
     if is_withheld.all():
@@ -139,16 +143,17 @@ def _is_spare_frame(pictures: Split, random: np.random.Generator) -> np.ndarray:
     return is_spare
 
 
-def _is_test(
-    pictures: Split, splits: np.ndarray, units: np.ndarray, random: np.random.Generator
+def _is_for_testing(
+    can_test: np.ndarray, splits: np.ndarray, units: np.ndarray, random: np.random.Generator
 ) -> np.ndarray:
-    """Those that the user marked so, or else whole units of the labelled ones, at random."""
-    is_labelled = pictures.labels != UNKNOWN
-    is_marked = is_labelled & (splits == "test")
-    is_free = is_labelled & (splits == "all")
+    """Those that the user held out, or else whole units of those that `can_test`, at random."""
+    for name in ("test", "validation"):
+        if name in splits:
+            return splits == name
+    is_free = can_test & (splits == "all")
     free_units = np.unique(units[is_free])
-    if is_marked.any() or len(free_units) < _LEAST_LABELS_TO_DIVIDE:
-        return is_marked
+    if len(free_units) < _LEAST_LABELS_TO_DIVIDE:
+        return np.zeros(len(splits), bool)
     wanted = max(TEST_PICTURES, round(_TEST_SHARE * len(free_units)))
     chosen = random.permutation(free_units)[: min(wanted, len(free_units) // 2)]
     return is_free & np.isin(units, chosen)
@@ -160,5 +165,5 @@ def _reserved(
     """One picture of each of some units."""
     shuffled = random.permutation(np.flatnonzero(is_eligible))
     _, firsts = np.unique(units[shuffled], return_index=True)
-    count = min(TEST_PICTURES, int(_MOST_RESERVED_SHARE * len(firsts)))
+    count = min(TEST_PICTURES, int(_MOST_RESERVED_SHARE * len(np.unique(units))))
     return shuffled[np.sort(firsts)[:count]]

@@ -1,13 +1,13 @@
 """Reading the folders and lists of `--field`, whose pictures may each have a label or not."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 from keras_vac._utils.errors import InputError, suggestion
+from keras_vac._utils.progress import console
 from keras_vac.data.csv_rows import NO_LABEL, Row, read_rows, row_error
 from keras_vac.data.folder import SPLIT_NAMES, ImageFiles
 from keras_vac.data.listing import image_files
@@ -18,6 +18,7 @@ from keras_vac.data.spreadsheet import is_spreadsheet
 UNKNOWN = -1  # The label of a picture that has none.
 NO_CLASS = "none"  # What a list calls a picture that shows no class.
 _OF_NO_CLASS = -2
+_SPLITS_BY_PRECEDENCE = ("test", "validation", "train", "all")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,8 @@ def read_field(
     labels = np.array([entry.label for entry in kept])
     pictures = Split.of(files, labels, tuple(class_names))
     if any(entry.group for entry in kept):
-        _, groups = np.unique([entry.group or str(entry.path) for entry in kept], False, True)
+        group_names = [entry.group or str(entry.path) for entry in kept]
+        _, groups = np.unique(group_names, return_inverse=True)
         pictures = replace(pictures, groups=groups)
     return FieldFiles(pictures, np.array([entry.split for entry in kept]))
 
@@ -88,30 +90,28 @@ def _entries_in(source: Path, label_of: dict[str, int], columns: Sequence[str]) 
 
 def _entries_in_folder(root: Path, label_of: dict[str, int]) -> Iterator[_Entry]:
     """A subfolder that has a class's name labels its pictures. Any other only holds them."""
+    labelling_folders = set()
     for path in image_files(root):
         label = UNKNOWN
         split = "all"
         for name in path.relative_to(root).parts[:-1]:
             if class_key(name) in label_of:
                 label = label_of[class_key(name)]
+                labelling_folders.add(name)
             else:
                 split = SPLIT_NAMES.get(name.lower(), split)
         yield _Entry(path, label, split)
+    if labelling_folders:
+        names = sorted(labelling_folders)
+        console.print(f"Taking {len(names)} subfolders of {root} as labels, such as {names[0]!r}.")
 
 
 def _entries_in_list(
     source: Path, label_of: dict[str, int], columns: Sequence[str]
 ) -> Iterator[_Entry]:
-    for path, row in _rows_of(source, columns).items():
+    rows = read_rows(source, columns, needs_labels=False, may_lack_columns=True)
+    for path, row in rows.items():
         yield _Entry(Path(path), _label_in(source, row, label_of), row.split, row.group)
-
-
-def _rows_of(source: Path, columns: Sequence[str]) -> dict[str, Row]:
-    """`--columns` describes the data's list, and this one may have the usual headings."""
-    if columns:
-        with suppress(InputError):
-            return read_rows(source, columns, needs_labels=False)
-    return read_rows(source, (), needs_labels=False)
 
 
 def _label_in(source: Path, row: Row, label_of: dict[str, int]) -> int:
@@ -134,5 +134,6 @@ def _merged(first: _Entry, second: _Entry) -> _Entry:
     labels = {first.label, second.label} - {UNKNOWN}
     if len(labels) > 1:
         raise InputError(f"The --field sources give {first.path} two labels. Keep one of them.")
-    split = first.split if second.split == "all" else second.split
-    return _Entry(first.path, min(labels, default=UNKNOWN), split, first.group or second.group)
+    label = labels.pop() if labels else UNKNOWN
+    split = min(first.split, second.split, key=_SPLITS_BY_PRECEDENCE.index)
+    return _Entry(first.path, label, split, first.group or second.group)

@@ -7,7 +7,7 @@ import numpy as np
 from keras_vac._utils.files import csv_text, remove, write_texts
 from keras_vac.data.folder import files_of
 from keras_vac.data.split import Split
-from keras_vac.field.parts import Field
+from keras_vac.field.parts import TEST_PICTURES, Field
 from keras_vac.field.pictures import NO_CLASS
 from keras_vac.images.framing import thumbnail
 from keras_vac.report.page import template
@@ -22,8 +22,9 @@ _PAGE_MARK = b'<p class="eyebrow">To label</p>'
 
 def write_to_label(folder: Path, field: Field, worth_labelling: np.ndarray) -> None:
     """The reserved pictures will test, and the first of `worth_labelling` will teach."""
-    teaching = field.train.take(worth_labelling[: COUNT - len(field.reserved)])
-    entries = [*_entries(field.reserved, "test"), *_entries(teaching, "train")]
+    testing = field.reserved.limited(TEST_PICTURES, seed=0)
+    teaching = field.train.take(worth_labelling[: COUNT - len(testing)])
+    entries = [*_entries(testing, "test"), *_entries(teaching, "train")]
     rows = [(file, "", split) for file, split, _ in entries]
     page = template(PAGE).render(
         entries=list(enumerate(entries, _FIRST_ROW)),

@@ -23,9 +23,13 @@ def field_for(request: Request, settings: Settings, source: Source, data: Data) 
         return None
     numbers = [str(number) for number in range(source.class_count)]
     files = read_field(settings.field, data.train.class_names or numbers, settings.columns)
-    held_out = Manifest.of(data.test, data.validation)
     return divide_field(
-        files, held_out, data.seen, settings.split_seed, request.skip_bad_files, data.stored_side
+        files,
+        data.held_out,
+        data.seen,
+        settings.split_seed,
+        request.skip_bad_files,
+        data.stored_side,
     )
 
 

@@ -98,6 +98,9 @@ def _check_field_and_teacher(values: Choices) -> None:
     for name in ("curriculum", "method"):
         if values.get(name, "none") != "none":
             raise InputError(f"{flag} does not go with --{name}. Leave one of them out.")
+    for name in ("mixup", "cutmix"):  # Only some pictures have a teacher's targets to mix.
+        if name in values.get("augment", ()):
+            raise InputError(f"{flag} does not go with --augment={name}. Leave one of them out.")
 
 
 def _check_curriculum(values: Choices) -> None:

@@ -27,6 +27,8 @@ class Data:
         has_own_test: If not, the test images are the validation images, and nothing is claimed
             from them.
         seen: What the result will have seen, with all that its start had.
+        held_out: The test images, as its `train`, and the validation images. Only a run with field
+            pictures or a teacher has them listed.
         validation_is_seen: Whether the start has trained on the validation images, or may have.
         fingerprint: By it a resumed run tells that the data are the same.
     """
@@ -37,6 +39,7 @@ class Data:
     has_own_test: bool
     is_labelled: bool
     seen: Manifest
+    held_out: Manifest
     validation_is_seen: bool
     fingerprint: str
     handling: Handling
@@ -91,6 +94,7 @@ def ready_for_training(
     validation_is_seen = division.doubts_validation or _is_mostly_seen(validation, trained_on)
     seen = _with_held_out(trained_on, division, validation, chooses_weights)
     fingerprint = _fingerprint(division.train, validation)
+    held_out = Manifest.of(division.test, validation) if settings.has_tutor else Manifest()
 
     if validation and settings.balance:  # Or the best epoch would favour the big classes.
         validation = validation.take(validation.evened(np.random.default_rng(settings.split_seed)))
@@ -104,6 +108,7 @@ def ready_for_training(
         has_own_test=division.has_own_test,
         is_labelled=pictures.is_labelled,
         seen=seen,
+        held_out=held_out,
         validation_is_seen=validation_is_seen,
         fingerprint=fingerprint,
         handling=pictures.handling,

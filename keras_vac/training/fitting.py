@@ -39,6 +39,8 @@ def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> Fitted:
     with plan.source.in_training(plan.model, plan.settings), _fast_kernels(plan):
         with plan.devices.scope():
             lesson = lesson_for(plan)
+        if lesson.tutor:
+            lesson.tutor.resume(checkpoint.history)
         feed = feed_of(lesson.batches)
         save = writer.save if plan.devices.is_chief else _save_nothing
         monitor = Monitor(checkpoint, save, plan.model, feed.curriculum, plan.settings)
@@ -116,7 +118,6 @@ def _stretches(
         if epochs:
             yield epochs, feed
         return
-    lesson.tutor.resume(checkpoint.history)
     for epoch in epochs:
         yield range(epoch, epoch + 1), feed_of(lesson.tutor.batches_in(epoch, lesson.batches))
 

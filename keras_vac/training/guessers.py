@@ -1,9 +1,11 @@
 """The two who guess labels for field pictures: the model in training, and its teacher."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from keras_vac._utils.types import Picture
 from keras_vac.augment import Damage
@@ -11,6 +13,7 @@ from keras_vac.data.split import Split
 from keras_vac.field.guessing import Opinion, strays, usual_logits
 from keras_vac.field.looks import FieldDamage
 from keras_vac.images.framing import Framing, with_channels
+from keras_vac.training.harm import Answers, survives_a_mirror
 from keras_vac.training.head import LinearHead
 from keras_vac.training.objectives.base import Reading
 from keras_vac.training.plan import Plan
@@ -32,8 +35,8 @@ class StudentGuesser:
     def read(self, pictures: Split) -> Reading:
         return self.student.read(pictures, self.plan.batches.framing)
 
-    def on_validation(self) -> Reading:
-        return self.read(_damaged_validation(self.plan, self.plan.batches.framing))
+    def on_validation(self, is_mirrored: bool = False) -> Reading:
+        return self.read(_damaged_validation(self.plan, self.plan.batches.framing, is_mirrored))
 
     def opinion(self, pictures: Split) -> Opinion:
         return _opinion(self.read(pictures), self.on_validation())
@@ -45,11 +48,10 @@ class StudentGuesser:
 
 @dataclass(frozen=True)
 class TeacherGuesser:
-    """`field` are all the field pictures that it will be asked about."""
+    """It never changes, so it reads each picture once."""
 
     plan: Plan
     teacher: Teacher
-    field: Split | None
 
     def read(self, pictures: Split) -> Reading:
         features = self.teacher.features_of(pictures)
@@ -60,8 +62,7 @@ class TeacherGuesser:
         """Which training pictures its head is fitted to."""
         train = self.plan.data.train
         count = max(_LEAST_FOR_THE_HEAD, _PER_CLASS_FOR_THE_HEAD * self.plan.source.class_count)
-        numbered = replace(train, rows=np.arange(len(train)))
-        return numbered.limited(count, seed=0).rows
+        return train.limited_indices(count, seed=0)
 
     @cached_property
     def head_features(self) -> np.ndarray:
@@ -75,13 +76,11 @@ class TeacherGuesser:
     def on_validation(self) -> Reading:
         return self.read(_damaged_validation(self.plan, self.teacher.framing))
 
-    @cached_property
-    def opinion(self) -> Opinion:
-        assert self.field is not None
-        return _opinion(self.read(self.field), self.on_validation)
+    def opinion(self, pictures: Split) -> Opinion:
+        return _opinion(self.read(pictures), self.on_validation)
 
-    def strays(self) -> np.ndarray:
-        return strays(self.opinion.features, self.head_features, self._head_labels)
+    def strays_in(self, opinion: Opinion) -> np.ndarray:
+        return strays(opinion.features, self.head_features, self._head_labels)
 
     @property
     def _head_labels(self) -> np.ndarray:
@@ -93,22 +92,47 @@ class TeacherGuesser:
         return LinearHead.fitted(self.head_features, self._head_labels, class_count)
 
 
+class Mistakes(NamedTuple):
+    """Each guesser's, on the same pictures."""
+
+    teachers: np.ndarray
+    own: np.ndarray
+
+
+def mistakes_on_validation(teacher: TeacherGuesser, student: StudentGuesser) -> Mistakes:
+    """They count double for one that trained on those pictures, and would do worse on others."""
+    data = student.plan.data
+    teachers = teacher.on_validation.wrong.astype(int)
+    if teacher.teacher.has_trained_on(data.held_out.validation):
+        teachers *= 2
+    if not data.validation_is_seen:
+        return Mistakes(teachers, student.on_validation().wrong.astype(int))
+
+    # Mirror images are less familiar still, and serve unless a mirror changes the classes.
+    plain = _answers(student.on_validation())
+    mirrored = _answers(student.on_validation(is_mirrored=True))
+    fresher = mirrored if survives_a_mirror(plain, mirrored) else plain
+    return Mistakes(teachers, 2 * fresher.wrong)
+
+
+def _answers(reading: Reading) -> Answers:
+    return Answers(special.softmax(reading.logits, axis=1), reading.labels)
+
+
 def _opinion(field: Reading, validation: Reading) -> Opinion:
     return Opinion(field.logits, field.features, usual_logits(validation.logits, validation.labels))
 
 
-def _damaged_validation(plan: Plan, framing: Framing) -> Split:
+def _damaged_validation(plan: Plan, framing: Framing, is_mirrored: bool = False) -> Split:
     """With the same damage for each picture, in whatever framing."""
     assert plan.data.validation is not None
     sample = plan.data.validation.limited(_MOST_VALIDATION, seed=0)
-    pictures = _Damaged(sample, framing, plan.damage or Damage(), plan.data.validation_is_seen)
+    pictures = _Damaged(sample, framing, plan.damage or Damage(), is_mirrored)
     return Split.of(pictures, sample.labels, sample.class_names)
 
 
 @dataclass(frozen=True)
 class _Damaged:
-    """Mirror images are less familiar to a start that has trained on these pictures."""
-
     pictures: Split
     framing: Framing
     damage: Damage

@@ -108,15 +108,21 @@ class Judge:
             return unlabelled_fault(self._clean_start, clean)
         names = self._class_names()
         fault = clean_fault(self._clean_start, clean, names, self._slack())
-        if fault is None or self._mirrored_start is None:
-            return fault
-        # It may forget what the start knew by heart, and no more. The start's error on the mirror
-        # images stands for its error on fresh pictures, and neither view may be worse than that.
+        if fault and self._forgot_only_what_was_memorised(clean, name):
+            return None
+        return fault
+
+    def _forgot_only_what_was_memorised(self, clean: Answers, name: str) -> bool:
+        """The start's error on the mirror images stands for its error on fresh pictures.
+
+        The candidate must be no worse than that in either view.
+        """
         start_on_fresh = self._mirrored_start
-        if clean_fault(start_on_fresh, clean, names, _SLACK):
-            return fault
+        names = self._class_names()
+        if start_on_fresh is None or clean_fault(start_on_fresh, clean, names, _SLACK):
+            return False
         mirrored = self._answers(self._mirrored, name)
-        return clean_fault(start_on_fresh, mirrored, names, _SLACK)
+        return clean_fault(start_on_fresh, mirrored, names, _SLACK) is None
 
     def _slack(self) -> int:
         if self._data.validation_is_seen:

@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import keras
 import numpy as np
 
+from keras_vac.records.settings import Settings
 from keras_vac.training.batches import Batches, one_hot
 from keras_vac.training.head import fit_head, tune_only
 from keras_vac.training.objectives import OBJECTIVES
-from keras_vac.training.objectives.base import JointLoss, Objective, Reading
+from keras_vac.training.objectives.base import JointLoss, Objective, Reading, WeightedObjective
 from keras_vac.training.objectives.labels import Labels, label_loss
 from keras_vac.training.plan import Plan
 from keras_vac.training.student import Student
@@ -35,35 +36,47 @@ def lesson_for(plan: Plan) -> Lesson:
     if settings.tune < 1:
         tune_only(plan.model, settings.tune)
     loss = label_loss(settings, source.class_count, source.scores_each_class)
-    extras = [objective for objective in OBJECTIVES if objective.weight_in(settings)]
-    has_own_targets = bool(extras) or source.scores_each_class or not plan.data.is_labelled
-    needs_reading = has_own_targets or settings.probe
-    needs_tutor = plan.field is not None or plan.teacher is not None
-    if source.gives_logits_of_pixels and not needs_reading and not needs_tutor:
+    has_own_targets = _needs_the_starts_answers(plan) or settings.has_tutor
+    if source.gives_logits_of_pixels and not has_own_targets and not settings.probe:
         return Lesson(plan.model, plan.batches, loss)
 
-    shows_features = bool(extras) or plan.teacher is not None
+    shows_features = bool(_extra_objectives(settings)) or plan.teacher is not None
     student = Student(plan.model, source.logits, source.class_count, shows_features)
-    tutor = Tutor(plan, student) if needs_tutor else None
-    labels = Labels(one_hot(plan.data.train.labels, source.class_count), loss)
-    others: list[Objective] = []
-    if needs_reading:
+    tutor = Tutor(plan, student) if settings.has_tutor else None
+    reading = None
+    if _needs_the_starts_answers(plan) or settings.probe:
         reading = student.read(plan.data.train, plan.batches.framing)
-        if settings.probe:
-            _probe(plan, reading, tutor)
-        labels = Labels.of(reading, loss, plan.data.is_labelled, source.scores_each_class)
-        others = [objective.of(reading, objective.weight_in(settings)) for objective in extras]
+    if reading and settings.probe:
+        _probe(plan, reading, tutor)
 
     lesson = Lesson(student.as_model(plan.batches.framing), plan.batches, loss, tutor)
-    if tutor:
-        return _with_targets(lesson, labels, others + tutor.objectives)
     if has_own_targets:
-        return _with_targets(lesson, labels, others)
+        return _with_targets(lesson, plan, reading)
     return lesson
 
 
-def _with_targets(lesson: Lesson, labels: Labels, others: list[Objective]) -> Lesson:
-    """The objectives' own, in place of one-hot labels."""
+def _extra_objectives(settings: Settings) -> list[type[WeightedObjective]]:
+    return [objective for objective in OBJECTIVES if objective.weight_in(settings)]
+
+
+def _needs_the_starts_answers(plan: Plan) -> bool:
+    labels_say_all = plan.data.is_labelled and not plan.source.scores_each_class
+    return bool(_extra_objectives(plan.settings)) or not labels_say_all
+
+
+def _with_targets(lesson: Lesson, plan: Plan, reading: Reading | None) -> Lesson:
+    """In place of one-hot labels. `reading` is the start's, if an objective needs it."""
+    source = plan.source
+    others: list[Objective] = []
+    if reading:
+        labels = Labels.of(reading, lesson.loss, plan.data.is_labelled, source.scores_each_class)
+        for objective in _extra_objectives(plan.settings):
+            others.append(objective.of(reading, objective.weight_in(plan.settings)))
+    else:
+        labels = Labels(one_hot(plan.data.train.labels, source.class_count), lesson.loss)
+    if lesson.tutor:
+        others += lesson.tutor.objectives
+
     targets = np.hstack([objective.targets for objective in (labels, *others)])
     loss = JointLoss(labels, others) if others else lesson.loss
     return replace(lesson, batches=replace(lesson.batches, targets=targets), loss=loss)

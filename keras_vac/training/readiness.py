@@ -72,8 +72,8 @@ def check_pictures_are_good(predictor: Predictor, pictures: Split) -> None:
     if faults:
         raise InputError(
             f"These pictures are {' and '.join(faults)}, and have no labels, so the model would "
-            "learn its own mistakes on them. Give good pictures like those that it trained on, or "
-            "sort these into class folders."
+            "learn its own mistakes on them. Give good pictures like those that it trained on as "
+            "--data, and these as --field."
         )
 
 

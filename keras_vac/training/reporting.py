@@ -6,6 +6,7 @@ from keras_vac.evaluation.evaluate import evaluate
 from keras_vac.evaluation.suites.base import Suite
 from keras_vac.evaluation.suites.changed_answers import ChangedAnswersSuite
 from keras_vac.evaluation.suites.field import HeldOutField
+from keras_vac.field.parts import Field
 from keras_vac.report.page import write_report
 from keras_vac.report.text import text_table
 from keras_vac.report.wording import MAY_BE_SEEN, figure, span
@@ -18,9 +19,9 @@ _CELLS = 15
 _LEAST_FOR_CELLS = 75  # Fewer images leave no cells to spare.
 _FIELD = "held out"
 _NO_FIELD_LABELS = (
-    "No labelled field picture was kept from training, so nothing is claimed of the error there. "
-    "To measure it, fill in to_label.csv, and give it as another --field."
+    "No labelled field picture was kept from training, so nothing is claimed of the error there."
 )
+_HOW_TO_MEASURE = "To measure it, fill in to_label.csv, and give it as another --field."
 _UNLABELLED = (
     "These pictures have no labels, so an error is a departure from the first model's answer on "
     "the clean one. For true errors, evaluate both models on labelled pictures that neither has "
@@ -62,7 +63,7 @@ def report_before_and_after(plan: Plan, export: Path, limit: int) -> None:
     else:
         results["notice"] = _clean_change(results)
     if plan.field:
-        results["notice"] += f" {_field_change(results)}"
+        results["notice"] += f" {_field_change(results, plan.field)}"
     write_report(results, _folder_of(export))
     print(f"\n{text_table(results)}\nReport: {plan.request.output / 'report.html'}", flush=True)
 
@@ -73,8 +74,10 @@ def _field_test(plan: Plan) -> list[Suite]:
     return [HeldOutField(_FIELD, plan.field.test)]
 
 
-def _field_change(results: Results) -> str:
+def _field_change(results: Results, field: Field) -> str:
     field_scores = scores(results["models"], f"field.{_FIELD}")
+    if not field_scores and len(field.reserved):
+        return f"{_NO_FIELD_LABELS} {_HOW_TO_MEASURE}"
     if not field_scores:
         return _NO_FIELD_LABELS
     before, after = field_scores.values()

@@ -100,7 +100,7 @@ def _recipe_name(choices: Choices, picture_size: Size, facts: Facts) -> str:
             "The recipe harden is for a model of your own. "
             "Give a run folder or a .keras file as the model."
         )
-    if named == "robust" and is_trained:
+    if named == "robust" and (is_trained or choices.get("field")):
         return "robust-finetune"
     if named:
         return named

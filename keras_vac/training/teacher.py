@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,12 +11,14 @@ import keras
 import numpy as np
 
 from keras_vac import models
+from keras_vac._utils.errors import InputError
 from keras_vac._utils.types import Images
 from keras_vac.data.cache import Cache
+from keras_vac.data.manifest import Manifest
 from keras_vac.data.split import Split, digest
-from keras_vac.formats.feeding import fed_by_any_labels
+from keras_vac.formats.feeding import fed_by_its_file, fed_by_labels
 from keras_vac.formats.folders import newest_version
-from keras_vac.formats.opening import open_model
+from keras_vac.formats.opening import OpenModel, open_model
 from keras_vac.formats.predictor import over_split, predictor_for
 from keras_vac.images.framing import Framing, Size
 from keras_vac.records.run_folder import RunFolder
@@ -32,10 +35,15 @@ _MOST_SIDE = 224
 
 @dataclass(frozen=True)
 class Teacher:
-    """`features` takes pictures in its `framing`."""
+    """`features` takes pictures in its `framing`, and `seen` is what it is known to have seen."""
 
     features: Callable[[Images], np.ndarray]
     framing: Framing
+    seen: Manifest
+
+    def has_trained_on(self, digests: frozenset[str]) -> bool:
+        """On most of them."""
+        return 2 * len(digests & self.seen.train) > len(digests)
 
     def features_of(self, pictures: Split) -> np.ndarray:
         return over_split(self.features, pictures, self.framing, _BATCH, "Asking the teacher")
@@ -61,8 +69,22 @@ def _dinov2_side(student_size: Size, train: Split) -> int:
 
 def _classifier(path: Path, train: Split) -> Teacher:
     """Its logits serve as features, so its classes need not be the student's."""
-    predictor = predictor_for(fed_by_any_labels(open_model(path), train), train)
-    return Teacher(predictor.logits, predictor.framing)
+    opened = open_model(path)
+    try:
+        predictor = predictor_for(_fed(opened, train), train)
+    except InputError as error:
+        raise InputError(
+            f"Cannot use {path} as a teacher. {error} Those flags go to keras-vac export, whose "
+            "result then serves as --teacher."
+        ) from error
+    return Teacher(predictor.logits, predictor.framing, opened.seen)
+
+
+def _fed(opened: OpenModel, train: Split) -> OpenModel:
+    """The labels show its range only if its classes are the student's, and in their order."""
+    with suppress(InputError):
+        return fed_by_labels(opened, train)
+    return fed_by_its_file(opened, train)
 
 
 def _pretrained(name: str, side: int | None) -> Teacher:
@@ -72,7 +94,7 @@ def _pretrained(name: str, side: int | None) -> Teacher:
     body = keras.Model(network.input, head.input)
     _, height, width, channels = body.input_shape
     features = partial(_cached_features, body, _digest_of(body), Cache.from_environment())
-    return Teacher(features, Framing((height, width), channels, resize="squash"))
+    return Teacher(features, Framing((height, width), channels, resize="squash"), Manifest())
 
 
 def _cached_features(body: keras.Model, identity: str, cache: Cache, images: Images) -> np.ndarray:

@@ -122,3 +122,26 @@ def test_the_list_comes_back_with_the_pictures_that_the_first_run_never_saw(nigh
     assert len(second.test) == 12
     assert second.is_labelled.sum() == 18
     assert not names(second.test) & (names(first.train) | names(second.train))
+
+
+def test_a_row_that_is_marked_test_never_teaches_whatever_else_is_said(night, tmp_path):
+    (night / "train").mkdir()
+    (night / "0.png").rename(night / "train/0.png")
+    (night / "half.csv").write_text("file,label,split\ntrain/0.png,blue,test\n1.png,,test\n")
+    files = read_field([str(night / "half.csv"), str(night)], CLASSES, columns=["split="])
+    field = divide_field(files, Manifest(), Manifest(), 0, False, None)
+    assert names(field.test) == {"0.png"}
+    assert names(field.reserved) == {"1.png"}
+    assert len(field.train) == 58
+
+
+def test_a_second_round_keeps_the_first_ones_pictures_in_reserve(night):
+    first = divided(night)
+    second = divided(night, seen=Manifest.of(first.train))
+    assert names(second.reserved) == names(first.reserved)
+
+
+def test_a_list_may_have_only_some_of_the_datas_headings(night):
+    (night / "a.csv").write_text("Photo,Species\n1.png,green\n")
+    columns = ["file=Photo", "label=Species", "group=Camera"]
+    assert labels_by_name(night / "a.csv", columns=columns) == {"1.png": 1}

@@ -9,23 +9,29 @@ import pytest
 from huggingface_hub import constants
 from keras import layers
 from PIL import Image
+from scipy import ndimage
 
 import keras_vac as vac
+from keras_vac.data.folder import files_of
 from keras_vac.training.monitor import Monitor
+from keras_vac.training.objectives.teachers_features import TeachersFeatures
+from keras_vac.training.preparing import set_up
+from keras_vac.training.request import request_for
+from keras_vac.training.user_model import open_for_training
 
 pytestmark = pytest.mark.slow
 
 CLASSES = ("across", "down")
-QUICK = {"steps": 160, "epochs": 4, "batch_size": 16, "test_limit": 8}
+QUICK = {"steps": 160, "epochs": 4, "batch_size": 16, "learning_rate": 0.02, "test_limit": 8}
 
 
 def bars(count, seed):
     """On a mottled ground. By day the first class is also reddish, and the second bluish."""
     random = np.random.default_rng(seed)
     labels = np.arange(count) % 2
-    ground = random.normal(0, 14, (count, 4, 4, 1)).repeat(4, axis=1).repeat(4, axis=2)
+    ground = ndimage.zoom(random.normal(0, 24, (count, 5, 5, 1)), (1, 3.2, 3.2, 1), order=1)
     phases = random.uniform(0, 2 * np.pi, (count, 1, 1, 1))
-    stripes = 25 * np.sin(np.arange(16)[:, None, None] * 1.3 + phases).repeat(16, axis=2)
+    stripes = 14 * np.sin(np.arange(16)[:, None, None] * 2.6 + phases).repeat(16, axis=2)
     stripes[labels == 1] = stripes[labels == 1].swapaxes(1, 2)
     return 128 + ground + stripes + np.zeros(3), labels
 
@@ -190,3 +196,34 @@ def test_what_cannot_work_is_refused_before_any_training(home, tmp_path, refusal
     assert "neither a folder" in refusal("harden", *flags, output, night, "--teacher=nobody")
     assert "robust-finetune" in refusal("train", flags[1], output, night, "--recipe=quick")
     assert not (tmp_path / "run").exists()
+
+
+def test_a_large_validation_photograph_in_the_field_is_left_out(landscape, colour_model, tmp_path):
+    for number in range(36):
+        split = ("train", "val", "test")[number // 12]
+        folder = tmp_path / "photos" / split / str(number % 3)
+        folder.mkdir(parents=True, exist_ok=True)
+        landscape(number, number % 3).save(folder / f"{number}.png")
+    (tmp_path / "night").mkdir()
+    for number in (12, 24, 50):
+        landscape(number, number % 3).save(tmp_path / f"night/{number}.jpg", quality=95)
+
+    given = {"recipe": "harden", "model": colour_model(), "teacher": "none"}
+    request = request_for(
+        tmp_path / "photos", tmp_path / "run", given | {"field": tmp_path / "night"}
+    )
+    field = set_up(request, opened=open_for_training(request)).field
+    assert [file.name for file in files_of(field.train)] == ["50.jpg"]
+
+
+@pytest.mark.parametrize("width", [5, 40_000])
+def test_the_map_to_a_teachers_features_is_a_ridge_regression(width):
+    random = np.random.default_rng(0)
+    own = random.normal(size=(30, width)).astype(np.float32)
+    teachers = own[:, :3] + 7
+    objective = TeachersFeatures.fitted(own, teachers, count=30, weight=1.0)
+    centred = own - own.mean(axis=0)
+    residuals = teachers - own @ objective.kernel - objective.bias
+    # At the optimum, the penalty's gradient balances the squared error's.
+    penalty = 0.3 * 30 * centred.var() * objective.kernel
+    np.testing.assert_allclose(centred.T @ residuals, penalty, atol=1e-3)

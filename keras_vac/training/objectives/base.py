@@ -14,11 +14,15 @@ from keras_vac.records.settings import Settings
 
 @dataclass(frozen=True)
 class Reading:
-    """What the start makes of each clean training picture, beside its label."""
+    """What a model makes of each picture, beside its label."""
 
     logits: np.ndarray
     features: np.ndarray
     labels: np.ndarray
+
+    @property
+    def wrong(self) -> np.ndarray:
+        return self.logits.argmax(axis=1) != self.labels
 
 
 class Objective(Protocol):

@@ -28,10 +28,7 @@ class TeachersFeatures:
     @classmethod
     def fitted(cls, own: np.ndarray, teachers: np.ndarray, count: int, weight: float) -> Self:
         """From both networks' features for some pictures. It begins with `count` empty targets."""
-        centred = own - own.mean(axis=0)
-        ridge = _RIDGE * len(own) * (centred.var() or 1.0)
-        covariance = centred.T @ centred + ridge * np.eye(own.shape[1])
-        kernel = linalg.solve(covariance, centred.T @ teachers, assume_a="pos")
+        kernel = _ridge_regression(own - own.mean(axis=0), teachers - teachers.mean(axis=0))
         bias = teachers.mean(axis=0) - own.mean(axis=0) @ kernel
         variance = float(teachers.var(axis=0).mean()) or 1.0
         targets = np.zeros((count, teachers.shape[1]), np.float32)
@@ -41,3 +38,14 @@ class TeachersFeatures:
         predicted = ops.matmul(features, self.kernel) + self.bias
         gaps = ops.mean(ops.square(predicted - targets), axis=1)
         return self.weight * has_target(targets) * gaps
+
+
+def _ridge_regression(inputs: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """By the smaller of two systems, since a flattened map may have tens of thousands of units."""
+    count, width = inputs.shape
+    ridge = _RIDGE * count * (inputs.var() or 1.0)
+    if width <= count:
+        covariance = inputs.T @ inputs + ridge * np.eye(width)
+        return linalg.solve(covariance, inputs.T @ outputs, assume_a="pos")
+    similarities = inputs @ inputs.T + ridge * np.eye(count)
+    return inputs.T @ linalg.solve(similarities, outputs, assume_a="pos")
