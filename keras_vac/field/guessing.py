@@ -65,9 +65,9 @@ def guess(opinions: Sequence[Opinion], weights: Sequence[float], labels: np.ndar
     their mean and the mean that good pictures of the same classes would have. The classes and the
     tilt are found in turn, so that no proportion of classes is assumed.
     """
-    pairs = list(zip(weights, opinions, strict=True))
-    logits = sum(weight * opinion.logits for weight, opinion in pairs)
-    usual = sum(weight * opinion.usual_logits for weight, opinion in pairs)
+    logits = np.average([one.logits for one in opinions], axis=0, weights=weights)
+    usual = np.average([one.usual_logits for one in opinions], axis=0, weights=weights)
+    pairs = zip(weights, opinions, strict=True)
     features = np.hstack([np.sqrt(weight) * _centred(one.features) for weight, one in pairs])
     links = _links_between(features)
     spreader = _Spreader(links, labels)

@@ -122,7 +122,7 @@ class FieldDamage(Damage):
         return {"damage": ["field_looks", *usual["damage"]], "overlap": usual["overlap"]}
 
     def borrowed(self, image: Picture, random: Generator) -> Picture:
-        look = self.looks[random.integers(len(self.looks))]
+        look = self.looks[int(random.integers(len(self.looks)))]
         return look.lent_to(image, random)
 
     def _damaged(self, image: Picture, strength: float, random: Generator) -> Picture:

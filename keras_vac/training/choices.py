@@ -39,7 +39,7 @@ def choices_for_new_run(given: Choices) -> dict[str, Any]:
 
 def checked_choices(given: Choices) -> dict[str, Any]:
     """Those that are set, each checked on its own, in the form that `Settings` holds."""
-    choices = {}
+    choices: dict[str, object] = {}
     for name, value in given.items():
         check_name("setting", name, FIELDS)
         if value is None:

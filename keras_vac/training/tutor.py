@@ -127,9 +127,8 @@ class Tutor:
         self._teacher_weight = round(weight_of_first(teachers, own), 3)
         self._is_weighed = True
         print(
-            f"On {len(own):,} pictures the teacher counts {teachers.sum():,} mistakes and the "
-            f"model {own.sum():,}, so the teacher's word has {self._teacher_weight:.0%} of the "
-            "weight.",
+            f"Of {len(own):,} pictures the teacher gets {teachers.sum():,} wrong and the model "
+            f"{own.sum():,}, so the teacher's word has {self._teacher_weight:.0%} of the weight.",
             flush=True,
         )
 

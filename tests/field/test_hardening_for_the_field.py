@@ -29,9 +29,9 @@ def bars(count, seed):
     """On a mottled ground. By day the first class is also reddish, and the second bluish."""
     random = np.random.default_rng(seed)
     labels = np.arange(count) % 2
-    ground = ndimage.zoom(random.normal(0, 24, (count, 5, 5, 1)), (1, 3.2, 3.2, 1), order=1)
+    ground = ndimage.zoom(random.normal(0, 30, (count, 5, 5, 1)), (1, 3.2, 3.2, 1), order=1)
     phases = random.uniform(0, 2 * np.pi, (count, 1, 1, 1))
-    stripes = 14 * np.sin(np.arange(16)[:, None, None] * 2.6 + phases).repeat(16, axis=2)
+    stripes = 40 * np.sin(np.arange(16)[:, None, None] * 2.6 + phases).repeat(16, axis=2)
     stripes[labels == 1] = stripes[labels == 1].swapaxes(1, 2)
     return 128 + ground + stripes + np.zeros(3), labels
 
@@ -44,7 +44,7 @@ def by_day(count, seed):
 
 def by_night(count, seed):
     images, labels = bars(count, seed)
-    return (images * [0.1, 0.3, 0.45]).astype(np.uint8), labels
+    return (images * [0.3, 0.55, 0.8]).astype(np.uint8), labels
 
 
 def save(folder, images, labels, with_labels=True):
@@ -162,6 +162,7 @@ def test_from_no_labels_to_thirty(home, tmp_path, command, monkeypatch):
 def test_a_run_with_a_teacher_resumes_to_the_same_weights(home, tmp_path, monkeypatch):
     def harden(name):
         options = {"field": [home / "night"], "teacher": home / "teacher.keras", **QUICK}
+        options["learning_rate"] = 0.002  # The model must still trail when they are weighed.
         return vac.harden(home / "start.keras", home / "photos", tmp_path / name, **options)
 
     begin = Monitor.on_epoch_begin
