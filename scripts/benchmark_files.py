@@ -20,7 +20,7 @@ _ROUNDS = 9
 
 def _latencies(models: "list[OpenModel]") -> np.ndarray:
     """Seconds for one image, as (models, rounds)."""
-    from keras_vac.serving.edge import seconds_for_one
+    from keras_vac.serving.checking import seconds_for_one
 
     random = np.random.default_rng(0)
     images = []

@@ -54,6 +54,8 @@ def demo(*arguments: str) -> None:
 
 def check(*arguments: str) -> None:
     environment = _main_environment()
+    # A client for the tests. Its build of OpenCV would clash with ours.
+    Environment(".venv-mediapipe", ["mediapipe"])
     environment.run("ruff", "check", ".")
     environment.run("ruff", "format", "--check", ".")
     environment.run("mypy")

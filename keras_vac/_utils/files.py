@@ -219,7 +219,17 @@ def read_class_names(source: Path) -> list[str]:
     names = read_lines(source)
     if not names:
         raise InputError(f"{source} names no class. Write one name on each line.")
-    return names
+    return without_numbers(names)
+
+
+def without_numbers(names: list[str]) -> list[str]:
+    """Teachable Machine writes "0 cardboard". Only numbers that count the lines are dropped."""
+    matches = [re.fullmatch(r"(\d{1,9})(?:[:,.]?\s+|[:,])(\S.*)", name) for name in names]
+    found = [match for match in matches if match]
+    numbers = [int(match[1]) for match in found]
+    if numbers not in (list(range(len(names))), list(range(1, len(names) + 1))):
+        return names
+    return [match[2] for match in found]
 
 
 def versions() -> dict[str, str]:

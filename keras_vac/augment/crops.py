@@ -68,9 +68,11 @@ def resized_crop(
     if window is None:
         return framing(image)
 
+    rows = slice(int(window.top), math.ceil(window.bottom))
+    columns = slice(int(window.left), math.ceil(window.right))
+    if not framing.antialiases:
+        return framing(image[rows, columns])
     if is_reduced:
-        rows = slice(int(window.top), math.ceil(window.bottom))
-        columns = slice(int(window.left), math.ceil(window.right))
         resized = cv2.resize(image[rows, columns], framing.size[::-1])
     else:
         box = (window.left, window.top, min(window.right, width), min(window.bottom, height))

@@ -1,5 +1,5 @@
 """Usage: keras-vac export MODEL --output=DIR|FILE.tflite|FILE.onnx
-    [--quantize=int8] [--data=DATA] [--max_risk=5]
+    [--like=OLD] [--quantize=int8] [--data=DATA] [--max_risk=5]
 
 Write a SavedModel for TensorFlow Serving, or a file for LiteRT or ONNX Runtime. MODEL is a run
 folder, a .keras file or a SavedModel.
@@ -18,9 +18,14 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "output", None, "Name a .tflite or .onnx file, or a SavedModel's base folder.", values
     )
+    flags.DEFINE_string(
+        "like", None, "The file that your program runs today, whose interface to copy.", values
+    )
     flags.DEFINE_integer("version", 1, "TensorFlow Serving serves the highest.", flag_values=values)
     flags.DEFINE_bool("overwrite", False, "Replace an earlier export.", values)
-    flags.DEFINE_string("quantize", None, "int8 or float16, for a .tflite file.", values)
+    flags.DEFINE_string(
+        "quantize", None, "int8; for .tflite also dynamic, float16 or integer; or none.", values
+    )
     flags.DEFINE_string(
         "data",
         None,
@@ -51,10 +56,11 @@ def run(values: flags.FlagValues, arguments: list[str]) -> None:
     start_keras(in_batches=values.max_risk is not None)
     from keras_vac.serving.export import export
 
-    (classifier,) = classifiers(values, arguments)
+    classifier, *old = classifiers(values, [*arguments, values.like] if values.like else arguments)
     written = export(
         classifier,
         output,
+        like=old[0] if old else None,
         version=values.version,
         overwrite=values.overwrite,
         quantize=values.quantize,

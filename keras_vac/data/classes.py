@@ -11,6 +11,7 @@ from keras_vac.data.folder import ImageFiles
 from keras_vac.data.split import Split
 
 _INTEGER = re.compile(r"-?[0-9]+")
+_WORDNET_ID = re.compile(r"n[0-9]{8}\b")
 _MOST_NAMES_SHOWN = 12
 
 
@@ -57,9 +58,14 @@ def match_classes(
 def _match_by_name(
     labels: np.ndarray, data_names: Sequence[str], model: str, model_names: Sequence[str]
 ) -> Classes:
-    output_of = {name: output for output, name in enumerate(model_names)}
+    output_of = _outputs_by_name(model_names)
     for label in np.unique(labels):
         name = data_names[label]
+        if model_names.count(name) > 1:
+            raise InputError(
+                f"The data have the class {name!r}, and {model} has several outputs of that name. "
+                "Give them different names in --class_names."
+            )
         if name not in output_of:
             raise OtherClasses(
                 f"The data have the class {name!r}, which {model} does not know."
@@ -68,6 +74,18 @@ def _match_by_name(
             )
     targets = np.array([output_of.get(name, -1) for name in data_names])
     return Classes(targets[labels], model_names)
+
+
+def _outputs_by_name(model_names: Sequence[str]) -> dict[str, int]:
+    """Also by the line that a list had, "0 cardboard", and by a leading WordNet id."""
+    output_of = {}
+    for output, name in enumerate(model_names):
+        output_of[f"{output} {name}"] = output
+        output_of[f"{output + 1} {name}"] = output
+        wordnet_id = _WORDNET_ID.match(name)
+        if wordnet_id:
+            output_of[wordnet_id[0]] = output
+    return output_of | {name: output for output, name in enumerate(model_names)}
 
 
 def _match_numeric_names(split: Split, outputs: int) -> Classes | None:

@@ -3,15 +3,25 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.progress import console
-from keras_vac.data.csv_layout import ABSENT, Layout, columns_present_in, find_layout, parse_columns
+from keras_vac.data.csv_layout import (
+    ABSENT,
+    MARKS,
+    Layout,
+    columns_present_in,
+    find_layout,
+    parse_columns,
+)
 from keras_vac.data.file_finder import FileFinder
+from keras_vac.data.file_search import FileSearch
 from keras_vac.data.folder import SPLIT_NAMES
+from keras_vac.data.list_files import lines_of
 from keras_vac.data.spellings import class_key
 
 _LINES_SEARCHED_FOR_HEADINGS = 20
@@ -53,7 +63,7 @@ def read_rows(
     """
     required = ("file", "label") if needs_labels else ("file",)
     try:
-        with source.open(encoding="utf-8-sig", newline="") as stream:
+        with closing(lines_of(source)) as stream:
             top = list(islice(stream, _LINES_SEARCHED_FOR_HEADINGS))
             if may_lack_columns:
                 columns = columns_present_in(top, columns)
@@ -81,6 +91,8 @@ class _RowReader:
         self._layout = layout
         self._needs_labels = needs_labels
         self._finder = FileFinder(source.parent)
+        self._search = FileSearch(source)
+        self._has_true_paths = False
         self._rows: dict[str, Row] = {}
         self._last_line = ""
 
@@ -98,6 +110,8 @@ class _RowReader:
             name, label, split, group = [
                 cells[column].strip() if column < len(cells) else "" for column in layout.columns
             ]
+            if layout.marked_classes and self._needs_labels:
+                label = self._marked_class(number, cells)
             if not name and not label:
                 continue
             if self._needs_labels and len(cells) > layout.width:
@@ -117,6 +131,14 @@ class _RowReader:
             self._last_line = line
             yield line
 
+    def _marked_class(self, number: int, cells: list[str]) -> str:
+        marks = {column for column, cell in enumerate(cells) if cell.strip().lower() in MARKS}
+        names = [name for column, name in self._layout.marked_classes.items() if column in marks]
+        if len(names) > 1:
+            fault = f"it is marked both {names[0]!r} and {names[1]!r}. Keep one of them"
+            raise row_error(self._source, number, fault)
+        return "".join(names)
+
     def _check_extra_cells(self, number: int, cells: list[str], label: str) -> None:
         """Refuse a row that is wider than its headings by more than a stray final delimiter."""
         width = self._layout.width
@@ -130,10 +152,7 @@ class _RowReader:
             )
 
     def _add(self, number: int, name: str, label: str, split: str, group: str) -> None:
-        path = self._finder.find(name)
-        if path is None:
-            fault = f"there is no file {name!r}. Give its path from {self._source.parent}"
-            raise row_error(self._source, number, fault)
+        path = self._path_of(number, name)
         if self._layout.columns.split != ABSENT and split.lower() not in SPLIT_NAMES:
             fault = f"the split is {split!r}. Write train, validation or test"
             raise row_error(self._source, number, fault)
@@ -143,6 +162,21 @@ class _RowReader:
             self._check_repeat_agrees(name, self._rows[path], row)
         else:
             self._rows[path] = row
+
+    def _path_of(self, number: int, name: str) -> str:
+        """Where other rows have true paths, a namesake in another folder is no stand-in."""
+        path = self._finder.find(name)
+        if path is not None:
+            self._has_true_paths = True
+            return path
+        matches = [] if self._has_true_paths else self._search.matches(name)
+        if len(matches) == 1:
+            return matches[0]
+        fault = f"there is no file {name!r}. Give its path from {self._source.parent}"
+        if matches:
+            first, second, *_ = sorted(matches)
+            fault = f"{name!r} may be {first} or {second}. Move the list in among its own pictures"
+        raise row_error(self._source, number, fault)
 
     def _check_repeat_agrees(self, name: str, first: Row, repeat: Row) -> None:
         for role in ("label", "split", "group"):

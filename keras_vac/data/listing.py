@@ -15,6 +15,7 @@ _SIDECAR_EXTENSIONS = {
     "md",
     "csv",
     "tsv",
+    "xlsx",
     "json",
     "xml",
     "xmp",

@@ -15,9 +15,10 @@ from keras_vac._utils.types import Picture
 from keras_vac.data.arrays import from_arrays, read_npz
 from keras_vac.data.file_checks import readable
 from keras_vac.data.folder import ImageFiles, class_folders, files_of, read_folder
+from keras_vac.data.list_files import is_spreadsheet
 from keras_vac.data.listing import image_files
 from keras_vac.data.split import Pictures, Split, Ties, checked_class_names
-from keras_vac.data.spreadsheet import is_spreadsheet, listed_files, read_spreadsheet
+from keras_vac.data.spreadsheet import has_split_lists, listed_files, read_spreadsheet
 from keras_vac.data.streams import from_dataset, is_dataset
 
 SPLITS = ("train", "validation", "test")
@@ -39,7 +40,7 @@ def read_source(
 ) -> dict[str, Split]:
     """The wanted splits that the source has of its own, or "all" if it has no held-out images."""
     path = Path(data).expanduser()
-    if is_spreadsheet(path):
+    if is_spreadsheet(path) or has_split_lists(path):
         splits = read_spreadsheet(path, wanted, columns)
     elif data == "sample":
         splits = _read_sample(wanted)

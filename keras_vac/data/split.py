@@ -219,15 +219,20 @@ def _ranks_in_class(labels: np.ndarray, random: np.random.Generator) -> np.ndarr
 
 def checked_class_names(names: Sequence[object]) -> tuple[str, ...]:
     """Names as distinct strings."""
-    if isinstance(names, str):
-        raise InputError(f"class_names must be a list of names, not the one string {names!r}.")
-    texts = tuple(_as_text(name) for name in names)
+    texts = output_names(names)
     for name, count in Counter(texts).items():
         if count > 1:
             raise InputError(
                 f"The class name {name!r} stands twice. Give each class a name of its own."
             )
     return texts
+
+
+def output_names(names: Sequence[object]) -> tuple[str, ...]:
+    """A model's may repeat, as "crane" does among ImageNet's."""
+    if isinstance(names, str):
+        raise InputError(f"class_names must be a list of names, not the one string {names!r}.")
+    return tuple(_as_text(name) for name in names)
 
 
 def _as_text(name: object) -> str:

@@ -11,15 +11,32 @@ import numpy as np
 from keras_vac._utils.errors import InputError, suggestion
 from keras_vac._utils.progress import console
 from keras_vac.data.csv_rows import Row, read_rows, row_error
-from keras_vac.data.folder import ImageFiles
+from keras_vac.data.folder import SPLIT_NAMES, ImageFiles
 from keras_vac.data.spellings import class_of_each_spelling
 from keras_vac.data.split import Split
 
-SUFFIXES = (".csv", ".tsv")
+_ROBOFLOW_LIST = "_classes.csv"
 
 
-def is_spreadsheet(path: Path) -> bool:
-    return path.suffix.lower() in SUFFIXES and path.is_file()
+def has_split_lists(folder: Path) -> bool:
+    """Roboflow writes train, valid and test folders, each with its pictures and their list."""
+    return bool(_split_lists(folder))
+
+
+def _split_lists(folder: Path) -> list[Path]:
+    lists = sorted(folder.glob(f"*/{_ROBOFLOW_LIST}"))
+    return [file for file in lists if file.parent.name.lower() in SPLIT_NAMES]
+
+
+def _rows_of(source: Path, columns: Sequence[str]) -> dict[str, Row]:
+    if not source.is_dir():
+        return read_rows(source, columns)
+    rows = {}
+    for file in _split_lists(source):
+        split = SPLIT_NAMES[file.parent.name.lower()]
+        for path, row in read_rows(file, columns).items():
+            rows[path] = row._replace(split=split)
+    return rows
 
 
 def listed_files(source: Path, columns: Sequence[str] = ()) -> list[Path]:
@@ -32,9 +49,9 @@ def read_spreadsheet(
 ) -> dict[str, Split]:
     """As `read_folder`, and in the order that a folder would have.
 
-    `columns` are such as "label=Species".
+    `source` is a list, or a folder that `has_split_lists`. `columns` are such as "label=Species".
     """
-    row_of_path = read_rows(source, columns)
+    row_of_path = _rows_of(source, columns)
     paths = sorted(row_of_path, key=_folder_order)
     rows = [row_of_path[path] for path in paths]
     labels, class_names = _number_labels(rows)
@@ -74,8 +91,8 @@ def _number_groups(rows: list[Row]) -> np.ndarray:
     """Each row's group number. A row with no group is one by itself."""
     number_of: dict[str | int, int] = {}
     numbers = []
-    for row in rows:
-        key = row.group if row.group else row.number
+    for position, row in enumerate(rows):
+        key = row.group or position
         numbers.append(number_of.setdefault(key, len(number_of)))
     return np.array(numbers)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from keras_vac._utils.errors import InputError, check_whole
 from keras_vac._utils.files import PathLike, check_replaceable, write_text
+from keras_vac.data.list_files import is_spreadsheet
 from keras_vac.data.sources import (
     in_memory,
     is_unlabelled,
@@ -15,7 +16,6 @@ from keras_vac.data.sources import (
     without_bad_files,
 )
 from keras_vac.data.split import Split
-from keras_vac.data.spreadsheet import is_spreadsheet
 from keras_vac.field import DIAGNOSED_PICTURES
 from keras_vac.field.diagnosis import Comparison, compare
 from keras_vac.field.diagnosis_page import diagnosis_page, diagnosis_text, is_diagnosis_page

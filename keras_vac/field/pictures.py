@@ -10,10 +10,10 @@ from keras_vac._utils.errors import InputError, suggestion
 from keras_vac._utils.progress import console
 from keras_vac.data.csv_rows import NO_LABEL, Row, read_rows, row_error
 from keras_vac.data.folder import SPLIT_NAMES, ImageFiles
+from keras_vac.data.list_files import is_spreadsheet
 from keras_vac.data.listing import image_files
 from keras_vac.data.spellings import class_key
 from keras_vac.data.split import Split
-from keras_vac.data.spreadsheet import is_spreadsheet
 
 UNKNOWN = -1  # The label of a picture that has none.
 NO_CLASS = "none"  # What a list calls a picture that shows no class.

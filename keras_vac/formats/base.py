@@ -3,18 +3,18 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from itertools import permutations
 from types import ModuleType
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.types import Tensor
 from keras_vac.data.manifest import Manifest
 from keras_vac.formats.description import Description
-
-# None stands for a length that is open.
-Shape = tuple[int | None, ...]
+from keras_vac.formats.ports import Port, Shape
 
 # Of several named outputs, the first of these holds the scores.
 SCORE_NAMES = ("logits", "probabilities")
@@ -71,6 +71,18 @@ class ModelFormat:
         return self(images)
 
 
+class FileModel(ModelFormat):
+    """One whose file declares its input and its outputs, in their order."""
+
+    input_port: Port
+    output_ports: list[Port]
+    has_channels_first = False
+
+    def every_output(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        """For one batch of a size that it takes. Quantised values come as real ones."""
+        raise NotImplementedError
+
+
 @dataclass
 class Function(ModelFormat):
     function: Callable[[Tensor], Tensor]
@@ -106,6 +118,22 @@ def scores_among(outputs: object) -> Tensor:
     if len(outputs) > 1:
         raise InputError(SEVERAL_OUTPUTS)
     return outputs[0]
+
+
+def name_of_scores(outputs: Mapping[str, np.ndarray]) -> str:
+    """Among a file's outputs. The others may be its answer, or the same scores in another form."""
+    floating = [name for name, values in outputs.items() if values.dtype.kind == "f"]
+    named = [name for name in SCORE_NAMES if name in floating]
+    if named or len(floating) == 1:
+        return (named or floating)[0]
+    if len(outputs) == 1:
+        return next(iter(outputs))
+    for first, second in permutations(floating, 2):
+        if outputs[first].shape == outputs[second].shape and len(floating) == 2:
+            softmax = special.softmax(outputs[first], axis=-1)
+            if np.allclose(softmax, outputs[second], atol=_SUM_TOLERANCE):
+                return first
+    raise InputError(SEVERAL_OUTPUTS)
 
 
 def _possible_scores(outputs: Mapping[str, Tensor]) -> list[Tensor]:

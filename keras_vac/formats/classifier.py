@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from keras_vac._utils.errors import InputError, check_name, check_whole
 from keras_vac._utils.files import PathLike
 from keras_vac._utils.types import Tensor
-from keras_vac.data.split import checked_class_names
+from keras_vac.data.split import output_names
 from keras_vac.images.framing import PIXEL_RANGE, RESIZE_MODES, Size, checked_value_range
 
 if TYPE_CHECKING:
@@ -44,7 +44,8 @@ class Classifier:
         preprocess: Applied to the batch after `value_range`, such as
             `keras.applications.resnet50.preprocess_input`.
         resize: For pictures of another size: "crop" keeps their proportions and takes the centre,
-            "squash" stretches.
+            "squash" stretches. "bilinear" stretches with no antialiasing, as
+            `image_dataset_from_directory` and OpenCV do, and "nearest" as `load_img` does.
         class_names: In the order of the model's outputs. The data's classes are matched to them
             by name.
         image_size: A side or (height, width), for a model that does not state its own.
@@ -74,7 +75,7 @@ class Classifier:
             for side in self.size:
                 check_whole("image_size", side)
         if self.class_names is not None:
-            object.__setattr__(self, "class_names", checked_class_names(self.class_names))
+            object.__setattr__(self, "class_names", output_names(self.class_names))
 
     @property
     def names_its_range(self) -> bool:

@@ -9,7 +9,10 @@ from pathlib import Path
 import h5py
 import keras
 
+from keras_vac._utils.progress import console
 from keras_vac._utils.types import JsonObject
+from keras_vac.formats.keras2.compiling import compile_as_stored
+from keras_vac.formats.keras2.stored import is_hdf5, is_keras2, read_stored
 
 # Inside a .keras archive.
 _CONFIG = "config.json"
@@ -24,21 +27,27 @@ def save_compiled_like(model: keras.Model, original: Path | None, file: Path) ->
     """
     if original and original.is_dir():
         original = original / "model.keras"
-    if original and original.suffix != ".keras":
-        _compile_as_hdf5(model, original)
-    keras.saving.save_model(model, file)
-    if original and original.suffix == ".keras" and original.is_file():
+    if original is None or not original.is_file():
+        keras.saving.save_model(model, file)
+    elif is_hdf5(original) or is_keras2(original):
+        _compile_as_described(model, original)
+        keras.saving.save_model(model, file)
+    else:
+        keras.saving.save_model(model, file)
         _copy_compilation(original, file)
 
 
-def _compile_as_hdf5(model: keras.Model, original: Path) -> None:
-    try:
-        compiled = keras.saving.load_model(original, safe_mode=True)
-    except (ValueError, TypeError):
-        # It names code of the owner's, or a loss that Keras 3 no longer reads.
+def _compile_as_described(model: keras.Model, original: Path) -> None:
+    training = read_stored(original).training
+    if training is None:
         return
-    if compiled.compiled:
-        model.compile_from_config(compiled.get_compile_config())
+    try:
+        compile_as_stored(model, training)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        console.print(
+            f"{original} was compiled with something that Keras 3 lacks, so the new model is not "
+            "compiled. That matters only to fit() and evaluate()."
+        )
 
 
 def _copy_compilation(original: Path, file: Path) -> None:

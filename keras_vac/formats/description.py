@@ -25,11 +25,12 @@ class InputRecord(TypedDict, total=False):
     crop_fraction: float
 
 
-class FeedingRecord(TypedDict):
-    """A model's values for black and white, and the `keras.applications` module that follows."""
+class StandardisationRecord(TypedDict):
+    """The fields of a `Standardisation`."""
 
-    value_range: tuple[float, float]
-    preprocess: str | None
+    mean: Sequence[float]
+    deviation: Sequence[float]
+    is_bgr: bool
 
 
 class AbstentionRecord(TypedDict):
@@ -60,7 +61,9 @@ class Description(TypedDict, total=False):
         has_seen_list: Whether a list of seen images belongs beside a `.tflite` or `.onnx` file.
         abstention: Only if it has the output `abstain`.
         warm_up: The digest of the warm-up requests that were written with a SavedModel.
-        feeding: What a quantised input shows of its range. Our exports all take 0-255.
+        standardisation: How pixels become its input, if not as 0-255.
+        returns: What its scores are, if not logits.
+        serves_files: False for a SavedModel that has another's signatures.
     """
 
     format: int
@@ -73,7 +76,9 @@ class Description(TypedDict, total=False):
     has_seen_list: bool
     abstention: AbstentionRecord
     warm_up: str
-    feeding: FeedingRecord
+    standardisation: StandardisationRecord
+    returns: str
+    serves_files: bool
 
 
 def read_description(file: Path) -> Description:

@@ -1,6 +1,5 @@
 """What LiteRT and ONNX files share: their runtimes are extras, and their inputs' layouts vary."""
 
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -10,9 +9,10 @@ from numpy.typing import DTypeLike
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.types import Tensor
 from keras_vac.data.manifest import Manifest
-from keras_vac.formats.base import ModelFormat, Shape, padded_batches, scores_among
+from keras_vac.formats.base import FileModel, name_of_scores, padded_batches
 from keras_vac.formats.description import Description, parse_description
 from keras_vac.formats.folders import seen_beside
+from keras_vac.formats.ports import Port, Shape
 
 CHANNEL_COUNTS = (1, 3)
 
@@ -33,12 +33,13 @@ def as_type(values: np.ndarray, dtype: DTypeLike) -> np.ndarray:
     return np.ascontiguousarray(values, dtype)
 
 
-class EdgeModel(ModelFormat):
+class EdgeModel(FileModel):
     """To the rest of the package, it takes float32 with the channels last, in any batch size.
 
     Args:
         file: Where it was read from.
-        inputs: The shape of each of the file's inputs.
+        inputs: All that the file has.
+        outputs: Likewise.
         description: The JSON that one of our exports carries.
     """
 
@@ -46,16 +47,20 @@ class EdgeModel(ModelFormat):
     input_shape: Shape
 
     def __init__(
-        self, file: Path, inputs: Sequence[Sequence[int | None]], description: str | bytes | None
+        self, file: Path, inputs: list[Port], outputs: list[Port], description: str | bytes | None
     ) -> None:
-        if len(inputs) != 1 or len(inputs[0]) not in (3, 4):
+        if len(inputs) != 1 or len(inputs[0].shape) not in (3, 4):
             raise InputError(
-                f"{file} takes {list(inputs)}. Export it with one input, a batch of images."
+                f"{file} takes {[port.shape for port in inputs]}. "
+                "Export it with one input, a batch of images."
             )
         self.file = file
-        self.input_shape = tuple(inputs[0])
-        self._channels_first = self._has_channels_first(self.input_shape)
-        if self._channels_first:
+        (self.input_port,) = inputs
+        self.output_ports = outputs
+        self._scores_name: str | None = None
+        self.input_shape = self.input_port.shape
+        self.has_channels_first = self._has_channels_first(self.input_shape)
+        if self.has_channels_first:
             batch, channels, height, width = self.input_shape
             self.input_shape = (batch, height, width, channels)
 
@@ -76,6 +81,11 @@ class EdgeModel(ModelFormat):
         """Every output, for a batch in the file's own layout."""
         raise NotImplementedError
 
+    def every_output(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        if self.has_channels_first:
+            images = images.transpose(0, 3, 1, 2)
+        return self.run(images)
+
     def __call__(self, images: np.ndarray) -> np.ndarray:
         scores, _ = self.with_abstentions(images)
         return scores
@@ -83,16 +93,15 @@ class EdgeModel(ModelFormat):
     def with_abstentions(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = len(images)
         batch_size = self.input_shape[0] or count
-        if self._channels_first:
-            images = images.transpose(0, 3, 1, 2)
-        outputs = [self.run(batch) for batch in padded_batches(images, batch_size)]
+        outputs = [self.every_output(batch) for batch in padded_batches(images, batch_size)]
 
-        scores = np.concatenate([scores_among(output) for output in outputs])
+        self._scores_name = self._scores_name or name_of_scores(outputs[0])
+        scores = np.concatenate([output[self._scores_name] for output in outputs])
         scores = _without_unit_axes(scores, batch_size * len(outputs))
         if not self.can_abstain:
             return scores[:count], np.zeros(count, bool)
         abstains = np.concatenate([output["abstain"] for output in outputs])
-        return scores[:count], abstains[:count]
+        return scores[:count], abstains.ravel()[:count].astype(bool)
 
     def trace(self, images: Tensor) -> Tensor:
         raise InputError(

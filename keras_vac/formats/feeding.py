@@ -15,6 +15,7 @@ from keras_vac.formats.base import NotFinite
 from keras_vac.formats.feeding_trial import FeedingTrial, try_feeding
 from keras_vac.formats.opening import OpenModel
 from keras_vac.formats.scalings import UNSCALED, Scaling, scaling_in_layers, scalings_for
+from keras_vac.images.sampling import SAMPLING_MODES
 
 _PICTURES_PER_CLASS = 4
 _SMALLEST_SAMPLE = 256
@@ -41,8 +42,8 @@ def fed_by_labels(opened: OpenModel, images: Split, name: str = "the model") -> 
         best = try_feeding(opened, sample, name)
     else:
         best = _best_scaling(opened, images, sample, name)
-    if not opened.classifier.names_its_resize and _has_other_proportions(sample, opened):
-        best = _best_resizing(best, name)
+    if not opened.classifier.names_its_resize:
+        best = _best_resizing(best, images, name)
     _check_order(best, name, has_class_names=images.class_names is not None)
     for note in best.notes:
         console.print(note)
@@ -61,7 +62,7 @@ def fed_by_its_file(opened: OpenModel, images: Split | None = None) -> OpenModel
     if scaling is None:
         raise InputError(
             f"Nothing in {opened.source or 'the model'} shows the range of pixels that it takes, "
-            f"and there are no labels to try it on. Give one of {_flags_of(scalings_for(framing))}"
+            f"and there are no labels to try it on. Give one of {flags_of(scalings_for(framing))}"
             "; in Python, Classifier(model, value_range=(0, 255))."
         )
     if scaling != UNSCALED:
@@ -80,7 +81,7 @@ def fed_by_any_labels(opened: OpenModel, images: Split | None) -> OpenModel:
 def _best_scaling(opened: OpenModel, images: Split, sample: Split, name: str) -> FeedingTrial:
     """The scaling that its layers show, or else the commonest, unless another is clearly better."""
     framing = opened.framing(*sample.typical_shape())
-    trials = _try_scalings(opened, scalings_for(framing), sample, name)
+    trials = try_scalings(opened, scalings_for(framing), sample, name)
     shown = scaling_in_layers(opened, framing)
     default = shown if shown in trials else next(iter(trials))
 
@@ -89,7 +90,7 @@ def _best_scaling(opened: OpenModel, images: Split, sample: Split, name: str) ->
     if len(close) > 1 and shown not in close and len(images) > len(sample):
         rivals = [scaling for scaling in close if scaling != default]
         larger_sample = images.limited(_LARGEST_SAMPLE, seed=0)
-        trials = _try_scalings(opened, [default, *rivals], larger_sample, name)
+        trials = try_scalings(opened, [default, *rivals], larger_sample, name)
 
     better = _better_than(default, trials, is_shown=default == shown)
     if better:
@@ -102,7 +103,7 @@ def _best_scaling(opened: OpenModel, images: Split, sample: Split, name: str) ->
     return trials[default]
 
 
-def _try_scalings(
+def try_scalings(
     opened: OpenModel, scalings: Sequence[Scaling], sample: Split, name: str
 ) -> _Trials:
     """Those that make the model overflow are left out."""
@@ -148,24 +149,37 @@ def _loss_unless_flawless(trial: FeedingTrial) -> float:
     return trial.losses.mean()
 
 
-def _has_other_proportions(sample: Split, opened: OpenModel) -> bool:
+def _other_resizings(sample: Split, opened: OpenModel) -> list[str]:
+    """The modes that would give other pixels than a crop."""
     model_height, model_width = opened.framing(*sample.typical_shape()).size
-    for index in range(0, len(sample), 8):
-        height, width = sample.picture(index).shape[:2]
-        if height * model_width != width * model_height:
-            return True
-    return False
+    sizes = {sample.picture(index).shape[:2] for index in range(0, len(sample), 8)}
+    if any(height * model_width != width * model_height for height, width in sizes):
+        return ["squash", *SAMPLING_MODES]
+    if sizes != {(model_height, model_width)}:
+        return [*SAMPLING_MODES]
+    return []
 
 
-def _best_resizing(cropped: FeedingTrial, name: str) -> FeedingTrial:
-    classifier = replace(cropped.opened.classifier, resize="squash")
-    squashing = replace(cropped.opened, classifier=classifier)
-    squashed = try_feeding(squashing, cropped.sample, name)
-    if not squashed.clearly_beats(cropped):
+def _best_resizing(cropped: FeedingTrial, images: Split, name: str) -> FeedingTrial:
+    """A crop, unless another mode is clearly better."""
+    modes = _other_resizings(cropped.sample, cropped.opened)
+    trials = [try_feeding(_resizing(cropped.opened, mode), cropped.sample, name) for mode in modes]
+    best = min([cropped, *trials], key=_loss_unless_flawless)
+    default = cropped
+    is_close = best.wrong.sum() < cropped.wrong.sum() and not best.clearly_beats(cropped)
+    if is_close and len(images) > len(cropped.sample):
+        larger_sample = images.limited(_LARGEST_SAMPLE, seed=0)
+        best = try_feeding(best.opened, larger_sample, name)
+        default = try_feeding(cropped.opened, larger_sample, name)
+    if not best.clearly_beats(default):
         return cropped
-    chosen = "squashed pictures (--resize=squash)"
-    note = _note_on_comparison(name, chosen, squashed, "cropped ones", cropped)
-    return replace(squashed, notes=(*cropped.notes, note))
+    chosen = f"squashed pictures (--resize={best.opened.classifier.resize})"
+    note = _note_on_comparison(name, chosen, best, "cropped ones", default)
+    return replace(best, notes=(*cropped.notes, note))
+
+
+def _resizing(opened: OpenModel, mode: str) -> OpenModel:
+    return replace(opened, classifier=replace(opened.classifier, resize=mode))
 
 
 def _check_order(trial: FeedingTrial, name: str, has_class_names: bool) -> None:
@@ -190,7 +204,7 @@ def _class_names_flag(names: Sequence[str]) -> str:
     return f"--class_names={shlex.quote(','.join(names))}"
 
 
-def _flags_of(scalings: Sequence[Scaling]) -> str:
+def flags_of(scalings: Sequence[Scaling]) -> str:
     flags = []
     for scaling in scalings:
         if scaling.family:

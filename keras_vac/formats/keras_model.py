@@ -13,14 +13,21 @@ from keras_vac._utils.errors import InputError, check_name, first_line
 from keras_vac._utils.files import PathLike
 from keras_vac._utils.tasks import preprocessor_of
 from keras_vac._utils.types import Tensor
-from keras_vac.formats.base import ModelFormat, Shape, scores_among
+from keras_vac.formats.base import ModelFormat, scores_among
 from keras_vac.formats.folders import KERAS_SUFFIXES
+from keras_vac.formats.keras2.files import load_keras2
+from keras_vac.formats.keras2.layers import HoldsCode
+from keras_vac.formats.keras2.stored import is_hdf5, is_keras2
+from keras_vac.formats.ports import Shape
 from keras_vac.models.inspection import family, watching
 from keras_vac.records.run_folder import RunFolder
 
+_LOADING_ERRORS = (ValueError, TypeError, LookupError, AttributeError, OSError, zipfile.BadZipFile)
+_SIGNS_OF_CODE = ("Lambda", "lambda", "Could not locate", "Unknown layer")
+
 
 def load_model(path: PathLike) -> keras.Model:
-    """The uncompiled Keras model of a run folder or a `.keras` or `.h5` file.
+    """The uncompiled Keras model of a run folder or a `.keras` or `.h5` file, of Keras 2 or 3.
 
     No code in the file is run.
     """
@@ -30,21 +37,32 @@ def load_model(path: PathLike) -> keras.Model:
         file = run.keras_file
     if not file.is_file():
         raise InputError(f"There is no {file}. Give a finished run folder or a .keras file.")
-    is_broken_archive = file.suffix == ".keras" and not zipfile.is_zipfile(file)
-    if file.suffix not in KERAS_SUFFIXES or is_broken_archive:
+    is_archive = file.suffix == ".keras" and zipfile.is_zipfile(file)
+    if file.suffix not in KERAS_SUFFIXES or not (is_archive or is_hdf5(file)):
         raise InputError(
             f"{file} is not a whole .keras file. Save the model with model.save('model.keras'); "
             "other formats can run code when they load, and are not opened."
         )
     try:
+        if is_keras2(file):
+            return load_keras2(file)
         return keras.saving.load_model(file, compile=False, safe_mode=True)
-    except (ValueError, TypeError, KeyError, OSError, zipfile.BadZipFile) as error:
-        raise InputError(
-            f"Keras cannot load {file}: {first_line(error)}. Lambda layers and layers of your own "
-            "are code, which is not run from a file. If you trust it, load it in Python with "
-            "keras.saving.load_model(path, custom_objects, safe_mode=False), and pass that model "
-            "to vac.harden, vac.evaluate or vac.export."
-        ) from error
+    except _LOADING_ERRORS as error:
+        raise _cannot_load(file, error) from error
+
+
+def _cannot_load(file: Path, error: BaseException) -> InputError:
+    """Keras wraps the cause in errors that quote each enclosing layer's whole description."""
+    while error.__context__ is not None:
+        error = error.__context__
+    reason = first_line(error)
+    if isinstance(error, HoldsCode) or any(sign in str(error) for sign in _SIGNS_OF_CODE):
+        reason += ". Lambda layers and layers of your own are code, which is not run from a file"
+    return InputError(
+        f"Cannot load {file}: {reason}. If you trust it, build or load the model in Python, as in "
+        "keras.saving.load_model(path, custom_objects, safe_mode=False), and pass that model to "
+        "vac.harden, vac.evaluate or vac.export."
+    )
 
 
 def preprocess_of(family: str) -> Callable[[Tensor], Tensor]:
@@ -102,7 +120,7 @@ class KerasModel(ModelFormat):
 
     def __call__(self, images: np.ndarray) -> Tensor:
         count = len(images)
-        if count == 1:  # Two are faster: see `serving.saved_model._doubled_if_alone`.
+        if count == 1:  # Two are faster: see `serving.saved_model.doubled_if_alone`.
             images = np.repeat(images, 2, axis=0)
         if self._preprocessor is None:
             outputs = self.keras_model.predict_on_batch(images)

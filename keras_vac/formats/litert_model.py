@@ -1,5 +1,7 @@
 """Running a `.tflite` file, ours or anyone's, in LiteRT."""
 
+import struct
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,10 +14,13 @@ from keras_vac._utils.startup import silenced
 from keras_vac.formats.description import Description
 from keras_vac.formats.edge import EdgeModel, as_type, require_extra
 from keras_vac.formats.folders import DESCRIPTION
+from keras_vac.formats.ports import Port
+from keras_vac.formats.standardisation import Standardisation
 
 if TYPE_CHECKING:
     from ai_edge_litert.interpreter import Interpreter, SignatureRunner
 
+SERVING_SIGNATURES = ("serving_default", "serve")
 # A quantised input that cannot reach this value was calibrated on scaled images.
 _LEAST_WHITE_OF_PIXELS = 64
 
@@ -45,8 +50,9 @@ class LiteRtModel(EdgeModel):
         else:
             inputs = _by_name(self._interpreter.get_input_details())
             self._outputs = _by_name(self._interpreter.get_output_details())
-        shapes = [_declared_shape(details) for details in inputs.values()]
-        super().__init__(file, shapes, _description_in(content))
+        description = stored_metadata(content, DESCRIPTION.name)
+        outputs = _in_the_graphs_order(self._outputs, self._interpreter)
+        super().__init__(file, _ports(inputs), _ports(outputs), description)
 
         if _ends_in_a_sigmoid(content):
             self.last_activation = "sigmoid"
@@ -58,8 +64,12 @@ class LiteRtModel(EdgeModel):
         is_quantised = bool(scale)
         # A range that is recorded below comes before this.
         self.takes_pixels = is_quantised or self._input["dtype"] == np.uint8
-        if is_quantised and not self.recorded:
-            self.recorded = _described_by_quantisation(self._input)
+        if not self.recorded:
+            self.recorded = _described_by_metadata(content, file)
+            if self.takes_pixels:  # The stock runtimes then ignore a mean and a deviation.
+                self.recorded.pop("standardisation", None)
+            if is_quantised:
+                self.recorded |= _described_by_quantisation(self._input)
 
     def run(self, batch: np.ndarray) -> dict[str, np.ndarray]:
         batch = _quantised(batch, self._input)
@@ -109,7 +119,7 @@ def _load(content: bytes, file: Path) -> "Interpreter":
 
 def _serving_signature(interpreter: "Interpreter") -> "SignatureRunner | None":
     names = list(interpreter.get_signature_list())
-    for name in ("serving_default", "serve", *names):
+    for name in (*SERVING_SIGNATURES, *names):
         if name in names:
             return interpreter.get_signature_runner(name)
     return None
@@ -119,17 +129,41 @@ def _by_name(tensors: list[_TensorDetails]) -> dict[str, _TensorDetails]:
     return {details["name"]: details for details in tensors}
 
 
-def _declared_shape(details: _TensorDetails) -> list[int | None]:
-    return [None if side < 0 else side for side in details["shape_signature"].tolist()]
+def _in_the_graphs_order(
+    outputs: dict[str, _TensorDetails], interpreter: "Interpreter"
+) -> dict[str, _TensorDetails]:
+    """A signature sorts them by name, and a program that takes them by number goes by the graph."""
+    places = {one["name"]: place for place, one in enumerate(interpreter.get_output_details())}
+    return dict(sorted(outputs.items(), key=lambda item: places.get(item[1]["name"], 0)))
 
 
-def _description_in(content: bytes) -> bytes | None:
+def _ports(tensors: dict[str, _TensorDetails]) -> list[Port]:
+    ports = []
+    for name, details in tensors.items():
+        shape = tuple(None if side < 0 else side for side in details["shape_signature"].tolist())
+        scale, _ = details["quantization"]
+        quantisation = details["quantization"] if scale else None
+        ports.append(Port(name, shape, np.dtype(details["dtype"]).name, quantisation))
+    return ports
+
+
+def _described_by_metadata(content: bytes, file: Path) -> Description:
+    from keras_vac.formats.litert_metadata import METADATA_NAME, described_by
+
+    metadata = stored_metadata(content, METADATA_NAME)
+    try:
+        return described_by(metadata, content) if metadata else {}
+    except (struct.error, IndexError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        raise InputError(f"The metadata of {file} are damaged. Write them again.") from error
+
+
+def stored_metadata(content: bytes, name: str) -> bytes | None:
     from ai_edge_litert.schema_py_generated import Model
 
     model = Model.GetRootAs(content)
     for index in range(model.MetadataLength()):
         entry = model.Metadata(index)
-        if entry.Name() == DESCRIPTION.name.encode():
+        if entry.Name() == name.encode():
             return model.Buffers(entry.Buffer()).DataAsNumpy().tobytes()
     return None
 
@@ -157,7 +191,8 @@ def _described_by_quantisation(details: _TensorDetails) -> Description:
     white = (limits.max - zero_point) * scale
     if white >= _LEAST_WHITE_OF_PIXELS:
         return {}
-    return {"feeding": {"value_range": (black, white), "preprocess": None}}
+    deviation = 255 / (white - black)
+    return {"standardisation": Standardisation((-black * deviation,), (deviation,)).record()}
 
 
 def _quantised(values: np.ndarray, details: _TensorDetails) -> np.ndarray:

@@ -7,9 +7,10 @@ import numpy as np
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.progress import thread_count
-from keras_vac.formats.base import Shape
 from keras_vac.formats.edge import CHANNEL_COUNTS, EdgeModel, as_type, require_extra
 from keras_vac.formats.folders import DESCRIPTION
+from keras_vac.formats.ports import Port, Shape
+from keras_vac.formats.standardisation import Standardisation
 
 if TYPE_CHECKING:
     import onnxruntime
@@ -40,9 +41,11 @@ class OnnxModel(EdgeModel):
         require_extra("onnx", "onnxruntime")
         self._session = _load(file)
         inputs = self._session.get_inputs()
-        shapes = [_declared_shape(entry) for entry in inputs]
+        outputs = [_port(entry) for entry in self._session.get_outputs()]
         metadata = self._session.get_modelmeta().custom_metadata_map
-        super().__init__(file, shapes, metadata.get(DESCRIPTION.name))
+        super().__init__(
+            file, [_port(entry) for entry in inputs], outputs, metadata.get(DESCRIPTION.name)
+        )
 
         (images,) = inputs
         if images.type not in _INPUT_TYPES:
@@ -52,8 +55,8 @@ class OnnxModel(EdgeModel):
         self._input_name = images.name
         self._input_type = _INPUT_TYPES[images.type]
         self.takes_pixels = self._input_type == "uint8"
-        if self._input_type == "int8":  # ONNX keeps no scale with an input.
-            self.recorded = {"feeding": {"value_range": (-128, 127), "preprocess": None}}
+        if self._input_type == "int8" and not self.recorded:  # ONNX keeps no scale with an input.
+            self.recorded = {"standardisation": Standardisation(mean=(128,)).record()}
 
     def _starts_with_channels(self, shape: Shape) -> bool:
         """Where the shape does not say, the graph does.
@@ -104,9 +107,10 @@ def _load(file: Path) -> "onnxruntime.InferenceSession":
         ) from error
 
 
-def _declared_shape(entry: "onnxruntime.NodeArg") -> list[int | None]:
+def _port(entry: "onnxruntime.NodeArg") -> Port:
     shape: list[int | None] = []
     for side in entry.shape:
         is_fixed = isinstance(side, int) and side > 0
         shape.append(side if is_fixed else None)
-    return shape
+    dtype = _INPUT_TYPES.get(entry.type, entry.type.removeprefix("tensor(").removesuffix(")"))
+    return Port(entry.name, tuple(shape), dtype)

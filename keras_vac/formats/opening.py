@@ -12,16 +12,25 @@ import keras
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.types import Tensor, TrainedOn
 from keras_vac.data.manifest import Manifest
-from keras_vac.formats.base import Function, ModelFormat, Shape, scores_among
+from keras_vac.formats.base import Function, ModelFormat, scores_among
 from keras_vac.formats.classifier import Classifier, ModelLike
 from keras_vac.formats.description import Description
 from keras_vac.formats.folders import KERAS_SUFFIXES, newest_version
 from keras_vac.formats.keras_model import KerasModel, load_model, preprocess_of
 from keras_vac.formats.litert_model import LiteRtModel
 from keras_vac.formats.onnx_model import OnnxModel
+from keras_vac.formats.ports import Shape
+from keras_vac.formats.standardisation import Standardisation
 from keras_vac.images.framing import Framing, Size
 from keras_vac.records.config import RunConfig
 from keras_vac.records.run_folder import RunFolder
+
+_ACTIVATIONS = {
+    "logits": "linear",
+    "probabilities": "softmax",
+    "sigmoid": "sigmoid",
+    "sigmoids": "sigmoid",
+}
 
 
 def _keras_file(path: Path) -> ModelFormat | None:
@@ -79,8 +88,8 @@ class OpenModel:
 
     @property
     def last_activation(self) -> str | None:
-        if self._is_our_export:  # They return logits, whatever their range.
-            return "linear"
+        if self._is_our_export:  # Logits may lie in any range.
+            return _ACTIVATIONS[self.model.recorded.get("returns", "logits")]
         return self.model.last_activation
 
     def scores_each_class(self, kind: str) -> bool:
@@ -125,6 +134,11 @@ class OpenModel:
             resize=self.classifier.resize,
             crop_fraction=self.classifier.crop_fraction or 1.0,
         )
+
+    def sized_if_open(self, size: Size) -> "OpenModel":
+        if self._stated_size():
+            return self
+        return replace(self, classifier=replace(self.classifier, image_size=size))
 
     def _stated_size(self) -> Sequence[int] | None:
         """By the model's shape, or else by the user, or else by its file."""
@@ -258,9 +272,12 @@ def _completed_by_config(classifier: Classifier, config: RunConfig) -> Classifie
 
 
 def _completed_by_description(classifier: Classifier, recorded: Description) -> Classifier:
-    feeding = recorded.get("feeding")
-    if feeding:
-        classifier = _with_default_range(classifier, feeding["value_range"], feeding["preprocess"])
+    if "standardisation" in recorded and not classifier.names_its_range:
+        standardisation = Standardisation.from_record(recorded["standardisation"])
+        if standardisation.value_range:
+            classifier = replace(classifier, value_range=standardisation.value_range)
+        else:
+            classifier = replace(classifier, preprocess=standardisation)
     framing = recorded.get("input", {})
     class_names = recorded.get("class_names")
     return _with_defaults(

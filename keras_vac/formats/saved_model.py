@@ -11,9 +11,10 @@ import tensorflow as tf
 
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac.data.manifest import Manifest
-from keras_vac.formats.base import SCORE_NAMES, ModelFormat, Shape, padded_batches
+from keras_vac.formats.base import SCORE_NAMES, FileModel, padded_batches
 from keras_vac.formats.description import Description, read_description
 from keras_vac.formats.folders import DESCRIPTION, NO_ANSWER, SEEN
+from keras_vac.formats.ports import Port, Shape
 
 _PREFERRED_SIGNATURES = ("serve_images", "serving_default", "serve")
 
@@ -24,7 +25,7 @@ class _Signature(NamedTuple):
     input_spec: tf.TensorSpec
 
 
-class SavedModel(ModelFormat):
+class SavedModel(FileModel):
     """The signature of a SavedModel that takes a batch of images."""
 
     kind = "saved_model"
@@ -32,8 +33,8 @@ class SavedModel(ModelFormat):
 
     def __init__(self, folder: Path) -> None:
         is_ours = (folder / DESCRIPTION).exists()
-        self.serves_files = is_ours
         self.recorded = read_description(folder / DESCRIPTION) if is_ours else Description()
+        self.serves_files = self.recorded.get("serves_files", is_ours)
         self.family = self.recorded.get("family")
         self.seen = Manifest.read(folder / SEEN)
         self.can_abstain = "abstention" in self.recorded
@@ -43,6 +44,9 @@ class SavedModel(ModelFormat):
         self._output_name = _score_output(self._signature, folder)
         self.input_shape = tuple(self._signature.input_spec.shape)
         self.takes_pixels = self._signature.input_spec.dtype == tf.uint8
+        self.input_port = _port(self._signature.input_name, self._signature.input_spec)
+        outputs = self._signature.function.structured_outputs
+        self.output_ports = [_port(name, outputs[name]) for name in sorted(outputs)]
         self._run = self._fastest_call()
 
     def _fastest_call(self) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
@@ -61,12 +65,19 @@ class SavedModel(ModelFormat):
             return self._call_signature
         return compiled
 
-    def _call_signature(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def every_output(self, images: np.ndarray) -> dict[str, np.ndarray]:
+        outputs = self._all_outputs(tf.constant(images))
+        return {name: values.numpy() for name, values in outputs.items()}
+
+    def _all_outputs(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         dtype = self._signature.input_spec.dtype
         if dtype.is_integer:
             images = tf.round(images)
         inputs = {self._signature.input_name: tf.cast(images, dtype)}
-        outputs = self._signature.function(**inputs)
+        return self._signature.function(**inputs)
+
+    def _call_signature(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = self._all_outputs(images)
         wanted = {self._output_name: outputs[self._output_name]}
         if self.can_abstain:
             wanted["abstain"] = outputs["abstain"]
@@ -86,7 +97,7 @@ class SavedModel(ModelFormat):
     def with_abstentions(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count = len(images)
         # Some signatures take one batch size only. For the rest, two images are faster than one:
-        # see `serving.saved_model._doubled_if_alone`.
+        # see `serving.saved_model.doubled_if_alone`.
         batch_size = self.input_shape[0] or max(count, 2)
         batches = padded_batches(images, batch_size)
         try:
@@ -127,6 +138,10 @@ class SavedModel(ModelFormat):
         if not hasattr(self.loaded, "decode_files"):
             return None
         return self.loaded.decode_files([content])[0].numpy()
+
+
+def _port(name: str, spec: tf.TensorSpec) -> Port:
+    return Port(name, tuple(spec.shape) if spec.shape.rank else (), spec.dtype.name)
 
 
 def _load(folder: Path) -> tf.Module:

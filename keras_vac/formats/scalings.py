@@ -71,7 +71,7 @@ def scaling_in_layers(opened: OpenModel, framing: Framing) -> Scaling | None:
     model = opened.model.keras_model
     if model is None:
         return None
-    probes = _like_photographs(framing)
+    probes = like_photographs(framing)
     inputs = {}
     for scaling in scalings_for(framing):
         inputs[scaling] = scaling.applied_to(opened).prepare(probes.copy())
@@ -140,7 +140,7 @@ def _stored_statistics(norm: keras.Layer) -> tuple[np.ndarray, np.ndarray]:
     return to_numpy(norm.mean).ravel(), to_numpy(norm.variance).ravel()
 
 
-def _like_photographs(framing: Framing) -> Images:
+def like_photographs(framing: Framing) -> Images:
     """Noise with the spectrum, the mean and the deviation of ordinary photographs."""
     random = np.random.default_rng(0)
     height, width = framing.size

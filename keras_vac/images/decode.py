@@ -14,7 +14,9 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from keras_vac._utils.errors import InputError, first_line
 from keras_vac._utils.types import Picture
 
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
+_COMMON_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF", "PPM")
+# Not EPS, which Pillow hands to another program. TGA has no signature, and so is tried last.
+FORMATS = (*_COMMON_FORMATS, "JPEG2000", "QOI", "PCX", "SGI", "SUN", "ICO", "DDS", "TGA")
 MAX_PIXELS = 300_000_000
 BACKGROUND = 255
 _PIXELS_AT_ONCE = 50_000_000
@@ -57,7 +59,7 @@ def decode(source: Path | bytes, side: int | None = None) -> Picture:
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise InputError(f"more than {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
-        raise InputError(f"not one of {', '.join(FORMATS)}") from None
+        raise InputError(f"not one of {', '.join(_COMMON_FORMATS)}") from None
     except (OSError, SyntaxError, ValueError, EOFError, ImageCms.PyCMSError) as error:
         raise InputError(first_line(error)) from error
 
@@ -119,10 +121,10 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I;16") or (image.format, image.mode) == ("PPM", "I"):
+        image = _from_16_bits(image)
     if image.mode in ("I", "F"):
         raise ValueError("32-bit pixels, which have no set range")
-    if image.mode.startswith("I;16"):
-        image = _from_16_bits(image)
     if image.mode == "CMYK":
         image = _apply_cmyk_profile(image)
     if image.has_transparency_data:

@@ -10,8 +10,9 @@ from PIL import Image
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.types import Picture
+from keras_vac.images.sampling import SAMPLING_MODES, sampled
 
-RESIZE_MODES = ("crop", "squash")
+RESIZE_MODES = ("crop", "squash", *SAMPLING_MODES)
 PIXEL_RANGE = (0, 255)
 _MAX_CHANNELS = 4
 _THUMBNAIL_SIZE = (128, 128)
@@ -26,7 +27,7 @@ class Framing:
 
     "squash" resizes the whole picture. "crop" resizes the largest central window of the input's
     shape, with its sides multiplied by `crop_fraction`: 0.875 is the usual 224 px crop from a short
-    side of 256.
+    side of 256. "bilinear" and "nearest" squash it with no antialiasing.
     """
 
     size: Size
@@ -35,11 +36,20 @@ class Framing:
     crop_fraction: float = 1.0
 
     def __call__(self, image: Picture) -> Picture:
+        return with_channels(self._resized(image), self.channels)
+
+    @property
+    def antialiases(self) -> bool:
+        return self.resize not in SAMPLING_MODES
+
+    def _resized(self, image: Picture) -> Picture:
         height, width = image.shape[:2]
-        if (height, width) != self.size:
-            window = self._window(height, width) if self.resize == "crop" else None
-            image = resize(image, self.size, window)
-        return with_channels(image, self.channels)
+        if (height, width) == self.size:
+            return image
+        if not self.antialiases:
+            return sampled(image, self.size, self.resize)
+        window = self._window(height, width) if self.resize == "crop" else None
+        return resize(image, self.size, window)
 
     def _window(self, height: int, width: int) -> Box:
         input_height, input_width = self.size

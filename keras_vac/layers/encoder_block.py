@@ -115,14 +115,15 @@ class EncoderBlock(keras.layers.Layer):
         width = rows.shape[-1]
         head_width = width // self.heads
         qkv = self.qkv(rows)
-        qkv = ops.reshape(qkv, (-1, tokens, 3, self.heads, head_width))
-        qkv = ops.transpose(qkv, (2, 0, 3, 1, 4))
-        query, key, value = ops.unstack(qkv)  # Each is (runs, heads, tokens, head_width).
+        qkv = ops.reshape(qkv, (-1, tokens, 3 * self.heads, head_width))
+        qkv = ops.transpose(qkv, (0, 2, 1, 3))
+        query, key, value = ops.split(qkv, 3, axis=1)  # Each is (runs, heads, tokens, head_width).
 
         query = query * head_width**-0.5
         scores = ops.matmul(query, ops.swapaxes(key, -1, -2))
         if bias is not None:
-            scores = ops.reshape(scores, (-1, *bias.shape)) + bias
+            planes = (bias.shape[0] * self.heads, tokens, tokens)
+            scores = ops.reshape(scores, (-1, *planes)) + ops.reshape(bias, (1, *planes))
             scores = ops.reshape(scores, (-1, self.heads, tokens, tokens))
 
         attended = ops.matmul(ops.softmax(scores), value)

@@ -29,17 +29,22 @@ def _nearest_multiple(side: int, patch_size: int) -> int:
 
 
 def to_tiles(x: Tensor, size: int) -> Tensor:
-    """(batch, height, width, channels) to (batch, rows, columns, size, size, channels)."""
-    _, height, width, channels = x.shape
-    x = ops.reshape(x, (-1, height // size, size, width // size, size, channels))
-    return ops.transpose(x, (0, 1, 3, 2, 4, 5))
+    """(batch, height, width, channels) to (tiles, size, size, channels), in reading order.
+
+    No step has more than four axes, where a phone's GPU stops.
+    """
+    _, _, width, channels = x.shape
+    x = ops.reshape(x, (-1, size, width // size, size * channels))
+    x = ops.transpose(x, (0, 2, 1, 3))
+    return ops.reshape(x, (-1, size, size, channels))
 
 
-def from_tiles(tiles: Tensor) -> Tensor:
+def from_tiles(tiles: Tensor, height: int, width: int) -> Tensor:
     """The inverse of `to_tiles`."""
-    _, rows, columns, size, _, channels = tiles.shape
-    x = ops.transpose(tiles, (0, 1, 3, 2, 4, 5))
-    return ops.reshape(x, (-1, rows * size, columns * size, channels))
+    _, size, _, channels = tiles.shape
+    x = ops.reshape(tiles, (-1, width // size, size, size * channels))
+    x = ops.transpose(x, (0, 2, 1, 3))
+    return ops.reshape(x, (-1, height, width, channels))
 
 
 @keras.saving.register_keras_serializable(package="keras_vac")

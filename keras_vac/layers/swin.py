@@ -65,7 +65,7 @@ class SwinBlock(EncoderBlock):
         rows = ops.reshape(windows, (-1, channels))
         rows = self.attend(rows, tokens=self.window**2, bias=bias)
         windows = ops.reshape(rows, (-1, *windows.shape[1:]))
-        x = from_tiles(windows)
+        x = from_tiles(windows, height=x.shape[1], width=x.shape[2])
 
         if self.shift:
             x = _rolled(x, self.shift)
@@ -120,7 +120,7 @@ class PatchMerging(keras.layers.Layer):
     def call(self, inputs: Tensor) -> Tensor:
         padded = _pad_to_multiple(inputs, 2)
         groups = to_tiles(padded, 2)
-        groups = ops.swapaxes(groups, 3, 4)  # Published weights go column by column.
+        groups = ops.swapaxes(groups, 1, 2)  # Published weights go column by column.
         x = ops.reshape(groups, (-1, 4 * inputs.shape[-1]))
         x = self.norm(x)
         x = self.reduction(x)

@@ -87,8 +87,10 @@ def serving_summary(name: str, serving: Serving) -> str:
 
 
 def describe_resizing(model_input: Input) -> str:
-    if model_input["resize"] != "crop":
+    if model_input["resize"] == "squash":
         return "squashed to fit"
+    if model_input["resize"] != "crop":
+        return f"squashed to fit ({model_input['resize']}, with no antialiasing)"
     if model_input["crop_fraction"] == 1:
         return "centre crop"
     return f"centre crop of {100 * model_input['crop_fraction']:.3g}%"

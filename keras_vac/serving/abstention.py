@@ -85,7 +85,6 @@ class RiskTarget:
         held_out: bool,
     ) -> None:
         self.max_risk = max_risk
-        self._class_names = opened.classifier.class_names
         self.images = fresh_images(opened, data, columns, held_out)
         check_enough(len(self.images), max_risk / 100)
         digests = all_digests(self.images)
@@ -103,7 +102,8 @@ class RiskTarget:
                 "softmax."
             )
         class_count = len(traced.class_names)
-        targets = match_classes(self.images, "the model", self._class_names, class_count).targets
+        names = traced.description["class_names"]
+        targets = match_classes(self.images, "the model", names, class_count).targets
         measured = self._measure(traced, logits_of)
         wrong = measured.logits.argmax(axis=1) != targets
 

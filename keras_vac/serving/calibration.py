@@ -30,15 +30,12 @@ _VALIDATION_IMAGES = 100
 _DAMAGED_SHARE = 0.5
 
 
-def calibration_images(opened: OpenModel, data: Data | None, columns: Sequence[str]) -> Split:
-    """`training_images` for int8, which cannot do without them. A run knows where its own are."""
-    if data is None and opened.run:
-        recorded = opened.run.config().settings.data
-        if recorded == "sample" or Path(recorded).exists():
-            data = recorded
-    if data is None:
-        raise InputError("int8 is calibrated on training images. Give them as --data.")
-    return training_images(opened, data, columns)
+def recorded_data(opened: OpenModel) -> str | None:
+    """What a run was trained on, if that is still there."""
+    if opened.run is None:
+        return None
+    recorded = opened.run.config().settings.data
+    return recorded if recorded == "sample" or Path(recorded).exists() else None
 
 
 def training_images(opened: OpenModel, data: Data, columns: Sequence[str]) -> Split:

@@ -1,116 +1,77 @@
-"""Converting to LiteRT in int8, with as much left in float as keeps the model's answers."""
+"""Quantising a network for LiteRT, with chosen parts left in float."""
 
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.tools import flatbuffer_utils
 
-from keras_vac._utils.progress import progress
-from keras_vac._utils.types import Images
-from keras_vac.formats.litert_model import LiteRtModel
-from keras_vac.serving.calibration import Samples, drift
 from keras_vac.serving.int8_ranges import narrow_ranges
-from keras_vac.serving.litert import (
-    converter_for,
-    converting,
-    parse_model,
-    serialise_model,
-    with_description,
-)
-from keras_vac.serving.traced import Traced
+from keras_vac.serving.litert_conversion import converter_for, converting
+from keras_vac.serving.litert_graphs import operator_kinds, parse_model, serialise_model
+from keras_vac.serving.wiring import Function
 
-# With more drift than this, more layers are left in float.
-_MOST_DRIFT = 0.02
-_FLOAT_LAYER_COUNTS = (0, 1, 2, 3, 5, 8, 12, 18, 27)
 # In int8 these fail at zero, or lose a norm's small divisors.
 _FRAGILE = ("DIV", "LOG", "EXP", "RSQRT", "SQRT", "SQUARE", "SQUARED_DIFFERENCE")
+# XNNPACK takes these only in float, and would be left with the pieces between them.
+_SLOW = ("HARD_SWISH",)
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _WEIGHTED = (*_CONVOLUTIONS, "FULLY_CONNECTED")
-
-
-def to_int8(traced: Traced, samples: Samples, scratch: Path) -> bytes:
-    """Quantise all but as many of the first layers as must stay in float.
-
-    Those are the most fragile, and have the fewest weights. Each attempt is written to `scratch`.
-    """
-    quantiser = Quantiser(traced, samples.calibration)
-    expected = traced.logits(samples.check)
-    counts = [count for count in _FLOAT_LAYER_COUNTS if count <= quantiser.layer_count // 2]
-    contents = {}
-    drifts = {}
-    with progress("Quantising", len(counts)) as advance:
-        for count in counts:
-            contents[count] = quantiser.quantise(float_layers=count)
-            scratch.write_bytes(contents[count])
-            logits = LiteRtModel(scratch)(samples.check)
-            drifts[count] = drift(logits, expected)
-            advance(1)
-            if drifts[count] <= _MOST_DRIFT:
-                break
-
-    good_enough = max(_MOST_DRIFT, 1.1 * min(drifts.values()))
-    fewest = min(count for count in drifts if drifts[count] <= good_enough)
-    if fewest:
-        print(f"In int8, but for the first {fewest} of {quantiser.layer_count} layers.")
-    else:
-        print("Every layer is in int8.")
-    return contents[fewest]
 
 
 class Quantiser:
     """Calibrates once, and makes files with per-channel weights and a float32 input and output."""
 
-    def __init__(self, traced: Traced, images: Images) -> None:
-        self._traced = traced
+    def __init__(self, function: Function, images: np.ndarray) -> None:
         self._options = tf.lite.experimental.QuantizationDebugOptions()
-        self._debugger = _calibrated_debugger(traced, images, self._options)
+        self._debugger = _calibrated_debugger(function, images, self._options)
 
         model = parse_model(self._debugger.calibrated_model)
         graph = model.subgraphs[0]
         # A fused operation's own name never matches the list of those to leave in float.
         for index, tensor in enumerate(graph.tensors):
             tensor.name = f"tensor{index}"
-        kinds = _operator_kinds(model)
+        kinds = operator_kinds(model)
         narrow_ranges(graph, kinds, self._debugger.calibrated_model, images)
         self._debugger.calibrated_model = serialise_model(model)
 
         # An operator goes by the name of its output.
         self._names = [graph.tensors[operator.outputs[0]].name for operator in graph.operators]
         self._fragile = _fragile_operators(graph, kinds, self._names)
+        self._slow = [name for name, kind in zip(self._names, kinds, strict=True) if kind in _SLOW]
         self._layer_starts = _layer_starts(kinds)
         self.layer_count = len(self._layer_starts)
 
     def quantise(self, float_layers: int) -> bytes:
         """What comes before the first layer, such as an Equalizer, always stays in float."""
         first_quantised = self._layer_starts[float_layers]
-        self._options.denylisted_nodes = [*self._names[:first_quantised], *self._fragile]
+        return self._with_floats([*self._names[:first_quantised], *self._fragile, *self._slow])
+
+    def quantise_everything(self) -> bytes:
+        return self._with_floats([])
+
+    def _with_floats(self, names: list[str]) -> bytes:
+        self._options.denylisted_nodes = names
         with converting():
             content = self._debugger.get_nondebug_quantized_model()
         model = parse_model(content)
         _drop_round_trips(model)
-        return with_description(model, self._traced)
+        return serialise_model(model)
 
 
 def _calibrated_debugger(
-    traced: Traced, images: Images, options: tf.lite.experimental.QuantizationDebugOptions
+    function: Function, images: np.ndarray, options: tf.lite.experimental.QuantizationDebugOptions
 ) -> tf.lite.experimental.QuantizationDebugger:
-    def one_at_a_time() -> Iterator[list[Images]]:
+    def one_at_a_time() -> Iterator[list[np.ndarray]]:
         for image in images:
             yield [image[None]]
 
-    converter = converter_for(traced)
+    converter = converter_for(function)
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = one_at_a_time
     with converting():
         return tf.lite.experimental.QuantizationDebugger(converter=converter, debug_options=options)
-
-
-def _operator_kinds(model: schema.ModelT) -> list[str]:
-    operators = model.subgraphs[0].operators
-    return [flatbuffer_utils.opcode_to_name(model, operator.opcodeIndex) for operator in operators]
 
 
 def _layer_starts(kinds: list[str]) -> list[int]:
@@ -142,7 +103,7 @@ def _drop_round_trips(model: schema.ModelT) -> None:
     Between two float operations, the quantiser may take one through int8, which only loses bits.
     """
     graph = model.subgraphs[0]
-    kinds = dict(zip(graph.operators, _operator_kinds(model), strict=True))
+    kinds = dict(zip(graph.operators, operator_kinds(model), strict=True))
     producers = {}
     reader_counts: Counter[int] = Counter()
     for operator in graph.operators:

@@ -1,161 +1,159 @@
-"""Converting to LiteRT in float32 or float16, and adding to the converted file."""
+"""Making a `.tflite` file."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from pathlib import Path
 
-import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
-from ai_edge_litert.tools import flatbuffer_utils
 
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import json_text
-from keras_vac._utils.startup import silenced
+from keras_vac._utils.types import Images
+from keras_vac.formats import litert_metadata as metadata
 from keras_vac.formats.folders import DESCRIPTION
+from keras_vac.formats.litert_model import SERVING_SIGNATURES, stored_metadata
+from keras_vac.serving import litert_graphs as graphs
 from keras_vac.serving.abstention import Rule
-from keras_vac.serving.traced import Traced
+from keras_vac.serving.int8 import Quantiser
+from keras_vac.serving.interface import FOR_EACH_CLASS
+from keras_vac.serving.litert_conversion import converter_for, converting
+from keras_vac.serving.wiring import Wiring
 
-_NO_TENSOR = -1  # An optional input that an operator leaves out.
-
-
-def to_litert(traced: Traced, float16: bool = False) -> bytes:
-    converter = converter_for(traced)
-    if float16:
-        converter.optimizations = [tf.lite.Optimize.DEFAULT]
-        converter.target_spec.supported_types = [tf.float16]
-    with converting():
-        content = converter.convert()
-    return with_description(parse_model(content), traced)
+_FLOATS = (schema.TensorType.FLOAT32, schema.TensorType.FLOAT16)
+_SIGNATURE = "serving_default"
 
 
-def converter_for(traced: Traced) -> tf.lite.TFLiteConverter:
-    function = traced.module.logits.get_concrete_function()
-    return tf.lite.TFLiteConverter.from_concrete_functions([function], traced.module)
-
-
-@contextmanager
-def converting() -> Iterator[None]:
-    """Silence the converter, and turn its failure into one line."""
-    try:
-        with silenced():
-            yield
-    except Exception as error:  # Its class is not public.
-        reason = _reason_for(error)
-        raise InputError(
-            f"LiteRT's built-in operations cannot run the model ({reason[:200]}). Change it, or "
-            "export a SavedModel."
-        ) from error
-
-
-def _reason_for(error: Exception) -> str:
-    """The line that names the operations that LiteRT lacks, or else the first."""
-    lines = [line.strip() for line in str(error).strip().splitlines()]
-    if not lines:
-        return type(error).__name__
-    for line in lines:
-        if line.startswith(("TF Select ops:", "Custom ops:")):
-            return line
-    return lines[0]
-
-
-def parse_model(content: bytes) -> schema.ModelT:
-    return flatbuffer_utils.read_model_from_bytearray(content)
-
-
-def serialise_model(model: schema.ModelT) -> bytes:
-    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
-
-
-def with_description(model: schema.ModelT, traced: Traced) -> bytes:
-    """The finished file."""
-    text = json_text(dict(traced.description))
-    buffer = schema.BufferT()
-    buffer.data = np.frombuffer(text.encode(), np.uint8)
-    entry = schema.MetadataT()
-    entry.name = DESCRIPTION.name
-    entry.buffer = len(model.buffers)
-    model.buffers = [*model.buffers, buffer]
-    model.metadata = [*(model.metadata or ()), entry]
-
-    # For runtimes that know tensors and not signatures.
+def quantisation_of(file: Path) -> str | None:
+    """How a file is quantised, as `--quantize` names it."""
+    model = graphs.parse_model(file.read_bytes())
     graph = model.subgraphs[0]
-    graph.tensors[graph.inputs[0]].name = "images"
-    graph.tensors[graph.outputs[0]].name = "logits"
-    return serialise_model(model)
+    computed = {graph.tensors[index].type for one in graph.operators for index in one.outputs}
+    used = {tensor.type for tensor in graphs.used_tensors(model)}
+    integers = (schema.TensorType.INT8, schema.TensorType.UINT8)
+    if used.isdisjoint(_FLOATS):
+        return "integer"
+    if not computed.isdisjoint(integers):
+        return "int8"
+    if schema.TensorType.INT8 in used:
+        return "dynamic"
+    return "float16" if schema.TensorType.FLOAT16 in used else None
 
 
-def with_rule(content: bytes, traced: Traced, rule: Rule) -> bytes:
-    """Append the rule to a finished file, in float.
+class LiteRtConverter:
+    """The names and the metadata of an `old` file are kept."""
 
-    The network is not converted again, so that it stays the one that the rule was fitted to.
-    """
-    model = parse_model(content)
-    logits, abstain = _append(model, _converted_rule(traced, rule))
-    _set_outputs(model, {"logits": logits, "abstain": abstain})
-    # The file's own description says nothing of the rule.
-    model.metadata = [entry for entry in model.metadata if entry.name != DESCRIPTION.name.encode()]
-    return with_description(model, traced)
+    def __init__(self, wiring: Wiring, old: Path | None) -> None:
+        self._wiring = wiring
+        self._old = old.read_bytes() if old else None
+        self._endings: dict[Rule | None, bytes] = {}
+
+    def network(self, quantize: str | None, calibration: Images) -> bytes:
+        if quantize == "integer":  # Its ending must be in integers too.
+            inputs = self._wiring.inputs_for(calibration)
+            return Quantiser(self._wiring.whole(), inputs).quantise_everything()
+        converter = converter_for(self._wiring.network())
+        if quantize:
+            converter.optimizations = [tf.lite.Optimize.DEFAULT]
+        if quantize == "float16":
+            converter.target_spec.supported_types = [tf.float16]
+        with converting():
+            return converter.convert()
+
+    def quantiser(self, calibration: Images) -> Quantiser:
+        return Quantiser(self._wiring.network(), self._wiring.inputs_for(calibration))
+
+    def finished(self, network: bytes, rule: Rule | None) -> bytes:
+        model = graphs.parse_model(network)
+        keys = self._wiring.output_keys
+        is_whole = model.signatureDefs[0].outputs[0].name.decode() in keys
+        if is_whole:
+            outputs = graphs.signature_outputs(model, keys)
+        else:
+            outputs = graphs.append(model, graphs.parse_model(self._ending(rule)), keys)
+        self._connect(model, outputs)
+        if is_whole:
+            _check_has_no_floats(model)
+        self._name(model)
+        description = json_text(dict(self._wiring.description))
+        graphs.add_metadata(model, DESCRIPTION.name, description.encode())
+        return self._with_standard_metadata(model)
+
+    def _ending(self, rule: Rule | None) -> bytes:
+        if rule not in self._endings:
+            with converting():
+                self._endings[rule] = converter_for(self._wiring.ending(rule)).convert()
+        return self._endings[rule]
+
+    def _connect(self, model: schema.ModelT, outputs: list[int]) -> None:
+        interface = self._wiring.interface
+        graph = model.subgraphs[0]
+        if interface.input.quantisation:
+            graph.inputs = [graphs.quantised_input(model, graph.inputs[0], interface.input)]
+        graph.outputs = []
+        for index, (port, _) in zip(outputs, interface.outputs, strict=True):
+            if port.quantisation:
+                index = graphs.quantised_output(model, index, port)
+            graph.outputs.append(index)
+        if len(model.subgraphs) == 1:
+            graphs.drop_unused(model)
+
+    def _name(self, model: schema.ModelT) -> None:
+        """Some programs go by a signature, and others by the tensors' own names."""
+        interface = self._wiring.interface
+        names = [interface.input.name, *(output.port.name for output in interface.outputs)]
+        tensor_names = names
+        key: str | None = _SIGNATURE
+        if self._old:
+            old = graphs.parse_model(self._old)
+            key = _serving_key(old)
+            tensor_names = [tensor.name for tensor in _ends(old, key)]
+        for tensor, name in zip(_ends(model, None), tensor_names, strict=True):
+            tensor.name = name
+        model.signatureDefs = None
+        if key:
+            graphs.set_signature(model, key, names[0], names[1:])
+
+    def _with_standard_metadata(self, model: schema.ModelT) -> bytes:
+        standard = stored_metadata(self._old, metadata.METADATA_NAME) if self._old else None
+        if self._old and standard:
+            files = metadata.attached_files(self._old)
+        else:
+            standard = self._own_metadata()
+            files = metadata.label_file(self._wiring.traced.class_names)
+        if standard:
+            graphs.add_metadata(model, metadata.METADATA_NAME, standard)
+        return metadata.with_files(graphs.serialise_model(model), files)
+
+    def _own_metadata(self) -> bytes | None:
+        interface = self._wiring.interface
+        if interface.standardisation.is_bgr:  # The standard cannot say so.
+            return None
+        labelled = {port.name: holds in FOR_EACH_CLASS for port, holds in interface.outputs}
+        channels = self._wiring.traced.framing.channels
+        return metadata.metadata_for(
+            interface.input.name, channels, interface.standardisation, labelled
+        )
 
 
-def _converted_rule(traced: Traced, rule: Rule) -> schema.ModelT:
-    def apply_rule(images: tf.Tensor, scores: tf.Tensor) -> dict[str, tf.Tensor]:
-        return rule(images, scores)
-
-    scores_spec = tf.TensorSpec((None, len(traced.class_names)), name="scores")
-    function = tf.function(apply_rule, input_signature=(traced.spec, scores_spec), autograph=False)
-    concrete = function.get_concrete_function()
-    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete], function)
-    with converting():
-        content = converter.convert()
-    return parse_model(content)
+def _serving_key(model: schema.ModelT) -> str | None:
+    keys = [signature.signatureKey.decode() for signature in model.signatureDefs or ()]
+    return next((key for key in (*SERVING_SIGNATURES, *keys) if key in keys), None)
 
 
-def _append(model: schema.ModelT, rule_model: schema.ModelT) -> tuple[int, int]:
-    """Move the rule's graph to the end of the model's. Returns where its two outputs now are."""
-    (graph,) = model.subgraphs
-    (rule_graph,) = rule_model.subgraphs
-    new_index = _indices_once_appended(graph, rule_graph)
-
-    for index, tensor in enumerate(rule_graph.tensors):
-        tensor.name = f"rule{index}"
-        tensor.buffer += len(model.buffers)
-    for operator in rule_graph.operators:
-        operator.inputs = [new_index[index] for index in operator.inputs]
-        operator.outputs = [new_index[index] for index in operator.outputs]
-        operator.opcodeIndex += len(model.operatorCodes)
-
-    graph.tensors = [*graph.tensors, *rule_graph.tensors]
-    graph.operators = [*graph.operators, *rule_graph.operators]
-    model.buffers = [*model.buffers, *rule_model.buffers]
-    model.operatorCodes = [*model.operatorCodes, *rule_model.operatorCodes]
-
-    first, second = rule_graph.outputs
-    if rule_graph.tensors[first].type == schema.TensorType.BOOL:  # The logits come first.
-        return new_index[second], new_index[first]
-    return new_index[first], new_index[second]
+def _ends(model: schema.ModelT, key: str | None) -> list[schema.TensorT]:
+    """The input and the outputs of that signature's graph, or of the first."""
+    graph = model.subgraphs[0]
+    for signature in model.signatureDefs or ():
+        if signature.signatureKey.decode() == key:
+            graph = model.subgraphs[signature.subgraphIndex]
+    return [graph.tensors[index] for index in (*graph.inputs, *graph.outputs)]
 
 
-def _indices_once_appended(graph: schema.SubGraphT, rule_graph: schema.SubGraphT) -> dict[int, int]:
-    """For each tensor of the rule. Its two inputs become the network's input and output."""
-    new_index = {_NO_TENSOR: _NO_TENSOR}
-    for index in range(len(rule_graph.tensors)):
-        new_index[index] = len(graph.tensors) + index
-    for index in rule_graph.inputs:
-        takes_images = len(rule_graph.tensors[index].shape) == 4
-        new_index[index] = graph.inputs[0] if takes_images else graph.outputs[0]
-    return new_index
-
-
-def _set_outputs(model: schema.ModelT, outputs: dict[str, int]) -> None:
-    """Put these tensors in the place of the network's output, in the graph and in its signature."""
-    (graph,) = model.subgraphs
-    (signature,) = model.signatureDefs
-    graph.tensors[graph.outputs[0]].name = "scores"
-    graph.outputs = list(outputs.values())
-    signature.outputs = []
-    for name, index in outputs.items():
-        graph.tensors[index].name = name
-        entry = schema.TensorMapT()
-        entry.name = name
-        entry.tensorIndex = index
-        signature.outputs.append(entry)
+def _check_has_no_floats(model: schema.ModelT) -> None:
+    graph = model.subgraphs[0]
+    for operator, kind in zip(graph.operators, graphs.operator_kinds(model), strict=True):
+        is_float = graph.tensors[operator.outputs[0]].type in _FLOATS
+        if is_float and kind != "DEQUANTIZE":
+            raise InputError(
+                f"LiteRT has no integer form of the model's {kind}. Use --quantize=int8, which "
+                "leaves it in float."
+            )

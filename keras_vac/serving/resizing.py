@@ -3,10 +3,11 @@
 They follow Pillow's integer arithmetic, to get its very pixels.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
+from keras_vac.images import sampling
 from keras_vac.images.decode import BACKGROUND
 from keras_vac.images.framing import Framing
 
@@ -32,6 +33,40 @@ def framed(image: tf.Tensor, orientation: tf.Tensor, framing: Framing) -> tf.Ten
         tf.reduce_any(orientation == _ROWS_REVERSED),
         tf.reduce_any(orientation == _COLUMNS_REVERSED),
     ]
+    if framing.antialiases:
+        image = _filtered(image, is_sideways, is_reversed, framing)
+    else:
+        image = _sampled(_transposed_if(is_sideways, image), is_reversed, framing)
+    if framing.channels == 1:
+        image = _grey(image)
+    return tf.ensure_shape(tf.cast(image, tf.float32), (*framing.size, framing.channels))
+
+
+def _sampled(image: tf.Tensor, is_reversed: list[tf.Tensor], framing: Framing) -> tf.Tensor:
+    """As `sampling.sampled`, in int32 RGB."""
+    sums = tf.zeros((*framing.size, 3), tf.int64)
+    for down in _taps_along(0, image, is_reversed[0], framing):
+        rows = tf.gather(image, down.lines)
+        for across in _taps_along(1, image, is_reversed[1], framing):
+            pixels = _over_background(tf.cast(tf.gather(rows, across.lines, axis=1), tf.int64))
+            sums += (down.weights[:, None] * across.weights)[..., None] * pixels
+    return tf.cast(sampling.rounded(sums, framing.size), tf.int32)
+
+
+def _taps_along(
+    axis: int, image: tf.Tensor, is_reversed: tf.Tensor, framing: Framing
+) -> Iterator[sampling.Tap]:
+    total = tf.shape(image, tf.int64)[axis]
+    count = framing.size[axis]
+    for tap in sampling.taps(total, tf.range(count, dtype=tf.int64), count, framing.resize):
+        lines = tf.clip_by_value(tap.lines, 0, total - 1)
+        yield sampling.Tap(tf.where(is_reversed, total - 1 - lines, lines), tap.weights)
+
+
+def _filtered(
+    image: tf.Tensor, is_sideways: tf.Tensor, is_reversed: list[tf.Tensor], framing: Framing
+) -> tf.Tensor:
+    """As Pillow resizes, in int32 RGB."""
     stored_size = tf.shape(image)[:2]
     upright_size = tf.where(is_sideways, tf.reverse(stored_size, [0]), stored_size)
     upright_size = tf.cast(upright_size, tf.float64)
@@ -51,11 +86,7 @@ def framed(image: tf.Tensor, orientation: tf.Tensor, framing: Framing) -> tf.Ten
     image = _resampled(image, _over_background, first_margin, first_count, first_reversed)
     image = tf.transpose(image, (1, 0, 2))
     image = _resampled(image, tf.identity, second_margin, second_count, second_reversed)
-    image = _transposed_if(rows_first, image)
-
-    if framing.channels == 1:
-        image = _grey(image)
-    return tf.ensure_shape(tf.cast(image, tf.float32), (*framing.size, framing.channels))
+    return _transposed_if(rows_first, image)
 
 
 def _margins(upright_size: tf.Tensor, size: tf.Tensor, framing: Framing) -> tf.Tensor:

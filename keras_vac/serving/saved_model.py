@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import keras
@@ -15,6 +17,7 @@ from keras_vac._utils.files import replacing, write_json, write_text
 from keras_vac.data.manifest import Manifest
 from keras_vac.formats.base import as_logits
 from keras_vac.formats.folders import DESCRIPTION, NO_ANSWER, SEEN, WARM_UP, carry_over
+from keras_vac.formats.ports import Port
 from keras_vac.serving.abstention import Rule
 from keras_vac.serving.decoding import batch_decoder
 from keras_vac.serving.portable import drop_xla, nodes_of
@@ -27,19 +30,40 @@ def write_saved_model(
     module = _servable(traced, rule)
     signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
     with replacing(target) as draft:
-        try:
-            tf.saved_model.save(module, str(draft), signatures)
+        save(module, draft, signatures, target)
+        with _writing(target):
             warm_up_digest = _write_warm_up(traced, draft / WARM_UP)
-        except tf.errors.OpError as error:
-            raise InputError(
-                f"Cannot write {target}: {_reason_for(error)}. Make room, and run the command "
-                "again."
-            ) from error
-        drop_xla(draft)
         write_json(draft / DESCRIPTION, {**traced.description, "warm_up": warm_up_digest})
         if seen:
             write_text(draft / SEEN, seen.text())
         carry_over(target, draft)
+
+
+def interface_line(traced: Traced, abstains: bool) -> str:
+    images = Port("images", tuple(traced.spec.shape), "float32")
+    outputs = ["logits", "probabilities", "class_name"]
+    if abstains:
+        outputs.append("abstain")
+    return (
+        f"serving_default takes image_bytes, and serve_images takes {images}, as 0 to 255. Both "
+        f"return {', '.join(outputs)}."
+    )
+
+
+def save(module: tf.Module, draft: Path, signatures: dict[str, object], target: Path) -> None:
+    with _writing(target):
+        tf.saved_model.save(module, str(draft), signatures)
+    drop_xla(draft)
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        raise InputError(
+            f"Cannot write {target}: {_reason_for(error)}. Make room, and run the command again."
+        ) from error
 
 
 def _reason_for(error: tf.errors.OpError) -> str:
@@ -56,7 +80,7 @@ def _servable(traced: Traced, rule: Rule | None) -> tf.Module:
 
     def serve_images(images: tf.Tensor) -> dict[str, tf.Tensor]:
         count = tf.shape(images)[0]
-        batch = _doubled_if_alone(images, count) if is_slow_on_one_image else images
+        batch = doubled_if_alone(images, count) if is_slow_on_one_image else images
         scores = traced.scores(batch)[:count]
         scores = tf.debugging.check_numerics(scores, NO_ANSWER)
         logits = as_logits(scores, traced.kind, keras.ops)
@@ -87,7 +111,7 @@ def _convolves_with_variables(traced: Traced) -> bool:
     return any(node.op == "Conv2D" for node in nodes_of(graph))
 
 
-def _doubled_if_alone(images: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
+def doubled_if_alone(images: tf.Tensor, count: tf.Tensor) -> tf.Tensor:
     """Given one image and kernels that are variables, oneDNN on AVX2 runs reference code.
 
     That is 100 times slower.

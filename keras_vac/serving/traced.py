@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -20,6 +21,7 @@ from keras_vac.formats.keras_model import KerasModel
 from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
 from keras_vac.models.inspection import all_layers
+from keras_vac.serving.plain_layers import in_plain_forms
 from keras_vac.serving.portable import (
     TRACEABLE,
     check_operations,
@@ -47,11 +49,13 @@ class Traced:
         module: Its `logits` is the function that is converted and saved.
     """
 
-    def __init__(self, opened: OpenModel, trained_on: TrainedOn | None) -> None:
+    def __init__(
+        self, opened: OpenModel, trained_on: TrainedOn | None, is_for_device: bool = False
+    ) -> None:
         self.framing = opened.framing()
         shape = (None, *self.framing.size, self.framing.channels)
         self.spec = tf.TensorSpec(shape, tf.float32, name="images")
-        self.scores, dropped_activation = _trace_scores(opened, self.spec)
+        self.scores, dropped_activation = _trace_scores(opened, self.spec, is_for_device)
 
         probes = _probes(self.framing)
         probe_scores = _checked_scores(self.scores, probes, opened)
@@ -74,7 +78,7 @@ class Traced:
 
     def logits(self, images: Images) -> np.ndarray:
         count = len(images)
-        if count == 1:  # Two are faster: see `saved_model._doubled_if_alone`.
+        if count == 1:  # Two are faster: see `saved_model.doubled_if_alone`.
             images = np.repeat(images, 2, axis=0)
         batches = np.array_split(images, math.ceil(count / _BATCH_SIZE))
         logits = [self.module.logits(batch)["logits"] for batch in batches]
@@ -110,7 +114,9 @@ def _module_of(scores: ConcreteFunction, kind: str, spec: tf.TensorSpec) -> tf.M
     return module
 
 
-def _trace_scores(opened: OpenModel, spec: tf.TensorSpec) -> tuple[ConcreteFunction, str | None]:
+def _trace_scores(
+    opened: OpenModel, spec: tf.TensorSpec, is_for_device: bool
+) -> tuple[ConcreteFunction, str | None]:
     """The model's graph, and the name of the last activation if that is left out of it."""
     if opened.model.keras_model is None:
         return _trace(opened.trace, spec), None
@@ -119,7 +125,11 @@ def _trace_scores(opened: OpenModel, spec: tf.TensorSpec) -> tuple[ConcreteFunct
         function: Callable[[tf.Tensor], tf.Tensor] = replace(opened, model=model).trace
         if _gains_by_freezing(network):
             function = _frozen(function, network)
-        with model.returning_logits() as drops_activation, grouped_convolutions_inlined(network):
+        with (
+            model.returning_logits() as drops_activation,
+            grouped_convolutions_inlined(network),
+            in_plain_forms(network) if is_for_device else nullcontext(),
+        ):
             scores = _trace(function, spec)
     if drops_activation:
         return scores, model.last_activation

@@ -97,6 +97,8 @@ def _for_a_users_model(request: Request, earlier: RunConfig | None, opened: Open
         source, pictures = _with_unlabelled_pictures(request, reader, opened, is_resuming)
     splits = {name: source.relabelled(split) for name, split in pictures.splits.items()}
     pictures = replace(pictures, splits=splits)
+    if not source.predictor.framing.antialiases:  # A reduced copy would be smoother than it knows.
+        pictures = replace(pictures, handling=replace(pictures.handling, reduces_photographs=False))
     if request.must_improve and not is_resuming:
         check_every_class(source.predictor, splits["train"], pictures.is_labelled)
         check_above_chance(source.predictor, splits["train"])

@@ -15,7 +15,7 @@ import keras_vac as vac
 from keras_vac.formats import edge
 from keras_vac.formats.description import read_description
 from keras_vac.formats.folders import DESCRIPTION
-from keras_vac.serving import int8
+from keras_vac.serving import int8, litert
 
 SHIPPED = Path(__file__).parents[2] / "saved_models"
 
@@ -133,7 +133,7 @@ def test_int8_is_calibrated_on_training_images_alone(
             calibrations.append(images)
             super().__init__(traced, images)
 
-    monkeypatch.setattr(int8, "Quantiser", WatchedQuantiser)
+    monkeypatch.setattr(litert, "Quantiser", WatchedQuantiser)
     black = np.zeros((6, 16, 16, 3), np.uint8)
     white = np.full((6, 16, 16, 3), 255, np.uint8)
     labels = np.arange(6) % 3
@@ -153,8 +153,9 @@ def test_int8_is_calibrated_on_training_images_alone(
     ("output", "flag", "message"),
     [
         ("m.tflite", "--quantize=int8", "Give them as --data"),
-        ("m.tflite", "--quantize=int4", "Choose from: int8, float16"),
-        ("m.onnx", "--quantize=int8", "is for LiteRT"),
+        ("m.tflite", "--quantize=int4", "Choose from: int8, dynamic"),
+        ("m.onnx", "--quantize=dynamic", "is for LiteRT"),
+        ("m.h5", "--overwrite", "name it as --like"),
         ("m", "--quantize=float16", "is for LiteRT"),
         ("m.onnx", "--version=2", "is for a SavedModel"),
         ("theirs.tflite", "--overwrite", "did not write it"),

@@ -9,9 +9,9 @@ import numpy as np
 from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import PathLike
 from keras_vac.data.folder import class_folders, holds_data_sets
+from keras_vac.data.list_files import is_spreadsheet
 from keras_vac.data.sources import SPLITS, pooled, read_source
 from keras_vac.data.split import Split
-from keras_vac.data.spreadsheet import is_spreadsheet
 from keras_vac.evaluation.provenance import pack_groups
 from keras_vac.evaluation.scoring import score
 from keras_vac.evaluation.selection import Selection
