@@ -69,8 +69,8 @@ def check_gpu(*arguments: str) -> None:
 
 
 def check_keras_cv(*arguments: str) -> None:
-    """KerasCV needs an older Keras, and so an environment of its own."""
-    environment = Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv]"])
+    """KerasCV and KerasHub need an older Keras, and so an environment of their own."""
+    environment = Environment(".venv-keras-cv", ["-e", ".[dev,keras-cv,keras-hub,litert,onnx]"])
     environment.run("pytest", "tests/keras_cv", *arguments)
 
 

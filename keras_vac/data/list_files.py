@@ -52,10 +52,11 @@ def _lines_of_workbook(source: Path) -> Iterator[str]:
     # A sheet leaves out the empty cells at the end of a row.
     width = max(map(len, rows), default=0)
     for row in rows:
-        yield _line_of([*row, *[None] * (width - len(row))])
+        cells = ["" if cell is None else " ".join(str(cell).splitlines()) for cell in row]
+        yield _line_of(cells + [""] * (width - len(row)))
 
 
-def _line_of(cells: Iterable[object]) -> str:
+def _line_of(cells: Iterable[str]) -> str:
     line = io.StringIO()
     csv.writer(line, quoting=csv.QUOTE_ALL).writerow(cells)
     return line.getvalue()

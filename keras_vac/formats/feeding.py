@@ -94,7 +94,8 @@ def _best_scaling(opened: OpenModel, images: Split, sample: Split, name: str) ->
 
     better = _better_than(default, trials, is_shown=default == shown)
     if better:
-        best = min(better, key=lambda scaling: _loss_unless_flawless(trials[scaling]))
+        in_order = [scaling for scaling in better if not trials[scaling].is_reordered]
+        best = min(in_order or better, key=lambda scaling: _loss_unless_flawless(trials[scaling]))
         chosen = f"{best.name} ({best.flag})"
         note = _note_on_comparison(name, chosen, trials[best], default.name, trials[default])
         return replace(trials[best], notes=(note,))
@@ -183,7 +184,7 @@ def _resizing(opened: OpenModel, mode: str) -> OpenModel:
 
 
 def _check_order(trial: FeedingTrial, name: str, has_class_names: bool) -> None:
-    if np.array_equal(trial.order, np.arange(len(trial.order))):
+    if not trial.is_reordered:
         return
     if has_class_names:
         names = [trial.classes.names[index] for index in np.argsort(trial.order)]

@@ -50,10 +50,16 @@ class FeedingTrial:
         is_certain = self.confidences > _SATURATED_CONFIDENCE
         return bool(is_certain.mean() > _SATURATED_SHARE)
 
+    @property
+    def is_reordered(self) -> bool:
+        return not np.array_equal(self.order, np.arange(len(self.order)))
+
     def cures_saturation_of(self, other: "FeedingTrial") -> bool:
         """Whether `other` is saturated, and this does as well without being so."""
         is_sound = not self.is_saturated and self.confidences.mean() > _SOUND_CONFIDENCE
         if not (other.is_saturated and is_sound):
+            return False
+        if self.is_reordered and not other.is_reordered:  # Swapped colours can swap classes.
             return False
         return sign_test(self.wrong, other.wrong) > _NOT_WORSE
 

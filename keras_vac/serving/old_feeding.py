@@ -45,7 +45,7 @@ def fed_to_agree(
     answered = replace(sample, labels=answers, class_names=None)
     trial = try_feeding(old, answered, _NAME) if is_known else _best_trial(old, new, answered)
     _check_they_agree(trial, old)
-    if not np.array_equal(trial.order, np.arange(count)):
+    if trial.is_reordered:
         console.print("The old file has its classes in another order, which the new one will keep.")
     return trial.opened, order[np.argsort(trial.order)]
 

@@ -197,3 +197,15 @@ def test_a_rescaling_layer_shows_the_scaling(name, factor, offset, scenes, tmp_p
         layers.Resizing(16, 16), layers.Rescaling(factor, offset), layers.Conv2D(4, 3)
     )
     assert_predicts_as_its_owner_would(model, name, scenes[0], tmp_path, command)
+
+
+def test_swapped_colours_do_not_pass_for_swapped_classes(pictures):
+    """In Caffe's BGR this sure model would be right too, if its outputs were reordered."""
+    stages = [keras.layers.GlobalAveragePooling2D(), keras.layers.Dense(3, "softmax")]
+    model = keras.Sequential([keras.Input((16, 16, 3)), *stages])
+    model.set_weights([0.3 * np.eye(3)[::-1], np.zeros(3)])
+    images, labels = pictures(60)
+    faint = (0.45 * images + 60).astype(np.uint8)
+    scored = vac.evaluate({"m": model}, (faint, labels), "clean").to_dict()["models"]["m"]
+    assert scored["clean"]["error"] == 0
+    assert scored["input"]["preprocess"] is None

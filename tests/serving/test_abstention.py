@@ -34,7 +34,8 @@ def outputs_of(path, images):
         logits, abstain = session.run(["logits", "abstain"], {"images": images})
         return {"logits": logits, "abstain": abstain}
     if path.suffix == ".tflite":
-        return Interpreter(str(path)).get_signature_runner()(images=images)
+        outputs = Interpreter(str(path)).get_signature_runner()(images=images)
+        return outputs | {"abstain": outputs["abstain"][:, 0] == 1}
     loaded = tf.saved_model.load(str(path))
     outputs = loaded.signatures["serve_images"](images=tf.constant(images))
     return {name: value.numpy() for name, value in outputs.items()}

@@ -13,8 +13,11 @@ from ai_edge_litert.interpreter import Interpreter
 from keras import layers
 
 import keras_vac as vac
+from keras_vac.formats import litert_metadata
 from keras_vac.formats.opening import open_model
+from keras_vac.formats.standardisation import Standardisation
 from keras_vac.layers.swin import PatchMerging, SwinBlock
+from keras_vac.serving import litert_graphs
 
 pytestmark = pytest.mark.slow
 
@@ -34,14 +37,38 @@ for file in sys.argv[2:]:
 print(json.dumps(answers))
 """
 ADD_METADATA = """
-import sys
-from mediapipe.tasks.python.metadata.metadata_writers import metadata_writer as stock
+import sys, zipfile
+import flatbuffers
+from mediapipe.tasks.metadata import metadata_schema_py_generated as meta
+from mediapipe.tasks.metadata import schema_py_generated as lite
 
-writer = stock.MetadataWriter.create(bytearray(open(sys.argv[1], "rb").read()))
-writer.add_general_info("colours", "")
-writer.add_image_input([120, 110, 100], [60, 50, 40])
-writer.add_classification_output(stock.Labels().add(["0 blue", "1 green", "2 red"]))
-open(sys.argv[1], "wb").write(writer.populate()[0])
+def made(kind, **fields):
+    table = kind()
+    vars(table).update(fields)
+    return table
+
+def packed(table, identifier):
+    builder = flatbuffers.Builder()
+    builder.Finish(table.Pack(builder), identifier)
+    return bytes(builder.Output())
+
+options = made(meta.NormalizationOptionsT, mean=[120], std=[60])
+unit = made(meta.ProcessUnitT, optionsType=1, options=options)
+colours = made(meta.ImagePropertiesT, colorSpace=meta.ColorSpaceType.RGB)
+content = made(meta.ContentT, contentPropertiesType=2, contentProperties=colours)
+image = made(meta.TensorMetadataT, name="image", content=content, processUnits=[unit])
+labels = made(meta.AssociatedFileT, name="n.txt", type=meta.AssociatedFileType.TENSOR_AXIS_LABELS)
+scores = made(meta.TensorMetadataT, name="scores", associatedFiles=[labels])
+graph = made(meta.SubGraphMetadataT, inputTensorMetadata=[image], outputTensorMetadata=[scores])
+metadata = packed(made(meta.ModelMetadataT, subgraphMetadata=[graph]), b"M001")
+
+model = lite.ModelT.InitFromObj(lite.Model.GetRootAs(open(sys.argv[1], "rb").read()))
+model.metadata.append(made(lite.MetadataT, name="TFLITE_METADATA", buffer=len(model.buffers)))
+model.buffers.append(made(lite.BufferT, data=list(metadata)))
+with open(sys.argv[1], "wb") as stream:
+    stream.write(packed(model, b"TFL3"))
+with zipfile.ZipFile(sys.argv[1], "a") as archive:
+    archive.writestr("n.txt", "0 blue\\n1 green\\n2 red\\n")
 """
 
 
@@ -98,7 +125,7 @@ def test_mediapipe_names_the_classes(mediapipe, pictures, tmp_path):
         np.testing.assert_allclose([score for _, score in tops], expected, atol=0.02)
 
 
-def test_what_mediapipes_writer_says_of_a_file_is_read_and_kept(mediapipe, photos, tmp_path):
+def test_metadata_in_mediapipes_own_schema_are_read_and_kept(mediapipe, photos, tmp_path):
     model = keras.Sequential([keras.Input((16, 16, 3), 1), layers.GlobalAveragePooling2D()])
     model.add(layers.Dense(3, "softmax"))
     model.set_weights([np.eye(3)[::-1], np.zeros(3)])
@@ -115,6 +142,20 @@ def test_what_mediapipes_writer_says_of_a_file_is_read_and_kept(mediapipe, photo
     assert (ours.class_name, ours.probability) == ("blue", pytest.approx(of_old[1], abs=1e-4))
     expected = np.max(keras.ops.softmax(colour_cnn().model(pixels)))
     assert of_new == ["0 blue", pytest.approx(expected, abs=1e-4)]
+
+
+def test_a_mean_for_each_channel_is_read(tmp_path):
+    """MediaPipe cannot take such a file, and ML Kit can."""
+    model = keras.Sequential([keras.Input((16, 16, 3), 1), layers.GlobalAveragePooling2D()])
+    model.export(tmp_path / "bare.tflite", format="litert", verbose=False)
+    content = litert_graphs.parse_model((tmp_path / "bare.tflite").read_bytes())
+    standardisation = Standardisation((120, 110, 100), (60, 50, 40))
+    metadata = litert_metadata.metadata_for("x", 3, standardisation, {"y": False})
+    litert_graphs.add_metadata(content, litert_metadata.METADATA_NAME, metadata)
+    (tmp_path / "m.tflite").write_bytes(litert_graphs.serialise_model(content))
+    opened = open_model(tmp_path / "m.tflite")
+    scores = opened.model(opened.prepare(np.full((1, 16, 16, 3), 200, np.float32)))
+    np.testing.assert_allclose(scores, [[80 / 60, 90 / 50, 100 / 40]], rtol=1e-5)
 
 
 def operations_of(interpreter):
@@ -172,7 +213,10 @@ def stock_vit():
 
 @pytest.mark.parametrize("make", [our_vit, our_swin, stock_vit])
 def test_a_transformer_has_four_axes_in_litert_and_fuses_in_onnx_runtime(make, tmp_path):
-    model = vac.Classifier(make(), (0, 255))
+    network = make()
+    # As after training, no norm is left with just ones and zeros.
+    network.set_weights([weight + 0.01 for weight in network.get_weights()])
+    model = vac.Classifier(network, (0, 255))
     tensors = Interpreter(str(vac.export(model, tmp_path / "m.tflite"))).get_tensor_details()
     assert max(len(tensor["shape"]) for tensor in tensors) == 4
 

@@ -81,12 +81,13 @@ def test_from_a_keras_2_file_through_harden_to_its_old_tflite(photos, pictures, 
         assert "takes" in printed
 
     images, labels = pictures(12, seed=9)
-    inputs = (images / 255).astype(np.float32)
+    inputs = (0.4 + 0.2 * images / 255).astype(np.float32)  # So faint that neither is sure.
     hardened = keras.saving.load_model(run / "model.keras")(inputs)
     assert np.abs(hardened - old(inputs)).max() > 1e-3
     assert declared(tmp_path / "new.tflite") == declared(tmp_path / "old.tflite")
     (scores,) = run_tflite(tmp_path / "new.tflite", inputs)
     np.testing.assert_allclose(scores, hardened, atol=1e-4)
+    (scores,) = run_tflite(tmp_path / "new.tflite", np.float32(images / 255))
     assert (scores.argmax(axis=1) == labels).all()
     in_keras_2 = tf_keras.models.load_model(tmp_path / "new.h5")(inputs)
     np.testing.assert_allclose(in_keras_2, hardened, atol=1e-4)
