@@ -19,7 +19,7 @@ _MOST_FLOAT_DRIFT = 0.02
 _LEAST_AGREEMENT = 0.9
 _MILDER = {
     "integer": "--quantize=int8",
-    "int8": "--quantize=float16",
+    "int8": "--quantize=dynamic",
     "dynamic": "--quantize=float16",
 }
 

@@ -48,7 +48,5 @@ def best_int8(quantiser: Quantiser, drift_of: Callable[[bytes], float]) -> bytes
     good_enough = max(_MOST_DRIFT, 1.1 * min(drifts.values()))
     fewest = min(count for count in drifts if drifts[count] <= good_enough)
     if fewest:
-        print(f"In int8, but for the first {fewest} of {quantiser.layer_count} layers.")
-    else:
-        print("Every layer is in int8.")
+        print(f"The first {fewest} of {quantiser.layer_count} layers stay in float.")
     return contents[fewest]

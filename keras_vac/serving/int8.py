@@ -16,6 +16,9 @@ from keras_vac.serving.wiring import Function
 _FRAGILE = ("DIV", "LOG", "EXP", "RSQRT", "SQRT", "SQUARE", "SQUARED_DIFFERENCE")
 # XNNPACK takes these only in float, and would be left with the pieces between them.
 _SLOW = ("HARD_SWISH",)
+# These lose the most in int8 and gain the least. They stay in float if five layers are too few.
+_DEPTHWISE = ("DEPTHWISE_CONV_2D", "PAD")
+_MOST_BEFORE_DEPTHWISE = 5
 _CONVOLUTIONS = ("CONV_2D", "DEPTHWISE_CONV_2D")
 _WEIGHTED = (*_CONVOLUTIONS, "FULLY_CONNECTED")
 
@@ -39,14 +42,19 @@ class Quantiser:
         # An operator goes by the name of its output.
         self._names = [graph.tensors[operator.outputs[0]].name for operator in graph.operators]
         self._fragile = _fragile_operators(graph, kinds, self._names)
-        self._slow = [name for name, kind in zip(self._names, kinds, strict=True) if kind in _SLOW]
+        kind_of = dict(zip(self._names, kinds, strict=True))
+        self._slow = [name for name in self._names if kind_of[name] in _SLOW]
+        self._depthwise = [name for name in self._names if kind_of[name] in _DEPTHWISE]
         self._layer_starts = _layer_starts(kinds)
         self.layer_count = len(self._layer_starts)
 
     def quantise(self, float_layers: int) -> bytes:
         """What comes before the first layer, such as an Equalizer, always stays in float."""
         first_quantised = self._layer_starts[float_layers]
-        return self._with_floats([*self._names[:first_quantised], *self._fragile, *self._slow])
+        names = [*self._names[:first_quantised], *self._fragile, *self._slow]
+        if float_layers > _MOST_BEFORE_DEPTHWISE:
+            names += self._depthwise
+        return self._with_floats(names)
 
     def quantise_everything(self) -> bytes:
         return self._with_floats([])

@@ -8,7 +8,8 @@ from keras_vac._utils.startup import silenced
 from keras_vac._utils.types import Images
 
 _VALUES_PER_TENSOR = 100_000
-_SHRINK_FACTORS = 0.85 ** np.arange(16)
+_SHRINK_FACTORS = 0.85 ** np.arange(28)
+_TINY = 1e-12
 _HARD_SWISH_FLOOR = -3  # Below that, it gives zero.
 
 
@@ -38,7 +39,7 @@ def narrow_ranges(
 def _sample_activations(
     graph: schema.SubGraphT, content: bytes, images: Images
 ) -> dict[int, np.ndarray]:
-    """Some of the values that each inner tensor takes on the images, by the tensor's index."""
+    """Some of the values that each inner tensor takes, a row for each image, by its index."""
     with silenced():
         interpreter = Interpreter(model_content=content, experimental_preserve_all_tensors=True)
         interpreter.allocate_tensors()
@@ -51,7 +52,7 @@ def _sample_activations(
         for index, parts in samples.items():
             values = interpreter.get_tensor(index).ravel()
             parts.append(random.choice(values, values_per_image))
-    return {index: np.concatenate(parts) for index, parts in samples.items()}
+    return {index: np.stack(parts) for index, parts in samples.items()}
 
 
 def _inner_tensors(graph: schema.SubGraphT) -> list[int]:
@@ -75,15 +76,20 @@ def _kinds_that_read(index: int, graph: schema.SubGraphT, kinds: list[str]) -> s
 
 
 def _best_range(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
-    """Shrink the upper end, and then the lower."""
-    high *= min(_SHRINK_FACTORS, key=lambda factor: _squared_error(values, low, factor * high))
-    low *= min(_SHRINK_FACTORS, key=lambda factor: _squared_error(values, factor * low, high))
+    """Shrink the upper end, and then the lower.
+
+    Each image's error counts against its own size. Or a few damaged ones, on which a fragile
+    network's values grow a hundredfold, would take all the steps.
+    """
+    sizes = np.mean(np.square(values), axis=1)
+    weights = 1 / np.maximum(sizes, np.median(sizes) + _TINY)
+
+    def error(low: float, high: float) -> float:
+        from_clipping = np.mean(np.square(values - np.clip(values, low, high)), axis=1)
+        step = (high - low) / 255
+        from_rounding = step**2 / 12
+        return float(weights @ (from_clipping + from_rounding))
+
+    high *= min(_SHRINK_FACTORS, key=lambda factor: error(low, factor * high))
+    low *= min(_SHRINK_FACTORS, key=lambda factor: error(factor * low, high))
     return low, high
-
-
-def _squared_error(values: np.ndarray, low: float, high: float) -> float:
-    """What the values lose on average, in the 255 steps from `low` to `high`."""
-    from_clipping = np.mean(np.square(values - np.clip(values, low, high)))
-    step = (high - low) / 255
-    from_rounding = step**2 / 12
-    return float(from_clipping + from_rounding)
