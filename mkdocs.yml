@@ -32,7 +32,5 @@ nav:
       - development.md
   - Studies:
       - photographs.md
-      - robust.md
       - results.md
-      - contrast.md
       - speed.md

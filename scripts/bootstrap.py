@@ -5,6 +5,7 @@ python3 scripts/bootstrap.py check [PYTEST ARGUMENTS]
 python3 scripts/bootstrap.py check-keras-cv
 python3 scripts/bootstrap.py check-jax
 python3 scripts/bootstrap.py check-gpu [FLAGS]
+python3 scripts/bootstrap.py rehearse-gpu [FLAGS]
 """
 
 import os
@@ -65,7 +66,14 @@ def check(*arguments: str) -> None:
 
 
 def check_gpu(*arguments: str) -> None:
-    _main_environment().run("scripts.check_gpu", *arguments)
+    """CUDA's libraries are several gigabytes, so they get an environment of their own."""
+    if "--rehearse" in arguments:
+        sys.exit("check-gpu needs a GPU. For a rehearsal, run rehearse-gpu.")
+    Environment(".venv-gpu", ["-e", ".[gpu]"]).run("scripts.check_gpu", *arguments)
+
+
+def rehearse_gpu(*arguments: str) -> None:
+    _main_environment().run("scripts.check_gpu", "--rehearse", *arguments)
 
 
 def check_keras_cv(*arguments: str) -> None:
@@ -88,6 +96,7 @@ _TASKS = {
     "demo": demo,
     "check": check,
     "check-gpu": check_gpu,
+    "rehearse-gpu": rehearse_gpu,
     "check-keras-cv": check_keras_cv,
     "check-jax": check_jax,
 }

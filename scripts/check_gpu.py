@@ -2,10 +2,11 @@
 
 It trains each recipe briefly, scores it against the CPU, and times the work.
 
-python scripts/check_gpu.py [--output=gpu_check.json] [--tiny] [--recipes=quick,harden]
+python scripts/check_gpu.py [--output=gpu_check.json] [--rehearse] [--recipes=quick,harden]
 
 It downloads nothing, and runs on TensorFlow or with KERAS_BACKEND=jax. The exit status is 1 if a
-check fails.
+check fails, or did not use a GPU. --rehearse runs the same steps on a few images on any device,
+which tests this script and proves nothing of a GPU.
 """
 
 import argparse
@@ -45,10 +46,11 @@ _CELLS = 15
 
 
 class Checks:
-    def __init__(self, folder: Path, tiny: bool) -> None:
+    def __init__(self, folder: Path, is_rehearsal: bool) -> None:
         self.folder = folder
-        self.image_count = 64 if tiny else 1024
-        self.timed_network = "quick_cnn" if tiny else "preact_resnet18"
+        self.is_rehearsal = is_rehearsal
+        self.image_count = 64 if is_rehearsal else 1024
+        self.timed_network = "quick_cnn" if is_rehearsal else "preact_resnet18"
 
     def in_order(self, recipes: list[str]) -> dict[str, Check]:
         checks: dict[str, Check] = {name: partial(self.recipe, name) for name in recipes}
@@ -62,7 +64,11 @@ class Checks:
         output = self.folder / name
         run = vac.train("sample", output, recipe=name, model=model, overwrite=True, **settings)
         config = json.loads((run / "config.json").read_text())
-        return {"hardware": config["hardware"], "exported": (run / "saved_model").exists()}
+        return {
+            "hardware": config["hardware"],
+            "exported": (run / "saved_model").exists(),
+            "passed": self.is_rehearsal or config["hardware"]["device"] == "GPU",
+        }
 
     def _model_for(self, recipe: str) -> str | Path:
         if recipe != "harden":
@@ -117,6 +123,7 @@ class Checks:
             "network": self.timed_network,
             "evaluated_on": scored["device"],
             "images_a_second": speeds,
+            "passed": self.is_rehearsal or scored["device"] == "GPU",
         }
 
     def _training_speed(self, output: Path, curriculum: str) -> float:
@@ -168,7 +175,7 @@ def _outcome(check: Check, deadline: float) -> JsonObject:
     return outcome
 
 
-def run_checks(output: Path, recipes: list[str], tiny: bool) -> bool:
+def run_checks(output: Path, recipes: list[str], is_rehearsal: bool) -> bool:
     """Write the report after each check, and return whether all passed."""
     deadline = time.monotonic() + _DEADLINE_SECONDS
     check_replaceable(output, lambda content: b'"gpu_found"' in content)
@@ -176,6 +183,11 @@ def run_checks(output: Path, recipes: list[str], tiny: bool) -> bool:
 
     devices = keras.distribution.list_devices()
     gpu_found = any(device.lower().startswith(("gpu", "cuda")) for device in devices)
+    if not gpu_found and not is_rehearsal:
+        sys.exit(
+            f"Keras sees no GPU, only {', '.join(devices)}. Install the gpu extra, or jax[cuda12]; "
+            "TF_CPP_MIN_LOG_LEVEL=0 shows why TensorFlow finds none."
+        )
     outcomes: dict[str, JsonObject] = {}
     report = {
         "format": 1,
@@ -184,18 +196,19 @@ def run_checks(output: Path, recipes: list[str], tiny: bool) -> bool:
         "versions": versions(),
         "checks": outcomes,
         "gpu_found": gpu_found,
+        "is_rehearsal": is_rehearsal,
     }
     with tempfile.TemporaryDirectory() as folder:
-        checks = Checks(Path(folder), tiny)
+        checks = Checks(Path(folder), is_rehearsal)
         for name, check in checks.in_order(recipes).items():
             outcomes[name] = _outcome(check, deadline)
             write_json(output, report)
             keras.utils.clear_session()
 
     failed = [name for name, outcome in outcomes.items() if not outcome["passed"]]
-    where = "a GPU" if gpu_found else "the CPU, since no GPU was found"
+    where = "In a rehearsal, which proves nothing of a GPU" if is_rehearsal else "On a GPU"
     verdict = f"FAILED {', '.join(failed)}" if failed else "all passed"
-    print(f"\nOn {where}: {verdict}. See {output}.")
+    print(f"\n{where}: {verdict}. See {output}.")
     return not failed
 
 
@@ -204,9 +217,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--output", type=Path, default=Path("gpu_check.json"))
-    parser.add_argument(
-        "--tiny", action="store_true", help="Use so few images that a CPU is soon done."
-    )
+    parser.add_argument("--rehearse", action="store_true", help="Need no GPU, and use few images.")
     parser.add_argument("--recipes", default=",".join(RECIPES))
     parser.add_argument("--score", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
@@ -214,7 +225,7 @@ def main() -> None:
     if arguments.score:
         by_run = {name: values.tolist() for name, values in logits(arguments.score).items()}
         (arguments.score / "logits.json").write_text(json.dumps(by_run))
-    elif not run_checks(arguments.output, arguments.recipes.split(","), arguments.tiny):
+    elif not run_checks(arguments.output, arguments.recipes.split(","), arguments.rehearse):
         sys.exit(1)
 
 

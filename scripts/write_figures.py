@@ -18,17 +18,15 @@ from figures import RESULTS, ROOT
 from figures.field import field, field_headline
 from figures.owners import owners
 from figures.photographs import flowers, hardened, headline, in_the_dark, rare_classes
-from figures.robust import by_group, left_out
-from figures.rows import paper, reproduced
-from figures.studies import ecpe, gaps, results_of, robustness, shipped, sweep
+from figures.robust import by_group
+from figures.rows import paper
+from figures.studies import results_of, robustness, shipped, sweep
 
 from keras_vac.report.page import save_plots
 
 PLOTS = {
     "curriculum": ["headline", "corruptions"],
-    "vit": ["contrast", "brightness", "ecpe"],
-    "pretrained": ["contrast"],
-    "finetuned-vit": ["contrast"],
+    "vit": ["contrast", "ecpe"],
 }
 _TABLE = re.compile(r"(<!-- table: (.+?) -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -51,9 +49,8 @@ TABLES: dict[str, Callable[..., str]] = {
             rare_classes,
             shipped,
             by_group,
-            left_out,
         ),
-        *(robustness, sweep, gaps, ecpe, paper, reproduced, speed),
+        *(robustness, sweep, paper, speed),
     )
 }
 

@@ -15,7 +15,7 @@ from types import ModuleType
 from absl import flags
 
 import keras_vac as vac
-from keras_vac.cli.main import COMMANDS
+from keras_vac.cli.help import COMMANDS
 from keras_vac.cli.parsing import flag_rows
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"

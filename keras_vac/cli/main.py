@@ -13,21 +13,9 @@ from absl import flags
 
 import keras_vac
 from keras_vac._utils.errors import InputError, NotImproved, check_name
-from keras_vac.cli.parsing import help_text, parse
+from keras_vac.cli.help import COMMANDS, flags_text, overview
+from keras_vac.cli.parsing import parse
 
-COMMANDS = {
-    "demo": "Train with and without the curriculum on bundled images, and compare.",
-    "train": "Train or fine-tune a classifier, and export it.",
-    "diagnose": "Find what is wrong with field pictures, with no labels.",
-    "harden": "Make a model that you have hold up on bad pictures.",
-    "evaluate": "Score models on clean, corrupted and adjusted images.",
-    "export": "Write a SavedModel, a .tflite file or an .onnx file.",
-    "predict": "Classify image files.",
-    "corrupt": "Write corrupted copies of images, or a contact sheet.",
-    "explain": "Draw Grad-CAM maps of several models side by side.",
-    "reproduce": "Run a table of the papers, and print it beside the published figures.",
-    "report": "Rebuild the report from one or several results.json.",
-}
 # Exit statuses.
 NOT_IMPROVED = 1
 BAD_INPUT = 2
@@ -79,7 +67,7 @@ def _run(name: str, arguments: list[str]) -> int | None:
         print(f"keras-vac {keras_vac.__version__}")
         return None
     if name in _HELP_FLAGS:
-        print(_overview())
+        print(overview())
         return None
 
     check_name("command", name, COMMANDS)
@@ -87,18 +75,11 @@ def _run(name: str, arguments: list[str]) -> int | None:
     values = flags.FlagValues()  # absl's own are global, and would mix the commands' flags.
     command.define_flags(values)
     if _HELP_FLAGS.intersection(arguments):
-        print(f"{inspect.getdoc(command)}\n\n{help_text(values)}")
+        print(inspect.getdoc(command), end="\n\n")
+        print(flags_text(name, values, is_full="--helpfull" in arguments))
         return None
     positional = parse(values, arguments)
     return command.run(values, positional)
-
-
-def _overview() -> str:
-    listing = "\n".join(f"  {command:<9}  {summary}" for command, summary in COMMANDS.items())
-    return (
-        f"Usage: keras-vac COMMAND [FLAGS]\n\n{listing}\n\n"
-        "keras-vac COMMAND --help lists a command's flags."
-    )
 
 
 def _explanation_of(error: Exception) -> str | None:

@@ -1,7 +1,6 @@
 """Reading a command line and its flag files."""
 
 import re
-import textwrap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from absl import flags
 from keras_vac._utils.errors import InputError, first_line, suggestion
 from keras_vac._utils.files import read_lines
 
-_HELP_WIDTH = 110
 _FLAGFILE = re.compile(r"--?flagfile(?:=(?P<path>.*))?")
 # A quoted value is matched as well, so that a # inside it starts no comment.
 _QUOTED_OR_COMMENT = re.compile(r"""(?P<quoted>(?<=[=\s])(?P<quote>["']).*?(?P=quote))|\s+#.*""")
@@ -27,10 +25,10 @@ def parse(values: flags.FlagValues, arguments: list[str]) -> list[str]:
     except flags.UnrecognizedFlagError as error:
         nearest = suggestion(f"--{error.flagname}", [f"--{name}" for name in values])
         raise InputError(
-            f"Unknown flag --{error.flagname}.{nearest} --help lists the flags."
+            f"Unknown flag --{error.flagname}.{nearest} --helpfull lists the flags."
         ) from error
     except flags.Error as error:
-        raise InputError(f"{first_line(error)}. --help explains the flags.") from error
+        raise InputError(f"{first_line(error)}. --helpfull explains the flags.") from error
     return positional
 
 
@@ -45,25 +43,12 @@ def flag_rows(values: flags.FlagValues) -> dict[str, str]:
         if flag.boolean:
             rows[f"--[no]{name}"] = flag.help
         elif flag.default in (None, []):
-            rows[f"--{name}"] = flag.help
+            # absl adds a line of its own to a flag that may be repeated.
+            rows[f"--{name}"] = flag.help.partition(";\n")[0]
         else:
             _, _, default = flag.serialize().partition("=")
             rows[f"--{name}"] = f"{flag.help} Default: {default}."
     return rows
-
-
-def help_text(values: flags.FlagValues) -> str:
-    """The flags in one column, and their texts in another."""
-    rows = flag_rows(values)
-    rows["--flagfile"] = "Read more flags from a file, one a line."
-    indent = max(len(name) for name in rows) + 4
-    paragraphs = []
-    for name, text in rows.items():
-        label = f"  {name}".ljust(indent)
-        paragraphs.append(
-            textwrap.fill(text, _HELP_WIDTH, initial_indent=label, subsequent_indent=" " * indent)
-        )
-    return "\n".join(paragraphs)
 
 
 def required_path(values: flags.FlagValues, name: str) -> Path:

@@ -18,7 +18,7 @@ class HeatCell(NamedTuple):
 
 class HeatMap(NamedTuple):
     model: str
-    levels: Sequence[float | str]
+    levels: Sequence[float | str]  # None of them, where the cells would have too few images.
     rows: dict[str, list[HeatCell]]  # Each level, then their mean.
     minus: str | None = None  # The model whose errors were taken away, in a map of differences.
 
@@ -30,6 +30,14 @@ def error_row(errors: Sequence[float], intervals: Sequence[Sequence[float]]) -> 
         cells.append(_error_cell(error, f", 95% interval {span(interval)}"))
     cells.append(_error_cell(fmean(errors)))
     return cells
+
+
+def mean_row(errors: Sequence[float], interval: Sequence[float]) -> list[HeatCell]:
+    """One cell, for the mean and its interval."""
+    mean = fmean(errors)
+    low, high = interval
+    cell = _error_cell(mean, f", 95% interval {span(interval)}")
+    return [cell._replace(text=f"{mean:.0f} ({low:.0f}–{high:.0f})")]
 
 
 def _error_cell(error: float, remark: str = "") -> HeatCell:

@@ -178,7 +178,9 @@ class Corruptions(MeanOverCells):
     table: str | None
     images: NotRequired[Positive]
     alexnet_mce: NotRequired[Number]
-    budget_seed: NotRequired[Count]  # Only where each image had fewer than all the cells.
+    # Only where each image had fewer than all the cells.
+    budget_seed: NotRequired[Count]
+    mean_intervals: NotRequired[dict[str, Interval]]
     examples: NotRequired[list[Example]]
 
 

@@ -1,6 +1,7 @@
 """From a request to a `Plan`, or to a refusal. Nothing is written or trained before it exists."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.util import find_spec
 
 import keras
@@ -18,6 +19,7 @@ from keras_vac.training.methods import METHODS
 from keras_vac.training.preparing import Setup, set_up
 from keras_vac.training.request import Request
 from keras_vac.training.user_model import open_for_training
+from keras_vac.training.xla import can_use_xla
 
 
 @dataclass(frozen=True)
@@ -141,6 +143,12 @@ def make_plan(request: Request, devices: Devices, earlier: RunConfig | None) -> 
     with devices.scope():
         model = source.model(settings, setup.data.train, execution.precision)
         METHODS[settings.method].phases(model, settings)  # It may refuse the network.
+    if execution.xla and request.own_model:
+        with source.in_training(model, settings):
+            logits = partial(source.logits, model, training=True)
+            size = source.framing(settings).size
+            is_possible = can_use_xla(logits, model, size, was_asked_for=bool(settings.xla))
+        execution = replace(execution, xla=is_possible)
     return Plan(
         source=source,
         settings=settings,

@@ -1,4 +1,4 @@
-"""What is timed against what, and the targets."""
+"""What is timed against what."""
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -13,15 +13,13 @@ class Entry:
     """One piece of our work.
 
     Attributes:
-        target: The least speed, or with `as_time` the most time, as a multiple of the peer's. An
-            entry with none is there to explain another.
+        as_time: Whether its ratio to the peer is one of times, and not of speeds.
         amount: Its work in the peer's units, where an equal share would be over too soon to time.
     """
 
     work: str
     side: Side
     _: KW_ONLY
-    target: float | None = None
     as_time: bool = False
     amount: float = 1
 
@@ -52,7 +50,6 @@ def _feeding(name: str, count: int, width: int, height: int, epochs: int) -> Con
     entry = Entry(
         f"Later epochs with `Damage`, 224 px from {name} JPEGs",
         partial(photographs.our_epochs, count, width, height, epochs),
-        target=4,
         amount=epochs,
     )
     return Contest(
@@ -78,7 +75,7 @@ def _feeding_memory() -> Contest:
 
 def _damage() -> Contest:
     return Contest(
-        entries=[Entry("`Damage`, 224 px", partial(photographs.damage, count=500), target=2)],
+        entries=[Entry("`Damage`, 224 px", partial(photographs.damage, count=500))],
         peer="Albumentations' equivalents, one core each",
         peer_side=partial(photographs.albumentations, count=500),
         repeats=5,
@@ -91,7 +88,7 @@ def _export(network: str, count: int) -> Contest:
     batching = "one image" if count == 1 else "in batches"
     work = f"`{network}`'s export, 128 px, {batching}"
     return Contest(
-        entries=[Entry(work, partial(requests, ours=True), target=1.3)],
+        entries=[Entry(work, partial(requests, ours=True))],
         peer="Keras's `model.export()`",
         peer_side=partial(requests, ours=False),
         repeats=7,
@@ -102,7 +99,6 @@ def _fine_tuning() -> Contest:
     entry = Entry(
         "`robust-finetune`, ResNet-18, 128 px, 1,000 JPEGs, 2 epochs, from start to export",
         partial(photographs.our_fine_tuning, 1000, "--recipe=robust-finetune"),
-        target=1,
         as_time=True,
     )
     return Contest(
@@ -117,7 +113,6 @@ def _fit() -> Contest:
     entry = Entry(
         "A `fit` of two steps with the curriculum",
         partial(training.short_fit, with_curriculum=True),
-        target=1,
         as_time=True,
     )
     return Contest(
@@ -132,7 +127,6 @@ def _curriculum() -> Contest:
     whole = Entry(
         "`quick_cnn` training with the curriculum",
         partial(epoch, with_curriculum=True),
-        target=1.02,
         as_time=True,
     )
     map_alone = Entry(
@@ -153,7 +147,6 @@ def _robust() -> Contest:
     entry = Entry(
         "Training with the `robust` recipe",
         partial(training.recipe_epoch, steps=10, recipe="robust"),
-        target=1.3,
         as_time=True,
         amount=RECIPES["quick"].epochs / RECIPES["robust"].epochs,
     )
@@ -169,7 +162,7 @@ def _small_blur() -> Contest:
     blur = partial(pipelines.curriculum_blur, side=32, batches=500)
     return Contest(
         entries=[
-            Entry("Blur, σ = 2, 32 px, in tf.data", partial(blur, mix={2: 1}), target=5, amount=5),
+            Entry("Blur, σ = 2, 32 px, in tf.data", partial(blur, mix={2: 1}), amount=5),
             Entry(_NO_BLUR, partial(blur, mix={0: 1}), amount=5),
         ],
         peer="Keras's `RandomGaussianBlur`",
@@ -180,7 +173,7 @@ def _small_blur() -> Contest:
 def _large_blur() -> Contest:
     blur = partial(pipelines.curriculum_blur, side=224, batches=40, mix={8: 1})
     return Contest(
-        entries=[Entry("Blur, σ = 8, 224 px, in tf.data", blur, target=1)],
+        entries=[Entry("Blur, σ = 8, 224 px, in tf.data", blur)],
         peer="OpenCV's `GaussianBlur` on every core",
         peer_side=partial(pipelines.opencv_blur, batches=40),
     )
@@ -190,7 +183,7 @@ def _last_segment() -> Contest:
     blur = partial(pipelines.curriculum_blur, side=224, batches=100)
     return Contest(
         entries=[
-            Entry("The last segment, 224 px", partial(blur, mix=_LAST_SEGMENT), target=4),
+            Entry("The last segment, 224 px", partial(blur, mix=_LAST_SEGMENT)),
             Entry(_NO_BLUR, partial(blur, mix={0: 1})),
         ],
         peer="blurring every image, at the same levels",
@@ -201,17 +194,16 @@ def _last_segment() -> Contest:
 def _randaugment() -> Contest:
     ours = partial(pipelines.randaugment, batches=50)
     return Contest(
-        entries=[Entry("RandAugment, 32 px", ours, target=5, amount=5)],
+        entries=[Entry("RandAugment, 32 px", ours, amount=5)],
         peer="Keras's `RandAugment`",
         peer_side=partial(pipelines.keras_randaugment, batches=10),
     )
 
 
-def _corruptions(side: int, our_count: int, peer_count: int, target: float) -> Contest:
+def _corruptions(side: int, our_count: int, peer_count: int) -> Contest:
     entry = Entry(
         f"`vac.corrupt`, 75 cells, {side} px",
         partial(scoring.corruptions, side, our_count),
-        target=target,
         amount=our_count / peer_count,
     )
     return Contest(
@@ -228,8 +220,8 @@ def _evaluation() -> Contest:
     cached = partial(scoring.evaluation, count=1024, cached=True)
     return Contest(
         entries=[
-            Entry("`evaluate`, `quick_cnn`, 1,024 images × 75", uncached, target=1.5, as_time=True),
-            Entry("The same, cached", cached, target=1.1, as_time=True),
+            Entry("`evaluate`, `quick_cnn`, 1,024 images × 75", uncached, as_time=True),
+            Entry("The same, cached", cached, as_time=True),
             Entry("The same with `--cells=15`", partial(uncached, cells=15), as_time=True),
         ],
         peer="bare inference on as many images",
@@ -242,7 +234,6 @@ def _scaling() -> Contest:
     entry = Entry(
         "`evaluate` on 10,240 images × 75, with no model's cost",
         partial(scoring.evaluation_alone, count=10240),
-        target=11,
         as_time=True,
     )
     return Contest(
@@ -255,7 +246,7 @@ def _scaling() -> Contest:
 
 def _resnet() -> Contest:
     return Contest(
-        entries=[Entry("`preact_resnet18` training step, float32", training.resnet_step, target=1)],
+        entries=[Entry("`preact_resnet18` training step, float32", training.resnet_step)],
         peer="the same network in PyTorch",
         peer_side=training.torch_resnet_step,
         repeats=5,
@@ -271,8 +262,8 @@ def _startup() -> Contest:
     import_package = partial(_warm_python, "-c", "import keras_vac")
     return Contest(
         entries=[
-            Entry("`keras-vac --help`", show_help, target=0.1, as_time=True),
-            Entry("`import keras_vac`", import_package, target=0.1, as_time=True),
+            Entry("`keras-vac --help`", show_help, as_time=True),
+            Entry("`import keras_vac`", import_package, as_time=True),
         ],
         peer="`import tensorflow`",
         peer_side=partial(_warm_python, "-c", "import tensorflow"),
@@ -297,8 +288,8 @@ CONTESTS = {
     "blur-224": _large_blur(),
     "last-segment": _last_segment(),
     "randaugment": _randaugment(),
-    "corruptions-32": _corruptions(32, our_count=256, peer_count=16, target=50),
-    "corruptions-224": _corruptions(224, our_count=8, peer_count=1, target=20),
+    "corruptions-32": _corruptions(32, our_count=256, peer_count=16),
+    "corruptions-224": _corruptions(224, our_count=8, peer_count=1),
     "evaluate": _evaluation(),
     "scaling": _scaling(),
     "resnet": _resnet(),

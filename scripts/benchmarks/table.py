@@ -9,8 +9,8 @@ from benchmarks.timing import ContestTimings, SideTimings
 
 def as_markdown(timings: Mapping[str, ContestTimings]) -> str:
     lines = [
-        "| Work | Peer | Median (range) | Target | Met | Peak MB, ours / peer's |",
-        "|---|---|---|---|---|--:|",
+        "| Work | Peer | Median (range) | Peak MB, ours / peer's |",
+        "|---|---|---|--:|",
     ]
     for name, contest in CONTESTS.items():
         if name not in timings:
@@ -18,9 +18,8 @@ def as_markdown(timings: Mapping[str, ContestTimings]) -> str:
         *sides, peer = timings[name]["sides"]
         for entry, side in zip(contest.entries, sides, strict=True):
             ratios = _ratios(entry, side, peer)
-            target, is_met = _verdict(entry, median(ratios))
             memory = f"{side['peak_mb']:,} / {peer['peak_mb']:,}"
-            cells = [entry.work, contest.peer, _summary(entry, ratios), target, is_met, memory]
+            cells = [entry.work, contest.peer, _summary(entry, ratios), memory]
             lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
@@ -37,16 +36,3 @@ def _ratios(entry: Entry, side: SideTimings, peer: SideTimings) -> list[float]:
 def _summary(entry: Entry, ratios: list[float]) -> str:
     quantity = "time" if entry.as_time else "speed"
     return f"{median(ratios):.3g}× the {quantity} ({min(ratios):.3g}–{max(ratios):.3g})"
-
-
-def _verdict(entry: Entry, ratio: float) -> tuple[str, str]:
-    """The cells for the target, and for whether it is met."""
-    if entry.target is None:
-        return "", ""
-    if entry.as_time:
-        target = f"≤ {entry.target:g}"
-        is_met = ratio <= entry.target
-    else:
-        target = f"≥ {entry.target:g}"
-        is_met = ratio >= entry.target
-    return target, "yes" if is_met else "no"

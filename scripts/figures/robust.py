@@ -1,4 +1,4 @@
-"""Where the robust recipe gains, and what each of its ingredients adds."""
+"""Where the robust recipe gains."""
 
 from collections.abc import Iterable
 from statistics import fmean
@@ -6,7 +6,7 @@ from statistics import fmean
 from figures import grid, spread
 from figures.rows import scored_jobs
 from keras_vac._utils.types import JsonObject
-from keras_vac.corruptions import BENCHMARK, GROUPS
+from keras_vac.corruptions import GROUPS
 from keras_vac.report.wording import overlap_mark
 from keras_vac.results.comparison import read_results
 
@@ -43,20 +43,3 @@ def by_group(*rows: str) -> str:
         groups = [f"{error:.1f}" for error in _group_errors(seeds)]
         cells[f"`{row}`"] = [str(len(seeds)), clean, mce + mark, *groups]
     return grid(["Error, %", "Seeds", "Clean", "mCE", *_GROUP_TITLES], cells)
-
-
-def _errors_of(row: str) -> list[float]:
-    """Clean, over the whole benchmark, and in each group."""
-    seeds = seeds_of(row)
-    clean = fmean(seed["clean"]["error"] for seed in seeds)
-    return [clean, _mean_error(seeds, BENCHMARK), *_group_errors(seeds)]
-
-
-def left_out(*rows: str) -> str:
-    """Each row's errors less those of the whole recipe, as means over the seeds that each has."""
-    baselines = _errors_of("detail-swap")
-    cells = {}
-    for row in rows:
-        pairs = zip(_errors_of(row), baselines, strict=True)
-        cells[f"`{row}`"] = [f"{error - baseline:+z.1f}" for error, baseline in pairs]
-    return grid(["Points of error above `detail-swap`", "Clean", "mCE", *_GROUP_TITLES], cells)

@@ -1,6 +1,5 @@
 """Rows of the tables of `keras-vac reproduce`, over their seeds."""
 
-import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -38,12 +37,6 @@ def scored_jobs(name: str, rows: Sequence[str]) -> list[Job]:
 def paper(name: str, *rows: str) -> str:
     """From results/runs, over the seeds that were scored on the table's suites."""
     summary = summarise(name, TABLES[name], scored_jobs(name, rows))
-    return _as_table(summary)
-
-
-def reproduced(file: str) -> str:
-    """From the summary that `reproduce` wrote."""
-    summary = json.loads((RESULTS / file).read_text("utf-8"))
     return _as_table(summary)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from figures import RESULTS, grid
 from keras_vac.report.wording import overlap_mark
-from keras_vac.results.comparison import gap, measure_name, read_results, scores
+from keras_vac.results.comparison import read_results
 
 # A study is a folder of results/, or several runs read together.
 JOINED = {
@@ -83,30 +83,3 @@ def sweep(study: str, suite: str, *only: str) -> str:
     return grid(
         [f"Error, %, at {suite}", *(f"×{factor:g}" for factor in factors), "Mean rise"], rows
     )
-
-
-def gaps(study: str, suite: str, baseline: str) -> str:
-    """Each model's error less the baseline's, with the interval from pairing the images."""
-    models = _models(study)
-    by_suite = {name: scores(models, name) for name in ("clean", suite)}
-    rows = {}
-    for name in (name for name in models if name != baseline):
-        found = [gap(scored[name], scored[baseline]) for scored in by_suite.values()]
-        rows[f"`{name}`"] = [
-            f"{one.points:+.1f} ({one.interval[0]:+.1f} to {one.interval[1]:+.1f})" for one in found
-        ]
-    return grid(
-        [f"Points above `{baseline}`", *(f"in {measure_name(name)}" for name in by_suite)], rows
-    )
-
-
-def ecpe(study: str) -> str:
-    blocks = {name: model["ecpe"] for name, model in _models(study).items() if "ecpe" in model}
-    rows = {
-        f"`{name}`": [
-            f"{value / block['values'][block['factors'].index(1)]:.2f}" for value in block["values"]
-        ]
-        for name, block in blocks.items()
-    }
-    factors = next(iter(blocks.values()))["factors"]
-    return grid(["Relative ECPE at contrast", *(f"×{factor:g}" for factor in factors)], rows)

@@ -3,14 +3,16 @@ import os
 import re
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
+from absl import flags
 from PIL import Image
 
 import keras_vac as vac
-from keras_vac.cli.main import COMMANDS
+from keras_vac.cli.help import COMMANDS
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,8 +37,11 @@ print(sorted({{"keras", "tensorflow"}} & set(sys.modules)))
 
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_sets_each_flag_apart_from_its_text(name, command):
-    rows = [line for line in command(name, "--help")[1].splitlines() if line.startswith("  --")]
-    assert rows
+    rows = [line for line in command(name, "--helpfull")[1].splitlines() if line.startswith("  --")]
+    values = flags.FlagValues()
+    import_module(f"keras_vac.cli.{name}").define_flags(values)
+    assert len(rows) == len(values) + 1  # And --flagfile.
+    assert 0 < command(name, "--help")[1].count("\n  --") < 16
     assert [row for row in rows if not re.match(r"  --(\[no\])?[a-z_]+  +\S", row)] == []
 
 

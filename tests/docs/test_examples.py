@@ -1,3 +1,4 @@
+import ast
 import json
 import os
 import re
@@ -23,12 +24,6 @@ def example(tmp_path, monkeypatch):
 
     def run(name, sizes):
         text = (ROOT / "examples" / name).read_text("utf-8")
-        if name.endswith(".ipynb"):
-            text = "\n".join(
-                "".join(cell["source"])
-                for cell in json.loads(text)["cells"]
-                if cell["cell_type"] == "code"
-            )
         text, count = re.subn(r"^(IMAGES, .* = ).*", rf"\g<1>{sizes}", text, flags=re.MULTILINE)
         assert count == 1
         exec(text, variables := {})
@@ -54,14 +49,17 @@ def test_vit(example):
 
 
 def test_field_to_phone(example):
-    found = example("field_to_phone.py", "1200, 2, 95")
-    assert {"low_light", "shake"} <= {*found["against"]} and "answered" in found["garments.tflite"][
-        "field"
-    ]["night"]
+    found = example("field_to_phone.py", "1200, 6, 240")
+    old, new = (found[f"{name}.tflite"]["field"]["night"]["error"] for name in ("old", "new"))
+    assert new < old
 
 
-def test_notebook(example):
-    assert "low_light" in example("harden.ipynb", "800, 2")["hard"]["trained_on"]["damage"]
+def test_the_notebook_has_the_same_steps():
+    cells = json.loads((ROOT / "examples/harden.ipynb").read_text("utf-8"))["cells"]
+    code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    script = ast.parse((ROOT / "examples/field_to_phone.py").read_text("utf-8"))
+    # The script starts with its docstring, and each shows the results in its own way.
+    assert list(map(ast.dump, ast.parse(code).body[:-2])) == list(map(ast.dump, script.body[1:-2]))
 
 
 def test_ci_gate_fails_a_worse_model(colour_model, npz, tmp_path):

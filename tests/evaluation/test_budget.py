@@ -82,3 +82,17 @@ def test_refusals(pictures):
     ):
         with pytest.raises(vac.InputError, match=message):
             vac.evaluate(lambda images: images.mean(axis=(1, 2)), pictures(3), suites, cells=cells)
+
+
+def test_cells_with_few_images_give_way_to_each_corruptions_mean(colour_model, pictures, tmp_path):
+    model = colour_model(bias=(4, 0, 0))
+    results = vac.evaluate({"m": model}, pictures(60), ["corruptions"], cells=15)
+    block = results.to_dict()["models"]["m"]["corruptions"]
+    mean = np.mean(block["errors"]["fog"])
+    low, high = block["mean_intervals"]["fog"]
+    assert low < mean < high
+    assert high - low < np.ptp(block["intervals"]["fog"], axis=1).mean()
+    results.save(tmp_path)
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert f">{mean:.0f} ({low:.0f}–{high:.0f})<" in page
+    assert ">Severity<" not in page

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import pytest
@@ -92,3 +93,35 @@ def test_an_overflow_on_the_second_replica_skips_the_step():
     )
     skipped, stepped, growth = done.stdout.split()
     assert float(skipped) == 0 < float(stepped) < 1 and growth == "true"
+
+
+@pytest.mark.parametrize("interpolation", ["bicubic", "bilinear"])
+def test_a_model_that_xla_cannot_compile_trains_without_it(
+    interpolation, colour_model, npz, tmp_path, command, refusal, monkeypatch
+):
+    resizing = keras.layers.Resizing(12, 12, interpolation)
+    model = keras.Sequential([keras.Input((16, 16, 3)), resizing, colour_model((12, 12))])
+    model.save(tmp_path / "m.keras")
+    monkeypatch.setattr(hardware, "_compute_capability", lambda: 6)
+    monkeypatch.setattr(
+        plan, "execution_for", lambda chosen, _, *rest: hardware.execution_for(chosen, "GPU", *rest)
+    )
+    train = ["train", f"--model={tmp_path}/m.keras", f"--data={npz}", "--epochs=1"]
+    train += ["--learning_rate=0.001", "--curriculum=none"]
+    status, _, notes = command(*train, f"--output={tmp_path}/run")
+    assert status == 0
+    used_xla = json.loads((tmp_path / "run/config.json").read_text())["hardware"]["xla"]
+    assert used_xla == (interpolation == "bilinear")
+    if not used_xla:
+        assert "without XLA" in notes and "ResizeBicubic" in notes
+        assert "Leave --xla out" in refusal(*train, f"--output={tmp_path}/other", "--xla")
+
+
+def test_the_check_of_a_gpu_fails_where_there_is_none(tmp_path):
+    script = Path(__file__).parents[2] / "scripts/check_gpu.py"
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": "-1"}
+    done = subprocess.run(
+        [sys.executable, script], cwd=tmp_path, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert "sees no GPU" in done.stderr

@@ -67,6 +67,7 @@ def mce_block(
     }
     if not budget.is_full:
         block["budget_seed"] = int(budget.seed)
+        block["mean_intervals"] = _mean_intervals(wrong, picks, trial.groups)
     if _is_imagenet(trial):
         alexnet_errors = [_ALEXNET_ERRORS[name] for name in BENCHMARK]
         block["alexnet_mce"] = float(np.mean(cell_errors.mean(axis=1) / alexnet_errors))
@@ -90,6 +91,14 @@ def _cell_intervals(
             error_interval(cell[picked], groups_among(groups, picked))
             for cell, picked in zip(wrong[row], picks[row], strict=True)
         ]
+    return intervals
+
+
+def _mean_intervals(wrong: np.ndarray, picks: np.ndarray, groups: Groups) -> dict[str, list[float]]:
+    """For each corruption, over its severities."""
+    intervals = {}
+    for row, name in enumerate(BENCHMARK):
+        intervals[name] = ratio_interval(wrong[row].sum(axis=0), picks[row].sum(axis=0), groups)
     return intervals
 
 

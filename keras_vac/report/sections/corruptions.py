@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from keras_vac.corruptions.strengths import SEVERITIES
-from keras_vac.report.heat_maps import HeatCell, HeatMap, error_row, gap_row
+from keras_vac.report.heat_maps import HeatCell, HeatMap, error_row, gap_row, mean_row
 from keras_vac.report.notes import is_budgeted
 from keras_vac.report.section import Columns, Panel, Row, Section, error_column
 from keras_vac.report.verdict import Verdict
@@ -14,6 +14,7 @@ from keras_vac.results.comparison import Estimate
 from keras_vac.results.schema import Corruptions, Model, Models, blocks_of
 
 _LEAST_GAP_SCALE = 10  # Points. It keeps differences that are mere noise pale.
+_LEAST_IMAGES_IN_A_CELL = 400  # Its error is then good to 5 points.
 _EXAMPLES_LEAD = (
     "Images that a model gets right when clean (left) and wrong when corrupted (right), with each "
     "model's answer for the corrupted one."
@@ -69,9 +70,15 @@ def _mean_errors(block: Corruptions) -> dict[str, Estimate]:
 
 def _heat_map_panel(models: Models, verdict: Verdict) -> Panel:
     blocks: dict[str, Corruptions] = blocks_of(models, "corruptions")
-    maps = [_error_map(name, models[name]) for name in blocks]
+    shows_means = all(_has_sparse_cells(block) for block in blocks.values())
+    maps = [_error_map(name, models[name], shows_means) for name in blocks]
     lead = "Error in percent at each severity; darker is worse."
-    if any(is_budgeted(block) for block in blocks.values()):
+    if shows_means:
+        lead = (
+            "Mean error in percent over the severities, with its 95% interval; darker is worse. "
+            "Each severity had too few images to be shown by itself."
+        )
+    elif any(is_budgeted(block) for block in blocks.values()):
         lead += (
             " Under a budget of cells each square has only some of the images, so read the means."
         )
@@ -79,7 +86,9 @@ def _heat_map_panel(models: Models, verdict: Verdict) -> Panel:
         best = verdict.scores[0].model
         runner_up = verdict.scores[1].model
         rows = _gap_rows(blocks[best], blocks[runner_up])
-        maps.append(HeatMap(best, SEVERITIES, rows, minus=runner_up))
+        if shows_means:
+            rows = {title: cells[-1:] for title, cells in rows.items()}
+        maps.append(HeatMap(best, maps[0].levels, rows, minus=runner_up))
         lead += (
             f" The last map is a difference in points: blue where {best} makes fewer errors than "
             f"{runner_up}, orange where it makes more."
@@ -87,13 +96,23 @@ def _heat_map_panel(models: Models, verdict: Verdict) -> Panel:
     return Panel("corruptions", "Corruptions", lead, content=maps)
 
 
-def _error_map(name: str, model: Model) -> HeatMap:
+def _has_sparse_cells(block: Corruptions) -> bool:
+    if "mean_intervals" not in block:
+        return False
+    all_cells = len(block["errors"]) * len(SEVERITIES)
+    return block["images"] * block["cells"] / all_cells < _LEAST_IMAGES_IN_A_CELL
+
+
+def _error_map(name: str, model: Model, shows_means: bool) -> HeatMap:
     block: Corruptions = model["corruptions"]
     rows = {}
     for corruption, errors in block["errors"].items():
         title = heading(corruption) + overlap_mark(model, corruption)
-        rows[title] = error_row(errors, block["intervals"][corruption])
-    return HeatMap(name, SEVERITIES, rows)
+        if shows_means:
+            rows[title] = mean_row(errors, block["mean_intervals"][corruption])
+        else:
+            rows[title] = error_row(errors, block["intervals"][corruption])
+    return HeatMap(name, () if shows_means else SEVERITIES, rows)
 
 
 def _gap_rows(best: Corruptions, runner_up: Corruptions) -> dict[str, list[HeatCell]]:
