@@ -27,7 +27,7 @@ def define_classifier_flags(values: flags.FlagValues) -> None:
         values,
     )
     flags.DEFINE_string(
-        "resize", None, "crop or squash; bilinear or nearest, as Keras's. Default: found.", values
+        "resize", "crop", "Or squash, bilinear or nearest. With labels, the best is found.", values
     )
     flags.DEFINE_float(
         "crop_fraction", None, "How much of the short side a crop keeps.", flag_values=values
@@ -70,7 +70,7 @@ def _described(path: str, values: flags.FlagValues) -> Classifier:
         path,
         value_range=_value_range(values.value_range),
         preprocess=_preprocess(values.preprocess),
-        resize=values.resize or UNNAMED_RESIZE,
+        resize=values.resize if values["resize"].present else UNNAMED_RESIZE,
         class_names=_class_names(values.class_names),
         image_size=values.image_size,
         crop_fraction=values.crop_fraction,

@@ -37,6 +37,7 @@ _FIRST_FLAGS = {
     "evaluate": "data output suites field cells class_names",
     "export": "output like quantize data max_risk class_names",
     "predict": "output class_names value_range",
+    "explain": "data output corruption severity",
     "reproduce": "data output recipe rows seeds",
 }
 _HEADINGS = {

@@ -37,8 +37,8 @@ def load_model(path: PathLike) -> keras.Model:
         file = run.keras_file
     if not file.is_file():
         raise InputError(f"There is no {file}. Give a finished run folder or a .keras file.")
-    is_archive = file.suffix == ".keras" and zipfile.is_zipfile(file)
-    if file.suffix not in KERAS_SUFFIXES or not (is_archive or is_hdf5(file)):
+    is_broken_archive = file.suffix == ".keras" and not (zipfile.is_zipfile(file) or is_hdf5(file))
+    if file.suffix not in KERAS_SUFFIXES or is_broken_archive:
         raise InputError(
             f"{file} is not a whole .keras file. Save the model with model.save('model.keras'); "
             "other formats can run code when they load, and are not opened."
@@ -59,7 +59,7 @@ def _cannot_load(file: Path, error: BaseException) -> InputError:
     if isinstance(error, HoldsCode) or any(sign in str(error) for sign in _SIGNS_OF_CODE):
         reason += ". Lambda layers and layers of your own are code, which is not run from a file"
     return InputError(
-        f"Cannot load {file}: {reason}. If you trust it, build or load the model in Python, as in "
+        f"Keras cannot load {file}: {reason}. If you trust it, load the model in Python, as in "
         "keras.saving.load_model(path, custom_objects, safe_mode=False), and pass that model to "
         "vac.harden, vac.evaluate or vac.export."
     )

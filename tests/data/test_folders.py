@@ -346,9 +346,9 @@ class TestRefusals:
         assert "huge.png (more than 300,000,000 pixels)" in refused()
 
     def test_another_kind_of_file(self, tmp_path, refusal):
-        write(tmp_path / "labels.xlsx", b"file,label")
-        assert "unsupported format (.xlsx)" in refusal(
-            "train", f"--data={tmp_path / 'labels.xlsx'}", f"--output={tmp_path}"
+        write(tmp_path / "labels.ods", b"file,label")
+        assert "unsupported format (.ods)" in refusal(
+            "train", f"--data={tmp_path / 'labels.ods'}", f"--output={tmp_path}"
         )
 
     def test_empty_class(self, tmp_path, refused):
