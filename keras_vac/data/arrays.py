@@ -158,7 +158,8 @@ def _check_is_npz(path: Path) -> None:
         extension = f" ({path.suffix})" if path.suffix else ""
         raise InputError(
             f"{path} is in an unsupported format{extension}. "
-            "Give a folder with a subfolder of images for each class, or an .npz file."
+            "Give a folder with a subfolder of images for each class, a CSV or .xlsx list of "
+            "labels, or an .npz file."
         )
     if not is_archive:
         raise InputError(

@@ -136,6 +136,8 @@ def find_layout(
         advice = "Number them from 1, as in --columns=file=1,label=3"
     else:
         advice = "Name them, as in --columns=file=Photo,label=Species, or number them from 1"
+    if _marked_columns(top, first) > 1:
+        advice += ". If each class has a column of 0s and 1s, delete all others but the file's"
     raise InputError(
         f"Cannot tell which columns of {source} hold the {' and the '.join(sorted(needed))}. "
         f"It has {first.cells!r:.200}. {advice}."
@@ -163,6 +165,12 @@ def _under_headings(
     if missing - ({"label"} if marked_classes else set()):
         return None
     return Layout(header_lines, line.delimiter, Columns(**columns), _width(line), marked_classes)
+
+
+def _marked_columns(top: list[str], headings: _Reading) -> int:
+    rows = _rows(top[headings.line_index + 1 :], headings.delimiter)
+    values = [_values(rows, column) for column in range(len(headings.cells))]
+    return sum(bool(found) and found <= {*MARKS, *_BLANKS} for found in values)
 
 
 def _marked_classes(

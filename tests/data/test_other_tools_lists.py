@@ -97,6 +97,9 @@ def test_roboflows_folder(tmp_path):
     (tmp_path / "test/_classes.csv").write_text("filename, cat, dog\ntest1.png, 1, 1\n")
     with pytest.raises(vac.InputError, match="row 2: it is marked both"):
         labels_in(tmp_path)
+    (tmp_path / "test/_classes.csv").write_text("filename, cat, dog, by\ntest1.png, 1, 0, me\n")
+    with pytest.raises(vac.InputError, match="delete all others"):
+        labels_in(tmp_path)
 
 
 @pytest.mark.parametrize("headings", ["", "Bild,Ort,Art\n"])
