@@ -116,7 +116,7 @@ def check_none_abstains(opened: OpenModel, target: Path) -> None:
 
 def _earlier_descriptions(target: Path) -> list[Path]:
     """The files that would describe the export that is replaced, and the last version."""
-    if target.is_file():
+    if is_edge_file(target):
         return [target]
     files = [target / DESCRIPTION]
     last_version = newest_version(target.parent)

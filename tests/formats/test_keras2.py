@@ -147,6 +147,22 @@ def test_the_forms_of_2018(tmp_path):
         np.testing.assert_allclose(vac.load_model(tmp_path / name)(IMAGES), expected, rtol=1e-4)
 
 
+def test_an_operation_does_not_take_a_layers_name(tmp_path):
+    """As in MobileNetV3, which multiplies both ways."""
+
+    def make():
+        inputs = tf_keras.Input(SHAPE)
+        x = layers.Multiply(name="multiply")([inputs * 0.01, inputs * 0.001])
+        return tf_keras.Model(inputs, layers.Dense(3)(layers.Flatten()(x)))
+
+    expected = saved(make, tmp_path / "old.h5")
+    keras.utils.clear_session()
+    vac.load_model(tmp_path / "old.h5").save(tmp_path / "new.keras")
+    keras.utils.clear_session()
+    again = keras.saving.load_model(tmp_path / "new.keras")
+    np.testing.assert_allclose(again(IMAGES), expected, atol=1e-5)
+
+
 def test_the_operations_of_tensorflow_2_3(tmp_path):
     def make():
         inputs = tf_keras.Input(SHAPE)

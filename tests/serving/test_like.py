@@ -1,5 +1,7 @@
 """`--like`, with old files from the stock converters and programs that know only the runtimes."""
 
+from pathlib import Path
+
 import keras
 import numpy as np
 import onnx
@@ -236,3 +238,20 @@ def test_what_cannot_be_copied_is_refused(colour_model, tmp_path, refusal):
     more = to_tflite(with_features, shape, tmp_path / "more.tflite")
     assert "'features'" in refusal(*export, new, f"--like={more}")
     assert not list(tmp_path.glob("new*"))
+
+
+def test_a_file_of_ours_keeps_the_form_that_it_was_released_in(tmp_path):
+    old = Path(__file__).parents[1] / "released/stored/hardened.tflite"
+    new = vac.export(old.with_suffix(""), tmp_path / "new.tflite", like=old)
+    assert declared(new) == declared(old)
+
+
+def test_a_file_that_abstains_is_followed_by_one_that_does(colour_model, pictures, tmp_path):
+    options = {"data": pictures(120), "held_out": True, "max_risk": 20}
+    old = vac.export(colour_model(), tmp_path / "old.tflite", **options)
+    with pytest.raises(vac.InputError, match="needs --max_risk"):
+        vac.export(colour_model(), tmp_path / "new.tflite", like=old)
+    new = vac.export(colour_model(gain=0.03), tmp_path / "new.tflite", like=old, **options)
+    assert declared(new) == declared(old)
+    *_, abstains = run_tflite(new, np.zeros((1, 16, 16, 3), np.float32))
+    assert abstains.tolist() == [[1]]

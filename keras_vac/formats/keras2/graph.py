@@ -65,8 +65,6 @@ def _part(entry: JsonObject) -> Part:
         return _sequential(entry, is_nested=True)
     if kind in _FUNCTIONAL:
         return _functional(entry)
-    if kind in OPERATION_CLASSES:
-        return Part(entry["name"], kind, [upgraded_operation(entry)])
     return Part(entry["config"]["name"], kind, [*upgraded_layers(entry)])
 
 
@@ -128,6 +126,9 @@ class _Wiring:
         for name, entry in self._entries.items():
             if entry["class_name"] == "InputLayer":
                 self._outputs[name, 0] = _input(entry["config"])
+            elif entry["class_name"] in OPERATION_CLASSES:
+                operation = upgraded_operation(entry, taken_names=self._entries)
+                self.parts[name] = Part(name, entry["class_name"], [operation])
             else:
                 self.parts[name] = _part(entry)
 

@@ -1,6 +1,6 @@
 """TensorFlow operations between a Keras 2 model's layers, such as those of `preprocess_input`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
 from keras import ops
@@ -68,7 +68,7 @@ _OPERATIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
-def upgraded_operation(entry: JsonObject) -> Callable[..., Tensor]:
+def upgraded_operation(entry: JsonObject, taken_names: Collection[str]) -> Callable[..., Tensor]:
     """It takes the arguments that the stored calls have."""
     config = entry["config"]
     is_node = "node_def" in config
@@ -78,10 +78,14 @@ def upgraded_operation(entry: JsonObject) -> Callable[..., Tensor]:
     operation = _OPERATIONS[name]
 
     def call(first: Tensor, **options: object) -> Tensor:
-        if is_node:
-            return operation(*_with_constants(first, config["constants"]))
         options.pop("name", None)
-        return operation(first, **options)
+        arguments = _with_constants(first, config["constants"]) if is_node else [first]
+        # Keras numbers its operations, such as multiply_2, and a stored layer may have that name.
+        # Each call draws the next number.
+        while True:
+            outputs = operation(*arguments, **options)
+            if outputs._keras_history.operation.name not in taken_names or outputs is first:
+                return outputs
 
     return call
 
