@@ -53,22 +53,23 @@ def robustness(study: str, *only: str) -> str:
     return grid(["Model", "Clean error, %", "mCE, %", "mCE without the blurs, %"], rows)
 
 
-def shipped(study: str) -> str:
-    """One model in several formats. Each ratio of time is to the first, in the same round."""
-    files, rows = json.loads((RESULTS / study / "files.json").read_text())["files"], {}
-    for name, model in _models(study).items():
-        seconds, peers = files[name]["seconds"], next(iter(files.values()))["seconds"]
-        ratios = [own / peer for own, peer in zip(seconds, peers, strict=True)]
-        rows[f"`{name}`"] = [
-            f"{model['clean']['error']:.1f}",
-            f"{model['corruptions']['mce']:.2f}{overlap_mark(model, 'corruptions')}",
-            f"{files[name]['bytes'] / 1e6:.1f}",
-            f"{1e3 * median(seconds):.1f}",
-            f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
-        ]
-    return grid(
-        ["File", "Clean error, %", "mCE, %", "MB", "One image, ms", "Ratio of time (range)"], rows
-    )
+def shipped(*studies: str) -> str:
+    """Each is one model in several files. A speed is that over its first's, in the same round."""
+    rows = {}
+    for study in studies:
+        files = json.loads((RESULTS / study / "files.json").read_text())["files"]
+        first_seconds = next(iter(files.values()))["seconds"]
+        for name, model in _models(study).items():
+            seconds = files[name]["seconds"]
+            ratios = [first / own for first, own in zip(first_seconds, seconds, strict=True)]
+            rows[f"`{name}`"] = [
+                f"{model['clean']['error']:.1f}",
+                f"{files[name]['bytes'] / 1e6:.1f}",
+                f"{1e3 * median(seconds):.1f}",
+                f"{median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f})",
+            ]
+    header = ["File", "Clean error, %", "MB", "One image, ms", "Speed ÷ float LiteRT's (range)"]
+    return grid(header, rows)
 
 
 def sweep(study: str, suite: str, *only: str) -> str:
