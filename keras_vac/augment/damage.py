@@ -10,12 +10,11 @@ from numpy.random import Generator
 from keras_vac._utils.errors import InputError, check_name
 from keras_vac._utils.types import Images, Picture, TrainedOn
 from keras_vac.augment.base import PixelAugmentation
-from keras_vac.augment.damage_operations import FAMILIES, Operation
+from keras_vac.augment.damage_operations import FAMILIES, SECOND_OPERATION_PROBABILITY, Operation
 from keras_vac.corruptions.generate import Corruption, find_corruptions
 from keras_vac.corruptions.strengths import SEVERITIES
 
 _CORRUPTION_PROBABILITY = 0.5
-_SECOND_OPERATION_PROBABILITY = 0.35
 
 
 @dataclass(frozen=True)
@@ -113,7 +112,7 @@ class Damage(PixelAugmentation):
         # A second operation is milder, or little would be left to see.
         second_strength = strength * random.random()
         strengths = [strength]
-        if random.random() < _SECOND_OPERATION_PROBABILITY:
+        if random.random() < SECOND_OPERATION_PROBABILITY:
             strengths.append(second_strength)
 
         operations = self._operations

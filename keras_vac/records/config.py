@@ -71,6 +71,7 @@ class Hardware:
     replicas: int
     workers: int
     tf32: bool | None
+    damage_on_device: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)

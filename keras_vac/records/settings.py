@@ -239,6 +239,12 @@ class Settings:
         default=0.08,
         check=_check_share,
     )
+    shrink: float = _setting(
+        "The share of the epochs whose resized crops have three quarters of the side. It is for a "
+        "CNN that pools globally, from 128 px, with no curriculum.",
+        default=0.0,
+        check=_check_share,
+    )
     flip: bool = _setting(
         "Mirror half of the images. Turn it off for digits or text.", default=True
     )
@@ -284,7 +290,6 @@ class Settings:
         "One of {}. Default: by the device.",
         default=None,
         one_of=("float32", "mixed_bfloat16", "mixed_float16"),
-        changes_layers=True,
     )
     xla: bool | None = _setting(
         "Compile the training step with XLA. Default: on a single GPU.", default=None

@@ -1,5 +1,6 @@
 """A SavedModel with the signatures of another, which was made elsewhere."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import tensorflow as tf
@@ -21,12 +22,13 @@ def write_like_saved_model(
 ) -> None:
     old = replacement.model
     assert isinstance(old, SavedModel)
-    module = _module(wiring)
+    stored = wiring.traced.for_saving()
+    module = _module(replace(wiring, traced=stored))
     signatures = dict.fromkeys(_signature_keys(old, replacement.file), module.signature)
     seen: Manifest = replacement.new.seen
     checker = Checker(wiring, samples, replacement)
     with replacing(target) as draft:
-        save(module, draft, signatures, target)
+        save(module, signatures, stored.fillings, draft, target)
         write_json(draft / DESCRIPTION, {**wiring.description, "serves_files": False})
         if seen:
             write_text(draft / SEEN, seen.text())

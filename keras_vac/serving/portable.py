@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import keras
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from keras_vac._utils.errors import InputError
 from keras_vac.models.inspection import all_layers
@@ -72,20 +70,11 @@ def _is_grouped_with_channels_last(layer: keras.Layer) -> bool:
     return layer.groups > 1 and layer.data_format == "channels_last"
 
 
-def drop_xla(folder: Path) -> None:
+def drop_xla(graph: GraphDef) -> None:
     """Keras has XLA compile every grouped convolution, though TensorFlow's kernels can run them."""
-    file = folder / "saved_model.pb"
-    content = file.read_bytes()
-    if _NEEDS_XLA.encode() not in content:
-        return
-    saved = SavedModel.FromString(content)
-    graph = saved.meta_graphs[0].graph_def
     for node_or_function in (*nodes_of(graph), *graph.library.function):
         if _NEEDS_XLA in node_or_function.attr:
             del node_or_function.attr[_NEEDS_XLA]
-    file.write_bytes(saved.SerializeToString())
-    # The fingerprint is optional, and is that of the graph with XLA.
-    (folder / "fingerprint.pb").unlink(missing_ok=True)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from PIL import Image
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 from tensorflow_serving.apis.prediction_log_pb2 import PredictionLog
 
 from keras_vac._utils.errors import InputError
@@ -19,6 +20,7 @@ from keras_vac.formats.base import as_logits
 from keras_vac.formats.folders import DESCRIPTION, NO_ANSWER, SEEN, WARM_UP, carry_over
 from keras_vac.formats.ports import Port
 from keras_vac.serving.abstention import Rule
+from keras_vac.serving.constants import Fillings, fill
 from keras_vac.serving.decoding import batch_decoder
 from keras_vac.serving.portable import drop_xla, nodes_of
 from keras_vac.serving.traced import Traced
@@ -27,10 +29,11 @@ from keras_vac.serving.traced import Traced
 def write_saved_model(
     traced: Traced, target: Path, seen: Manifest, rule: Rule | None = None
 ) -> None:
+    traced = traced.for_saving()
     module = _servable(traced, rule)
     signatures = {"serving_default": module.serve_files, "serve_images": module.serve_images}
     with replacing(target) as draft:
-        save(module, draft, signatures, target)
+        save(module, signatures, traced.fillings, draft, target)
         with _writing(target):
             warm_up_digest = _write_warm_up(traced, draft / WARM_UP)
         write_json(draft / DESCRIPTION, {**traced.description, "warm_up": warm_up_digest})
@@ -50,10 +53,19 @@ def interface_line(traced: Traced, abstains: bool) -> str:
     )
 
 
-def save(module: tf.Module, draft: Path, signatures: dict[str, object], target: Path) -> None:
+def save(
+    module: tf.Module, signatures: dict[str, object], fillings: Fillings, draft: Path, target: Path
+) -> None:
     with _writing(target):
         tf.saved_model.save(module, str(draft), signatures)
-    drop_xla(draft)
+    file = draft / "saved_model.pb"
+    saved = SavedModel.FromString(file.read_bytes())
+    graph = saved.meta_graphs[0].graph_def
+    drop_xla(graph)
+    fill(graph, fillings)
+    file.write_bytes(saved.SerializeToString())
+    # The fingerprint is optional, and is that of the graph before these changes.
+    (draft / "fingerprint.pb").unlink(missing_ok=True)
 
 
 @contextmanager

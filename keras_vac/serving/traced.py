@@ -1,9 +1,9 @@
 """A model as one checked TensorFlow graph from pixels to logits, which every export starts from."""
 
+import copy
 import math
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import TypeAlias
 
@@ -20,7 +20,7 @@ from keras_vac.formats.description import EXPORT_FORMAT, Description
 from keras_vac.formats.keras_model import KerasModel
 from keras_vac.formats.opening import OpenModel
 from keras_vac.images.framing import Framing
-from keras_vac.models.inspection import all_layers
+from keras_vac.serving.constants import Fillings, fillings_of, gains_by_constants, with_constants
 from keras_vac.serving.plain_layers import in_plain_forms
 from keras_vac.serving.portable import (
     TRACEABLE,
@@ -34,7 +34,6 @@ ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
 
 _HALF_TYPES = (tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum)
 _TEXTURED_PROBES = 12
-_MOST_CONSTANTS = 30_000_000
 _BATCH_SIZE = 16
 
 
@@ -47,6 +46,7 @@ class Traced:
         kind: What those scores are, as `kind_of_scores` names it.
         probes: Synthetic pictures, for which its scores are finite.
         module: Its `logits` is the function that is converted and saved.
+        fillings: The values that `scores` lacks, if it is `for_saving`.
     """
 
     def __init__(
@@ -56,6 +56,8 @@ class Traced:
         shape = (None, *self.framing.size, self.framing.channels)
         self.spec = tf.TensorSpec(shape, tf.float32, name="images")
         self.scores, dropped_activation = _trace_scores(opened, self.spec, is_for_device)
+        self.fillings: Fillings = {}
+        self._opened = opened
 
         probes = _probes(self.framing)
         probe_scores = _checked_scores(self.scores, probes, opened)
@@ -83,6 +85,18 @@ class Traced:
         batches = np.array_split(images, math.ceil(count / _BATCH_SIZE))
         logits = [self.module.logits(batch)["logits"] for batch in batches]
         return np.concatenate(logits)[:count]
+
+    def for_saving(self) -> "Traced":
+        """As a SavedModel holds it. The result may have hollow constants, and cannot be run."""
+        model = self._opened.model.keras_model
+        if model is None or not gains_by_constants(model):
+            return self
+        hollow = copy.copy(self)
+        with in_float32(model) as network:
+            hollow.fillings = fillings_of(network)
+            hollow.scores, _ = _trace_network(self._opened, network, self.spec, hollow.fillings)
+        hollow.module = _module_of(hollow.scores, self.kind, self.spec)
+        return hollow
 
     def _describe(self, opened: OpenModel, trained_on: TrainedOn | None) -> Description:
         description: Description = {
@@ -121,44 +135,26 @@ def _trace_scores(
     if opened.model.keras_model is None:
         return _trace(opened.trace, spec), None
     with in_float32(opened.model.keras_model) as network:
-        model = KerasModel(network)
-        function: Callable[[tf.Tensor], tf.Tensor] = replace(opened, model=model).trace
-        if _gains_by_freezing(network):
-            function = _frozen(function, network)
-        with (
-            model.returning_logits() as drops_activation,
-            grouped_convolutions_inlined(network),
-            in_plain_forms(network) if is_for_device else nullcontext(),
-        ):
-            scores = _trace(function, spec)
+        if not is_for_device:
+            return _trace_network(opened, network, spec, hollow=None)
+        with in_plain_forms(network):
+            hollow: Fillings | None = {} if gains_by_constants(network) else None
+            return _trace_network(opened, network, spec, hollow)
+
+
+def _trace_network(
+    opened: OpenModel, network: keras.Model, spec: tf.TensorSpec, hollow: Fillings | None
+) -> tuple[ConcreteFunction, str | None]:
+    """It has constants for weights, of which some are `hollow`; or with None, variables."""
+    model = KerasModel(network)
+    function: Callable[[tf.Tensor], tf.Tensor] = replace(opened, model=model).trace
+    if hollow is not None:
+        function = with_constants(function, network, hollow)
+    with model.returning_logits() as drops_activation, grouped_convolutions_inlined(network):
+        scores = _trace(function, spec)
     if drops_activation:
         return scores, model.last_activation
     return scores, None
-
-
-def _gains_by_freezing(network: keras.Model) -> bool:
-    """Only a convolutional network gains by constants, and a large one would be slow to load."""
-    convolves = any(isinstance(layer, keras.layers.Conv2D) for layer in all_layers(network))
-    return convolves and network.count_params() <= _MOST_CONSTANTS
-
-
-def _frozen(
-    function: Callable[[tf.Tensor], tf.Tensor], network: keras.Model
-) -> Callable[[tf.Tensor], tf.Tensor]:
-    """The same function, with constants for the network's weights.
-
-    TensorFlow then folds each batch norm into its convolution as it loads them, and oneDNN lays
-    each kernel out once.
-    """
-    values = network.get_weights()
-
-    def frozen(images: tf.Tensor) -> tf.Tensor:
-        constants = [tf.constant(value) for value in values]
-        state = list(zip(network.weights, constants, strict=True))
-        with keras.StatelessScope(state):
-            return function(images)
-
-    return frozen
 
 
 def _trace(function: Callable[[tf.Tensor], tf.Tensor], spec: tf.TensorSpec) -> ConcreteFunction:

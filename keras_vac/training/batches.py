@@ -61,6 +61,7 @@ class Batches:
         model_framing: The model's input, if the settings do not decide it.
         targets: A row for each training image, in place of its one-hot label.
         field: Its pictures are numbered on from the training images.
+        damage_on_device: Whether the training batches leave `damage` to the model that is fitted.
     """
 
     split: Split
@@ -73,6 +74,7 @@ class Batches:
     model_framing: Framing | None = None
     targets: np.ndarray | None = None
     field: FieldRows | None = None
+    damage_on_device: bool = False
 
     def __post_init__(self) -> None:
         if min(self.settings.batch_size, len(self.split)) < self.replicas:
@@ -108,7 +110,7 @@ class Batches:
         if self.settings.color_jitter:
             changes.append(ColorJitter(self.settings.color_jitter))
         changes += [one for name, one in _ON_PIXELS.items() if name in self.settings.augment]
-        if self.damage and not self.steered_damage:
+        if self.damage and not self.steered_damage and not self.damage_on_device:
             changes.append(self.damage)
         return changes
 

@@ -4,6 +4,7 @@ import io
 import json
 import zipfile
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -46,11 +47,10 @@ class Checkpoint:
         for variable, value in zip(state, self.variables, strict=True):
             variable.assign(value)
 
-    def to_bytes(self) -> bytes:
+    def write(self, file: Path) -> None:
         summary = {"format": FORMAT, "history": self.history, "variables": len(self.variables)}
-        content = io.BytesIO()
-        np.savez(content, *self.variables, *self.kept_weights, summary=json.dumps(summary))
-        return content.getvalue()
+        with file.open("wb") as stream:
+            np.savez(stream, *self.variables, *self.kept_weights, summary=json.dumps(summary))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Checkpoint":

@@ -28,6 +28,13 @@ def damage_for(settings: Settings, corruptions: Sequence[Corruption]) -> Damage 
     return None
 
 
+def can_run_on_a_device(damage: Damage | None, settings: Settings) -> bool:
+    """Corruptions and a field's looks run on the host, as do the stages that follow the damage."""
+    if damage is None or damage.against or settings.field or settings.steer == "damage":
+        return False
+    return settings.augment == ("damage",)
+
+
 def check_steering(values: Mapping[str, object]) -> None:
     if values.get("steer") == "damage" and values.get("curriculum") == "none":
         raise InputError("--steer=damage needs a schedule. Add --curriculum=vac, or leave it out.")

@@ -105,7 +105,7 @@ class DatasetFeed:
         noting = partial(self._noting_faults, work)
         types = [image_type, tf.float32]
         images, targets = tf.numpy_function(noting, inputs, types, stateful=False)
-        images = tf.ensure_shape(images, (None, *self._batches.settings.image_size, 3))
+        images = tf.ensure_shape(images, (None, *self._batches.framing.size, 3))
         targets = tf.ensure_shape(targets, (None, target_width))
         return images, targets
 

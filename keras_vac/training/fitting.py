@@ -8,7 +8,10 @@ import keras
 import numpy as np
 
 from keras_vac._utils.types import JsonObject
+from keras_vac.augment.batched_damage.layer import BatchedDamage
+from keras_vac.curriculum.layer import preceded_by
 from keras_vac.field import to_label
+from keras_vac.training.batches import Batches
 from keras_vac.training.checkpoint import Checkpoint
 from keras_vac.training.compiling import Compiler
 from keras_vac.training.feed import Feed, feed_of
@@ -17,8 +20,9 @@ from keras_vac.training.lesson import Lesson, lesson_for
 from keras_vac.training.methods import METHODS
 from keras_vac.training.monitor import Monitor
 from keras_vac.training.plan import Plan
+from keras_vac.training.precision import computing_in
 from keras_vac.training.rate_trial import find_rate, relative_adam_of
-from keras_vac.training.small_maps import small_maps_as_products
+from keras_vac.training.shrinking import Shrinking, shrinking_for, taking_any_size
 from keras_vac.training.tutor import Tutor
 
 
@@ -36,7 +40,11 @@ class Fitted:
 
 
 def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> Fitted:
-    with plan.source.in_training(plan.model, plan.settings), _fast_kernels(plan):
+    with (
+        plan.source.in_training(plan.model, plan.settings),
+        computing_in(plan.model, plan.execution.precision),
+        _fast_kernels(plan),
+    ):
         with plan.devices.scope():
             lesson = lesson_for(plan)
         if lesson.tutor:
@@ -57,9 +65,12 @@ def fit(plan: Plan, writer: RunWriter, checkpoint: Checkpoint) -> Fitted:
 
 
 def _fast_kernels(plan: Plan) -> AbstractContextManager[None]:
-    if plan.devices.device == "CPU" and not plan.execution.xla:
-        return small_maps_as_products(plan.model)
-    return nullcontext()
+    has_tensorflows_kernels = keras.backend.backend() == "tensorflow" and not plan.execution.xla
+    if plan.devices.device != "CPU" or not has_tensorflows_kernels:
+        return nullcontext()
+    from keras_vac.training.cpu import with_fast_layers
+
+    return with_fast_layers(plan.model)
 
 
 def _fit_phases(
@@ -79,17 +90,21 @@ def _fit_phases(
     with devices.scope():
         phases = METHODS[plan.settings.method].phases(lesson.model, plan.settings)
 
+    shrinking = shrinking_for(plan)
     resumed_after = len(checkpoint.history)
     remaining = [phase for phase in phases if phase.last_epoch >= resumed_after]
     for phase in remaining:
         with devices.scope():
-            model = compiled(phase.model(), phase.settings)
+            model = compiled(_with_damage(phase.model(), plan), phase.settings)
         if resumed_after and phase is remaining[0]:  # The checkpoint has this phase's optimizer.
             checkpoint.restore(model)
         elif plan.settings.learning_rate is None:
-            _find_rate(plan, lesson, model)
-        for epochs, stretch_feed in _stretches(lesson, feed, checkpoint, phase.last_epoch):
-            with stretch_feed.reporting_faults():
+            _find_rate(plan, shrinking.batches_in(0, lesson.batches), model)
+        epochs_left = range(len(checkpoint.history), phase.last_epoch)
+        for epochs, stretch_feed in _stretches(epochs_left, lesson, feed, shrinking):
+            if shrinking.epochs and epochs.start == shrinking.epochs:
+                model.make_train_function(force=True)  # Or it is traced for any size, and slower.
+            with stretch_feed.reporting_faults(), taking_any_size(model):
                 devices.fit(
                     model,
                     stretch_feed.training(epochs.start),
@@ -102,24 +117,36 @@ def _fit_phases(
     return model
 
 
-def _find_rate(plan: Plan, lesson: Lesson, model: keras.Model) -> None:
+def _with_damage(model: keras.Model, plan: Plan) -> keras.Model:
+    damage = plan.damage
+    if damage is None or not plan.execution.damage_on_device:
+        return model
+    return preceded_by(BatchedDamage(damage.share, damage.families, plan.settings.seed), model)
+
+
+def _find_rate(plan: Plan, batches: Batches, model: keras.Model) -> None:
     # The field asks for a large change, which is safe where fresh pictures would show any harm.
     is_bold = plan.field is not None and not plan.settings.distil
     steps_in_a_call = plan.execution.steps_per_execution
-    find_rate(model, feed_of(lesson.batches), plan.devices, steps_in_a_call, is_bold)
+    with taking_any_size(model):
+        find_rate(model, feed_of(batches), plan.devices, steps_in_a_call, is_bold)
 
 
 def _stretches(
-    lesson: Lesson, feed: Feed, checkpoint: Checkpoint, last_epoch: int
+    epochs: range, lesson: Lesson, feed: Feed, shrinking: Shrinking
 ) -> Iterator[tuple[range, Feed]]:
-    """The epochs that are left, cut wherever the batches change. Each is made when it is due."""
-    epochs = range(len(checkpoint.history), last_epoch)
-    if lesson.tutor is None:
-        if epochs:
-            yield epochs, feed
+    """The epochs, cut wherever the batches change. Each is made when it is due."""
+    if lesson.tutor:
+        for epoch in epochs:
+            batches = lesson.tutor.batches_in(epoch, lesson.batches)
+            yield range(epoch, epoch + 1), feed_of(shrinking.batches_in(epoch, batches))
         return
-    for epoch in epochs:
-        yield range(epoch, epoch + 1), feed_of(lesson.tutor.batches_in(epoch, lesson.batches))
+    early = range(epochs.start, shrinking.epochs)
+    if early:
+        yield early, feed_of(shrinking.batches_in(early.start, lesson.batches))
+    late = epochs[len(early) :]
+    if late:
+        yield late, feed
 
 
 def _scores_each_epoch(plan: Plan) -> bool:

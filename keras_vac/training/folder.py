@@ -90,7 +90,7 @@ class RunWriter:
     def save(self, checkpoint: Checkpoint) -> None:
         note_logs(self.run, self.draft)
         with replacing(self.draft.checkpoint_file) as file:
-            file.write_bytes(checkpoint.to_bytes())
+            checkpoint.write(file)
         self._write_history(checkpoint)
 
     def abandon(self) -> None:

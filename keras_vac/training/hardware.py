@@ -18,6 +18,7 @@ class Execution:
     precision: str
     xla: bool
     steps_per_execution: int
+    damage_on_device: bool = False
 
 
 def execution_for(

@@ -72,6 +72,7 @@ class Monitor(keras.callbacks.Callback):
         self._checkpoint.history.append(row)
         self._keep_weights(finished_epochs=epoch + 1)
         self._save(self._checkpoint)
+        self._checkpoint.variables = []  # Three times the model's size, and now on disk.
         self._print_line(logs, seconds, epochs_left=self._settings.epochs - epoch - 1)
 
     def _blur_shares(self, epoch: int) -> Row:

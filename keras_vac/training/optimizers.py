@@ -10,6 +10,7 @@ from keras.optimizers.schedules import LearningRateSchedule
 from keras_vac._utils.types import Tensor
 from keras_vac.methods.muon import Muon, places_among
 from keras_vac.records.settings import Settings
+from keras_vac.training.adam import Adam
 from keras_vac.training.relative_adam import RelativeAdam
 
 _MOMENTUM = 0.9
@@ -101,7 +102,7 @@ def make_optimizer(
 
 
 def _adamw(rate: LearningRate, decay: float, model: keras.Model) -> keras.optimizers.Optimizer:
-    optimizer = keras.optimizers.AdamW(rate, weight_decay=decay, epsilon=1e-8)
+    optimizer = Adam(rate, weight_decay=decay, name="adamw")
     biases_and_scales = [weight for weight in model.trainable_weights if len(weight.shape) == 1]
     optimizer.exclude_from_weight_decay(biases_and_scales)
     return optimizer

@@ -10,16 +10,22 @@ from keras_vac._utils.errors import InputError
 from keras_vac._utils.files import versions
 from keras_vac._utils.gradients import require_gradients
 from keras_vac._utils.types import TrainedOn
+from keras_vac.formats.predictor import framed_pictures
+from keras_vac.images.framing import Framing
 from keras_vac.records.config import Hardware, RunConfig, recorded_choices
 from keras_vac.training.batches import Batches
+from keras_vac.training.damaging import can_run_on_a_device
 from keras_vac.training.devices import Devices
 from keras_vac.training.feed import feed_of
 from keras_vac.training.hardware import Execution, execution_for, uses_tf32
 from keras_vac.training.methods import METHODS
+from keras_vac.training.precision import usable_precision
 from keras_vac.training.preparing import Setup, set_up
 from keras_vac.training.request import Request
 from keras_vac.training.user_model import open_for_training
 from keras_vac.training.xla import can_use_xla
+
+_TRIAL_PICTURES = 8
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,7 @@ class Plan(Setup):
             replicas=self.devices.replicas,
             workers=self.devices.workers,
             tf32=uses_tf32(self.devices.device),
+            damage_on_device=self.execution.damage_on_device,
         )
 
     def _trained_on(self, before: TrainedOn | None) -> TrainedOn | None:
@@ -143,12 +150,11 @@ def make_plan(request: Request, devices: Devices, earlier: RunConfig | None) -> 
     with devices.scope():
         model = source.model(settings, setup.data.train, execution.precision)
         METHODS[settings.method].phases(model, settings)  # It may refuse the network.
-    if execution.xla and request.own_model:
-        with source.in_training(model, settings):
-            logits = partial(source.logits, model, training=True)
-            size = source.framing(settings).size
-            is_possible = can_use_xla(logits, model, size, was_asked_for=bool(settings.xla))
-        execution = replace(execution, xla=is_possible)
+    if request.own_model:
+        execution = _suited_to_a_users_model(execution, setup, model, batches.framing)
+    resumed = earlier if earlier and earlier.was_made_by(request.choices) else None
+    on_device = _damages_on_the_device(setup, execution, devices, resumed)
+    execution = replace(execution, damage_on_device=on_device)
     return Plan(
         source=source,
         settings=settings,
@@ -158,10 +164,36 @@ def make_plan(request: Request, devices: Devices, earlier: RunConfig | None) -> 
         teacher=setup.teacher,
         request=request,
         model=model,
-        batches=batches,
+        batches=replace(batches, damage_on_device=execution.damage_on_device),
         execution=execution,
         devices=devices,
     )
+
+
+def _suited_to_a_users_model(
+    execution: Execution, setup: Setup, model: keras.Model, framing: Framing
+) -> Execution:
+    settings = setup.settings
+    sample = setup.data.train.limited(_TRIAL_PICTURES, settings.split_seed)
+    images = framed_pictures(sample, range(len(sample)), framing).astype("float32")
+    on_pictures = partial(setup.source.logits, model, keras.ops.convert_to_tensor(images), False)
+    precision = usable_precision(model, on_pictures, execution.precision, bool(settings.precision))
+    if not execution.xla:
+        return replace(execution, precision=precision)
+    with setup.source.in_training(model, settings):
+        logits = partial(setup.source.logits, model, training=True)
+        xla = can_use_xla(logits, model, framing.size, was_asked_for=bool(settings.xla))
+    return replace(execution, precision=precision, xla=xla)
+
+
+def _damages_on_the_device(
+    setup: Setup, execution: Execution, devices: Devices, resumed: RunConfig | None
+) -> bool:
+    """A host damages too few pictures a second to feed an accelerator."""
+    if resumed:  # Its checkpoint has the layer's seed, or lacks it.
+        return resumed.hardware.damage_on_device
+    is_compiled_for_one = execution.xla and devices.replicas == 1 and devices.device != "CPU"
+    return is_compiled_for_one and can_run_on_a_device(setup.damage, setup.settings)
 
 
 def _set_up_on(devices: Devices, request: Request, earlier: RunConfig | None) -> Setup:

@@ -44,6 +44,7 @@ class Recipe:
     rate_cuts: tuple[float, ...] | None = None
     label_smoothing: float | None = None
     min_crop_area: float | None = None
+    shrink: float | None = None
     flip: bool | None = None
     color_jitter: float | None = None
     keep: str | None = None

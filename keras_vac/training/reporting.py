@@ -1,7 +1,9 @@
 """What a run says of its export: `train`'s test error, and `harden`'s report."""
 
+import math
 from pathlib import Path
 
+from keras_vac.evaluation.budget import ALL_CELLS
 from keras_vac.evaluation.evaluate import evaluate
 from keras_vac.evaluation.suites.base import Suite
 from keras_vac.evaluation.suites.changed_answers import ChangedAnswersSuite
@@ -15,8 +17,11 @@ from keras_vac.results.schema import Results
 from keras_vac.training.plan import Plan
 from keras_vac.training.user_model import UserModel
 
-_CELLS = 15
-_LEAST_FOR_CELLS = 75  # Fewer images leave no cells to spare.
+# Each model scores this many corrupted images for each one that was trained on.
+_SCORED_FOR_EACH_TRAINED = 0.09
+_LEAST_CELLS = 3
+_MOST_CELLS = 15  # More would hardly narrow the interval.
+_LEAST_IN_A_CELL = 5
 _FIELD = "held out"
 _NO_FIELD_LABELS = (
     "No labelled field picture was kept from training, so nothing is claimed of the error there."
@@ -46,7 +51,8 @@ def report_before_and_after(plan: Plan, export: Path, limit: int) -> None:
     suites = ["corruptions", *against, *_field_test(plan)]
     if plan.field:
         suites.append(ChangedAnswersSuite(plan.field.train))
-    cells = _CELLS if min(limit, len(test)) >= _LEAST_FOR_CELLS else None
+    trained = plan.settings.epochs * plan.batches.steps_per_epoch * plan.settings.batch_size
+    cells = cells_for(min(limit, len(test)), trained)
     all_seen = _has_seen_every_test_image(plan)
     scored = evaluate(models, test, suites, limit=limit, cells=cells, score_seen=all_seen)
     results = scored.to_dict()
@@ -66,6 +72,14 @@ def report_before_and_after(plan: Plan, export: Path, limit: int) -> None:
         results["notice"] += f" {_field_change(results, plan.field)}"
     write_report(results, _folder_of(export))
     print(f"\n{text_table(results)}\nReport: {plan.request.output / 'report.html'}", flush=True)
+
+
+def cells_for(test_images: int, trained_images: int) -> int:
+    """Few cells for each of many images narrow the interval more than the reverse."""
+    affordable = round(_SCORED_FOR_EACH_TRAINED * trained_images / test_images)
+    cells = min(max(affordable, _LEAST_CELLS), _MOST_CELLS)
+    needed = math.ceil(_LEAST_IN_A_CELL * ALL_CELLS / test_images)
+    return min(max(cells, needed), ALL_CELLS)
 
 
 def _field_test(plan: Plan) -> list[Suite]:

@@ -27,6 +27,7 @@ _ADAMW_RATE = 1e-3
 
 # Hardening makes this many passes over the pictures, within these many steps.
 _PASSES = 8
+_IMAGES_FOR_ALL_PASSES = 2200  # Four times as many get half the passes.
 _LEAST_STEPS = 400
 _MOST_STEPS = 4000
 _LEAST_STEPS_IF_SMALL = 1200  # A small network has more to learn, and its steps cost little.
@@ -146,7 +147,9 @@ def _is_pretrained_transformer(recipe: Recipe, choices: Choices, facts: Facts) -
 def _for_own_model(recipe: Recipe, model: OwnModel) -> Recipe:
     crop = "nudge" if min(model.image_size) <= SMALL_SIDE else "resized"
     # Nothing says that a foreign model's classes survive a mirror.
-    recipe = replace(recipe, flip=False, crop=crop, probe=False, precision=model.precision)
+    recipe = replace(recipe, flip=False, crop=crop, probe=False)
+    if model.precision != "float32":
+        recipe = replace(recipe, precision=model.precision)
     return replace(recipe, **model.inherited)
 
 
@@ -162,7 +165,8 @@ def _for_hardening(recipe: Recipe, model: OwnModel, choices: Choices, facts: Fac
 
 
 def _hardening_steps(model: OwnModel, images: int, batch_size: int) -> int:
-    steps = _PASSES * math.ceil(images / batch_size)
+    passes = _PASSES * min(math.sqrt(_IMAGES_FOR_ALL_PASSES / max(images, 1)), 1)
+    steps = round(passes * math.ceil(images / batch_size))
     steps = min(max(steps, _LEAST_STEPS), _MOST_STEPS)
     if model.is_small:
         return max(steps, _LEAST_STEPS_IF_SMALL)

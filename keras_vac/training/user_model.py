@@ -20,10 +20,10 @@ from keras_vac.formats.keras_model import KerasModel, preprocess_of
 from keras_vac.formats.opening import OpenModel, open_model
 from keras_vac.formats.predictor import Predictor
 from keras_vac.images.framing import Framing
-from keras_vac.models.inspection import all_layers
 from keras_vac.records.config import Feeding, RunConfig
 from keras_vac.records.settings import Settings
 from keras_vac.training.choices import Choices, check_layers_are_kept
+from keras_vac.training.precision import precision_of
 from keras_vac.training.request import Request
 from keras_vac.training.resolving import SMALL_SIDE, OwnModel
 from keras_vac.training.source import Origin
@@ -149,7 +149,7 @@ class UserModel:
         has_frozen_norms = any(not norm.trainable for norm in batch_norms(model))
         return OwnModel(
             image_size=size,
-            precision=_precision_of(model),
+            precision=precision_of(model),
             inherited=inherited_settings(self.opened),
             may_be_pretrained_transformer=is_transformer and not self._is_from_scratch,
             is_small=model.count_params() < _SMALL_MODEL and max(size) <= SMALL_SIDE,
@@ -223,11 +223,3 @@ class UserModel:
     def _is_from_scratch(self) -> bool:
         """Only a run folder can show this. Each run that goes on from it passes it on."""
         return self.opened.run is not None and self.opened.run.config().from_scratch
-
-
-def _precision_of(model: keras.Model) -> str:
-    policies = {layer.dtype_policy.name for layer in all_layers(model)}
-    for precision in ("mixed_float16", "mixed_bfloat16"):
-        if precision in policies:
-            return precision
-    return "float32"

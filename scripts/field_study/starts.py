@@ -6,7 +6,7 @@ import keras
 from owners import networks
 from owners.pictures import Pictures
 
-from keras_vac.training.small_maps import small_maps_as_products
+from keras_vac.training.cpu import with_fast_layers
 
 _CROSS_ENTROPY = "sparse_categorical_crossentropy"
 _BATCH_SIZE = 32
@@ -19,7 +19,7 @@ def fine_tuned_resnet(pictures: Pictures, file: Path) -> None:
     steps = epochs * len(pictures.labels) // _BATCH_SIZE
     schedule = keras.optimizers.schedules.CosineDecay(2e-3, steps)
     model.compile(keras.optimizers.AdamW(schedule), _CROSS_ENTROPY, metrics=["accuracy"])
-    with small_maps_as_products(model):  # Only for speed.
+    with with_fast_layers(model):  # Only for speed.
         model.fit(pictures.images.astype("float32"), pictures.labels, epochs=epochs, verbose=2)
     model.save(file)
 

@@ -168,7 +168,7 @@ def test_a_lone_image_is_doubled_only_for_kernels_that_are_variables(
     most_constants, lone_batch, monkeypatch, tmp_path
 ):
     """oneDNN has only its reference code for those on AVX2."""
-    monkeypatch.setattr("keras_vac.serving.traced._MOST_CONSTANTS", most_constants)
+    monkeypatch.setattr("keras_vac.serving.constants._MOST_CONSTANTS", most_constants)
     model = keras.Sequential([network(layers.Conv2D(2, 3)), CountsImages()])
     model.build((None, 16, 16, 3))
     vac.export(vac.Classifier(model, (0, 255)), tmp_path)

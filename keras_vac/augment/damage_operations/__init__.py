@@ -13,6 +13,8 @@ from numpy.random import Generator
 from keras_vac._utils.types import Picture
 from keras_vac.augment.damage_operations import camera, generic
 
+SECOND_OPERATION_PROBABILITY = 0.35
+
 
 class Operation(NamedTuple):
     """`resembles` names the scored corruptions that a model trained on it has in part seen."""
