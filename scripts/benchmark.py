@@ -11,6 +11,7 @@ from pathlib import Path
 
 from absl import app, flags
 from benchmarks.contests import CONTESTS
+from benchmarks.hardening import FLOWERS, WORK
 from benchmarks.table import as_markdown
 from benchmarks.timing import ContestTimings, measure, serve
 
@@ -38,9 +39,13 @@ def _earlier_timings(output: str | None) -> dict[str, ContestTimings]:
 def _time_contest(name: str) -> ContestTimings:
     """Each side is this script again, with `--serve`."""
     contest = CONTESTS[name]
+    shared = [f"--contests={name}"]
+    if contest.prepare:
+        contest.prepare()
+        shared += [f"--flowers={FLOWERS.value}", f"--work={WORK.value}"]
     commands = []
     for side in range(len(contest.sides)):
-        commands.append([__file__, f"--contests={name}", f"--serve={side}"])
+        commands.append([__file__, *shared, f"--serve={side}"])
     sides = measure(name, commands, _REPEATS.value or contest.repeats)
     return {"date": date.today().isoformat(), "cores": len(os.sched_getaffinity(0)), "sides": sides}
 
@@ -51,6 +56,11 @@ def main(_: list[str]) -> None:
         contest = CONTESTS[names[0]]
         serve(contest.sides[_SERVE.value], contest.one_core)
         return
+
+    needing_flowers = [name for name in names if CONTESTS[name].prepare]
+    if needing_flowers and not FLOWERS.value:
+        print(f"Leaving out {', '.join(needing_flowers)}: give --flowers for them.")
+        names = [name for name in names if name not in needing_flowers]
 
     output = _OUTPUT.value
     timings = _earlier_timings(output)

@@ -15,6 +15,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+_CHECK_GPU = "scripts/check_gpu.py"
 _IS_WINDOWS = os.name == "nt"
 _PYTHON = "Scripts/python.exe" if _IS_WINDOWS else "bin/python"
 
@@ -39,8 +40,12 @@ class Environment:
         installed.write_bytes(pyproject)
 
     def run(self, *arguments: str, cwd: Path = ROOT) -> None:
-        """Run a module, and exit with its status if it fails."""
-        status = subprocess.call([str(self.python), "-m", *arguments], cwd=cwd)
+        """Run a module."""
+        self.run_python("-m", *arguments, cwd=cwd)
+
+    def run_python(self, *arguments: str, cwd: Path = ROOT) -> None:
+        """Exit with its status if it fails."""
+        status = subprocess.call([str(self.python), *arguments], cwd=cwd)
         if status != 0:
             sys.exit(status)
 
@@ -69,11 +74,11 @@ def check_gpu(*arguments: str) -> None:
     """CUDA's libraries are several gigabytes, so they get an environment of their own."""
     if "--rehearse" in arguments:
         sys.exit("check-gpu needs a GPU. For a rehearsal, run rehearse-gpu.")
-    Environment(".venv-gpu", ["-e", ".[gpu]"]).run("scripts.check_gpu", *arguments)
+    Environment(".venv-gpu", ["-e", ".[gpu]"]).run_python(_CHECK_GPU, *arguments)
 
 
 def rehearse_gpu(*arguments: str) -> None:
-    _main_environment().run("scripts.check_gpu", "--rehearse", *arguments)
+    _main_environment().run_python(_CHECK_GPU, "--rehearse", *arguments)
 
 
 def check_keras_cv(*arguments: str) -> None:

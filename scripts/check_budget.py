@@ -84,7 +84,7 @@ def main(first: str, second: str, data: str, images: str = "2000") -> None:
         "| Cells | Bias of mCE | Width, × full | Coverage, % "
         "| Width of the gap, × full | Coverage of the gap, % |"
     )
-    budgets = (ALL_CELLS, 30, 15, 5)
+    budgets = (ALL_CELLS, 30, 15, 5, 3)
     simulations = {cells: simulate(first_wrong, second_wrong, cells) for cells in budgets}
     full = simulations[ALL_CELLS]
     for cells, simulation in simulations.items():

@@ -6,6 +6,7 @@ python scripts/write_reference.py
 import dataclasses
 import inspect
 import re
+from collections import Counter
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -40,6 +41,10 @@ _FURTHER = {
     "keras_vac.corruptions.corrupt_severities": "keras_vac.corruptions:corrupt_severities",
     "keras_vac.corruptions.jpeg_round_trip": "keras_vac.corruptions:jpeg_round_trip",
 }
+_TAKE_TRAINS_FLAGS = ("harden", "reproduce")
+_LEAST_SHARERS = 3
+# Arguments that take more in Python than their flags do, or take it in another form.
+_PYTHON_FORMS = {"model", "data", "output", "field", "against", "suites", "like", "columns"}
 _METHODS = {
     "apply",
     "wrap",
@@ -60,7 +65,7 @@ def _signature(name: str, member: Callable[..., object]) -> str:
     if inspect.isclass(member) and not dataclasses.is_dataclass(member):
         # Keras's classes have a `__new__` that takes anything, which would hide the parameters.
         member = member.__init__
-        if not inspect.isfunction(member):
+        if not inspect.isfunction(member) or member.__module__.startswith("keras."):
             return f"`{name}`"
     parameters = []
     for parameter in inspect.signature(member).parameters.values():
@@ -103,11 +108,23 @@ def _entry(name: str, member: object) -> list[str]:
             "A list of functions from a path to a `ModelFormat` or None: "
             "[an example](extending.md#a-model-format).",
         ]
-    paragraphs = [f"### {name}", _signature(name, member), _description(member)]
+    description = _description(member)
+    command = name.removeprefix("vac.")
+    if command in COMMANDS and command != "corrupt":  # That function is not its command's twin.
+        description = _without_flags(description, command)
+    paragraphs = [f"### {name}", _signature(name, member), description]
     if inspect.isclass(member):
         _, _, class_name = name.rpartition(".")
         paragraphs += _method_entries(class_name, member)
     return paragraphs
+
+
+def _without_flags(description: str, command: str) -> str:
+    """The command's reference explains the arguments that are simply its flags."""
+    names = {flag.removeprefix("--").removeprefix("[no]") for flag in _flags_of(command)}
+    for name in names - _PYTHON_FORMS:
+        description = re.sub(rf"\n- `{name}`:.*", "", description)
+    return f"{description}\n\nThe other arguments are [the command's flags](commands.md#{command})."
 
 
 def _method_entries(class_name: str, owner: type) -> list[str]:
@@ -165,19 +182,31 @@ def _flag_table(meanings: dict[str, str]) -> str:
     return "\n".join(lines)
 
 
-def _command_section(command: str, training_flags: dict[str, str]) -> list[str]:
-    """A command that takes most of `train`'s flags lists only its others."""
+def _shared_flags() -> dict[str, str]:
+    """Those that mean the same in several commands, beyond the three that train."""
+    counts: Counter[tuple[str, str]] = Counter()
+    for command in COMMANDS:
+        if command not in _TAKE_TRAINS_FLAGS:
+            counts.update(_flags_of(command).items())
+    return {flag: meaning for (flag, meaning), count in counts.items() if count >= _LEAST_SHARERS}
+
+
+def _command_section(command: str) -> list[str]:
+    """Its table leaves out the flags that `train`'s, or that of the shared ones, explains."""
     docstring = str(import_module(f"keras_vac.cli.{command}").__doc__)
     usage, _, summary = docstring.partition("\n\n")
     usage = usage.removeprefix("Usage: ")
     paragraphs = [f"## {command}", f"```text\n{usage}\n```", summary.strip()]
 
     meanings = _flags_of(command)
-    shared = [flag for flag, meaning in meanings.items() if training_flags.get(flag) == meaning]
-    if command != "train" and len(shared) > len(training_flags) / 2:
-        meanings = {flag: meaning for flag, meaning in meanings.items() if flag not in shared}
+    elsewhere = _flags_of("train") if command in _TAKE_TRAINS_FLAGS else _shared_flags()
+    shared = [flag for flag, meaning in meanings.items() if elsewhere.get(flag) == meaning]
+    if command in _TAKE_TRAINS_FLAGS:
         paragraphs.append("It takes [`train`'s settings](#train), and:")
-    return [*paragraphs, _flag_table(meanings)]
+    elif shared:
+        paragraphs.append(f"It takes [the shared](#shared-flags) `{' '.join(shared)}`, and:")
+    own = {flag: meaning for flag, meaning in meanings.items() if flag not in shared}
+    return [*paragraphs, _flag_table(own)]
 
 
 def commands() -> str:
@@ -187,9 +216,9 @@ def commands() -> str:
         "Each command also runs as `python scripts/<command>.py`, and takes `--flagfile=FILE`: "
         "UTF-8, one flag a line, `#` for comments. Bad input gives one line and exit status 2.",
     ]
-    training_flags = _flags_of("train")
     for command in COMMANDS:
-        paragraphs += _command_section(command, training_flags)
+        paragraphs += _command_section(command)
+    paragraphs += ["## Shared flags", _flag_table(_shared_flags())]
     return "\n\n".join(paragraphs) + "\n"
 
 

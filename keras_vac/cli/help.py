@@ -47,7 +47,7 @@ _HEADINGS = {
     "A model made elsewhere": "value_range preprocess resize crop_fraction class_names",
     "The blur curriculum": "curriculum sigma_max deficit cumulative_replay sigma_per_batch steer",
     "Damage and augmentation": "against damage_share augment method crop min_crop_area flip "
-    "color_jitter",
+    "shrink color_jitter",
     "What it learns from": "field teacher probe anchor distil tune",
     "Optimisation": "epochs steps optimizer learning_rate rate_cuts warmup weight_decay "
     "label_smoothing keep",

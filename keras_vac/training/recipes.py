@@ -121,6 +121,7 @@ _ROBUST_FINETUNE = replace(
     epochs=12,
     learning_rate=1e-3,
     keep="best",
+    shrink=0.75,
 )
 _HARDEN = replace(
     _FINETUNE,
@@ -133,6 +134,7 @@ _HARDEN = replace(
     # Smoothed labels would lower every probability, and move any threshold in the owner's program.
     label_smoothing=0.0,
     keep="average",
+    shrink=0.75,
 )
 
 # Raj et al. (2025), from the authors' code.

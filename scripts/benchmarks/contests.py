@@ -1,9 +1,10 @@
 """What is timed against what."""
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
 
-from benchmarks import photographs, pipelines, scoring, training
+from benchmarks import hardening, on_a_device, photographs, pipelines, scoring, training
 from benchmarks.timing import Side, Work, python_process, warmed_up
 from keras_vac.training.recipes import RECIPES
 
@@ -26,11 +27,14 @@ class Entry:
 
 @dataclass(frozen=True, kw_only=True)
 class Contest:
+    """One that has something to `prepare` needs --flowers."""
+
     entries: list[Entry]
     peer: str
     peer_side: Side
     repeats: int = 11
     one_core: bool = False
+    prepare: Callable[[], None] | None = None
 
     @property
     def sides(self) -> list[Side]:
@@ -43,7 +47,6 @@ class Contest:
 _REPLAYED: dict[float, float] = {8: 0.01, 4: 0.03, 2: 0.05, 1: 0.11}
 _LAST_SEGMENT = _REPLAYED | {0: 0.8}
 _ALL_BLURRED = {sigma: share / 0.2 for sigma, share in _REPLAYED.items()}
-_NO_BLUR = "↳ the same map, blurring nothing"
 
 
 def _feeding(name: str, count: int, width: int, height: int, epochs: int) -> Contest:
@@ -109,6 +112,39 @@ def _fine_tuning() -> Contest:
     )
 
 
+def _hardening() -> Contest:
+    work = "`harden`, ResNet-18, 128 px, 2,168 flowers, from the command to the report"
+    return Contest(
+        entries=[Entry(work, partial(hardening.harden, "resnet"), as_time=True)],
+        peer="release 0.1.0",
+        peer_side=partial(hardening.harden, "resnet", by_the_release=True),
+        repeats=2,
+        prepare=hardening.prepare_the_release,
+    )
+
+
+def _hardening_ten_times() -> Contest:
+    work = "`harden`, MobileNetV3-Small, 128 px, on ten times the flowers in every split"
+    side = partial(hardening.harden, "mobilenet")
+    return Contest(
+        entries=[Entry(work, partial(side, ten_times=True), as_time=True)],
+        peer="on the usual number",
+        peer_side=side,
+        repeats=2,
+        prepare=hardening.prepare_ten_times,
+    )
+
+
+def _batched_damage() -> Contest:
+    side = partial(on_a_device.batched_damage, count=32, side=224)
+    return Contest(
+        entries=[Entry("Batched `Damage`, compiled, 32 pictures of 224 px", side, as_time=True)],
+        peer="a ResNet-50's training step",
+        peer_side=partial(on_a_device.training_step, "resnet50", count=32, side=224),
+        repeats=5,
+    )
+
+
 def _fit() -> Contest:
     entry = Entry(
         "A `fit` of two steps with the curriculum",
@@ -129,14 +165,8 @@ def _curriculum() -> Contest:
         partial(epoch, with_curriculum=True),
         as_time=True,
     )
-    map_alone = Entry(
-        "↳ its map alone",
-        partial(pipelines.curriculum_blur, side=32, batches=100, mix=training.mean_mix()),
-        as_time=True,
-        amount=10,
-    )
     return Contest(
-        entries=[whole, map_alone],
+        entries=[whole],
         peer="the same without it",
         peer_side=partial(epoch, with_curriculum=False),
         repeats=41,
@@ -163,7 +193,6 @@ def _small_blur() -> Contest:
     return Contest(
         entries=[
             Entry("Blur, σ = 2, 32 px, in tf.data", partial(blur, mix={2: 1}), amount=5),
-            Entry(_NO_BLUR, partial(blur, mix={0: 1}), amount=5),
         ],
         peer="Keras's `RandomGaussianBlur`",
         peer_side=partial(pipelines.keras_blur, batches=100),
@@ -184,7 +213,6 @@ def _last_segment() -> Contest:
     return Contest(
         entries=[
             Entry("The last segment, 224 px", partial(blur, mix=_LAST_SEGMENT)),
-            Entry(_NO_BLUR, partial(blur, mix={0: 1})),
         ],
         peer="blurring every image, at the same levels",
         peer_side=partial(blur, mix=_ALL_BLURRED),
@@ -272,6 +300,10 @@ def _startup() -> Contest:
 
 
 CONTESTS = {
+    "harden": _hardening(),
+    "harden-ten-times": _hardening_ten_times(),
+    "fine-tuning": _fine_tuning(),
+    "batched-damage": _batched_damage(),
     "feed": _feeding("500 × 375", count=128, width=500, height=375, epochs=4),
     "feed-large": _feeding("12-megapixel", count=16, width=4000, height=3000, epochs=32),
     "feed-memory": _feeding_memory(),
@@ -280,7 +312,6 @@ CONTESTS = {
     "export-resnet18-1": _export("resnet18", count=1),
     "export-mobilenet_v2-64": _export("mobilenet_v2", count=64),
     "export-mobilenet_v2-1": _export("mobilenet_v2", count=1),
-    "fine-tuning": _fine_tuning(),
     "fit": _fit(),
     "curriculum": _curriculum(),
     "robust": _robust(),

@@ -60,32 +60,6 @@ def headline() -> str:
     return grid(_HEADER, {name: _cells(seeds) for name, seeds in rows.items()})
 
 
-def hardened(*pairs: str) -> str:
-    """Each pair is such as hard/start."""
-    models = _by_name("flowers")
-    rows = {}
-    for pair in pairs:
-        first, second = pair.split("/")
-        clean, mce, unseen = _means(models[first])
-        other_clean, other_mce, other_unseen = _means(models[second])
-        rows[f"`{first}` against `{second}`"] = [
-            f"{clean - other_clean:+.1f}",
-            f"{mce / other_mce:.2f}",
-            f"{unseen / other_unseen:.2f}",
-        ]
-    header = [
-        "Means over the seeds",
-        "Clean error, points",
-        "Ratio of mCE",
-        "Ratio of unseen error",
-    ]
-    return grid(header, rows)
-
-
-def _means(seeds: list[Model]) -> list[float]:
-    return [fmean(values) for values in _errors(seeds)]
-
-
 def in_the_dark() -> str:
     makers = [f"dark/{maker}" for maker in ("pillow", "gamma", "night")]
     rows = {

@@ -203,7 +203,7 @@ def test_the_length_is_counted_in_steps():
             {"data": "d", "recipe": "harden", **choices}, (96, 96), None, Facts(own, bool, images)
         )
 
-    assert [settings(images).steps for images in (200, 3200, 200_000)] == [400, 800, 4000]
+    assert [settings(images).steps for images in (200, 3200, 200_000)] == [400, 663, 4000]
     assert settings(200).distil == 0
     assert settings(200, epochs=16).steps is None
     assert (settings(200).optimizer, settings(200, learning_rate=1e-3).optimizer) == (
