@@ -17,7 +17,7 @@ from benchmarks.table import as_markdown
 from figures import RESULTS, ROOT
 from figures.field import field, field_headline
 from figures.owners import owners
-from figures.photographs import flowers, headline, in_the_dark, rare_classes
+from figures.photographs import flowers, headline, rare_classes
 from figures.robust import by_group
 from figures.rows import paper
 from figures.studies import results_of, robustness, shipped, sweep
@@ -44,7 +44,6 @@ TABLES: dict[str, Callable[..., str]] = {
             owners,
             field,
             field_headline,
-            in_the_dark,
             rare_classes,
             shipped,
             by_group,

@@ -39,6 +39,7 @@ class Recipe:
     probe: bool | None = None
     anchor: float | None = None
     distil: float | None = None
+    tune: float | None = None
     steps: int | None = None
     warmup: float | None = None
     rate_cuts: tuple[float, ...] | None = None
@@ -134,7 +135,7 @@ _HARDEN = replace(
     # Smoothed labels would lower every probability, and move any threshold in the owner's program.
     label_smoothing=0.0,
     keep="average",
-    shrink=0.75,
+    shrink=0.875,
 )
 
 # Raj et al. (2025), from the authors' code.

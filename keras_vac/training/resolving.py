@@ -20,6 +20,7 @@ from keras_vac.training.recipes import (
 )
 
 SMALL_SIDE = 64
+LARGE_SIDE = 128  # A smaller picture has no detail to spare.
 _QUICK_SIDE = 32
 _PHOTO_SIDE = 224
 _CNN_STRIDE = 32
@@ -158,6 +159,10 @@ def _for_hardening(recipe: Recipe, model: OwnModel, choices: Choices, facts: Fac
         # This keeps what the start knows beyond the pictures at hand, but it would hold back a
         # model that has more to learn from them.
         recipe = replace(recipe, distil=3.0, anchor=10.0)
+    is_large = min(model.image_size) >= LARGE_SIDE
+    if is_large and not model.may_be_pretrained_transformer and not choices.get("field"):
+        # Damage is undone in the early layers. A field may be a new scene, which needs them all.
+        recipe = replace(recipe, tune=0.75)
     if "epochs" in choices:
         return recipe
     batch_size = choices.get("batch_size", recipe.batch_size)

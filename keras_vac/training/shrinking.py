@@ -17,9 +17,9 @@ from keras_vac.models.inspection import all_layers, family
 from keras_vac.records.settings import Settings
 from keras_vac.training.batches import Batches
 from keras_vac.training.plan import Plan
+from keras_vac.training.resolving import LARGE_SIDE
 
 _SCALE = 0.75
-_LEAST_SIDE = 128  # A smaller picture has no detail to spare.
 _GLOBAL_POOLS = (keras.layers.GlobalAveragePooling2D, keras.layers.GlobalMaxPooling2D)
 _TIED_TO_A_SIZE = (
     keras.layers.Resizing,
@@ -49,7 +49,7 @@ def shrinking_for(plan: Plan) -> Shrinking:
     height, width = plan.batches.framing.size
     size = (round(_SCALE * height), round(_SCALE * width))
     epochs = min(math.floor(settings.shrink * settings.epochs), settings.epochs - 1)
-    is_large = min(height, width) >= _LEAST_SIDE
+    is_large = min(height, width) >= LARGE_SIDE
     if epochs and is_large and _settings_allow_it(settings) and _model_takes(size, plan):
         return Shrinking(epochs, size)
     return Shrinking(0, size)

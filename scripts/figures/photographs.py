@@ -60,24 +60,6 @@ def headline() -> str:
     return grid(_HEADER, {name: _cells(seeds) for name, seeds in rows.items()})
 
 
-def in_the_dark() -> str:
-    makers = [f"dark/{maker}" for maker in ("pillow", "gamma", "night")]
-    rows = {
-        f"`{name}`": [
-            spread([seed["clean"]["error"] for seed in seeds]),
-            *(
-                spread([seed["field"][folder]["error"] for seed in seeds])
-                for folder in (*makers, "dark")
-            ),
-        ]
-        for name, seeds in _by_name("dark").items()
-    }
-    return grid(
-        ["Error, %", "Clean", "Dimmed", "Steep gamma", "Very dim, and noisy", "Mean of the three"],
-        rows,
-    )
-
-
 def rare_classes(*rare: str) -> str:
     def mean(seed: Model, is_rare: bool) -> float:
         return fmean(

@@ -40,8 +40,8 @@ def small_cnn(side, *middle, ending=None):
 
 def train(model, data, output, **settings):
     classifier = vac.Classifier(model, (0, 255), resize="squash")
-    usual = {"recipe": "harden", "epochs": 4, "learning_rate": 0.01, "limit": 24, "batch_size": 8}
-    return vac.train(data, output, model=classifier, **usual | settings)
+    usual = {"epochs": 4, "learning_rate": 0.01, "limit": 24, "batch_size": 8, "keep": "last"}
+    return vac.train(data, output, model=classifier, recipe="robust-finetune", **usual | settings)
 
 
 def hardware_of(run):
