@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from keras_vac._utils.errors import InputError
+from keras_vac._utils.progress import thread_count
 from keras_vac.augment.keras_cv_layers import PREFIX, keras_cv_layer
 from keras_vac.curriculum.callback import BlurCurriculum
 from keras_vac.data.split import Split
@@ -70,7 +71,7 @@ class DatasetFeed:
             dataset = self.curriculum.apply(dataset)
         for stage in self._stages:
             numbered = tf.data.Dataset.zip(steps, dataset)
-            dataset = numbered.map(stage, tf.data.AUTOTUNE, deterministic=True)
+            dataset = numbered.map(stage, thread_count(), deterministic=True)
         return _for_model(dataset)
 
     def validation(self, split: Split) -> tf.data.Dataset:
@@ -86,7 +87,7 @@ class DatasetFeed:
         def load_op(number: tf.Tensor) -> TensorBatch:
             return self._in_numpy(load, [number], tf.uint8, target_width)
 
-        return numbers.map(load_op, tf.data.AUTOTUNE, deterministic=True)
+        return numbers.map(load_op, thread_count(), deterministic=True)
 
     def _numpy_stage(self, augment: Callable[..., Batch]) -> Stage:
         @tf.autograph.experimental.do_not_convert
@@ -134,4 +135,7 @@ def _for_model(batches: tf.data.Dataset) -> tf.data.Dataset:
     def as_floats(images: tf.Tensor, targets: tf.Tensor) -> TensorBatch:
         return tf.cast(images, tf.float32), targets
 
-    return batches.map(as_floats).prefetch(2)
+    # Closing an iterator waits for its tuner, which may be asleep for up to a minute.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return batches.map(as_floats).prefetch(2).with_options(options)
