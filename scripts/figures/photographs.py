@@ -39,9 +39,9 @@ def _cells(seeds: list[Model]) -> list[str]:
     ]
 
 
-def flowers() -> str:
+def flowers(study: str = "flowers") -> str:
     return grid(
-        _HEADER, {f"`{name}`": _cells(seeds) for name, seeds in _by_name("flowers").items()}
+        _HEADER, {f"`{name}`": _cells(seeds) for name, seeds in _by_name(study).items()}
     )
 
 

@@ -45,7 +45,7 @@ def harden_beside_timm(runs: Runs) -> JsonObject:
     data = work / "photos"
     _write_sample(data, side, count=max(2 * runs.image_count, 512))
     start = work / "start"
-    plain = {"curriculum": "none", "recipe": "finetune", "epochs": 3}
+    plain: JsonObject = {"curriculum": "none", "recipe": "finetune", "epochs": 3}
     vac.train(data, start, model="resnet18", image_size=side, **plain)
 
     flags = [f"--data={data}", f"--output={work / 'hard'}", f"--epochs={epochs}"]
@@ -84,7 +84,7 @@ def images_a_second(runs: Runs) -> JsonObject:
 
 def _training_speed(output: Path, network: str, count: int, curriculum: str) -> float:
     """Images a second, in epochs after the first, which compiles."""
-    settings = {"model": network, "curriculum": curriculum, "epochs": 3, "limit": count}
+    settings: JsonObject = {"model": network, "curriculum": curriculum, "epochs": 3, "limit": count}
     run = vac.train("sample", output, overwrite=True, recipe="quick", **settings)
     history = np.genfromtxt(run / "history.csv", delimiter=",", names=True)
     seconds = history["seconds"][1:].mean()
