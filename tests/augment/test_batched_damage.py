@@ -8,7 +8,7 @@ from PIL import Image
 from scipy import ndimage, stats
 
 from keras_vac.augment import Damage
-from keras_vac.augment.batched_damage import primitives
+from keras_vac.augment.batched_damage import blur, primitives
 from keras_vac.augment.batched_damage.draws import Draws
 from keras_vac.augment.batched_damage.jpeg import saved_as_jpeg
 from keras_vac.augment.batched_damage.layer import BatchedDamage, twins_of
@@ -118,7 +118,7 @@ def test_a_blur_is_scipys():
     random = np.random.default_rng(0)
     images = random.random((2, 9, 12, 3), np.float32)
     kernels = random.random((2, 5, 5), np.float32)
-    result = primitives.blurred(ops.convert_to_tensor(images), ops.convert_to_tensor(kernels))
+    result = blur.blurred(ops.convert_to_tensor(images), ops.convert_to_tensor(kernels))
     for image, kernel, blurred in zip(images, kernels, np.asarray(result), strict=True):
         expected = ndimage.convolve(image, kernel[..., None] / kernel.sum(), mode="mirror")
         np.testing.assert_allclose(blurred, expected, atol=1e-5)

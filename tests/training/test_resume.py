@@ -3,12 +3,12 @@ import json
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import keras_vac as vac
+from keras_vac.training.checkpoint import Checkpoint
 from keras_vac.training.folder import RunWriter
 
 # Sends itself a signal in the middle of the third epoch.
@@ -116,14 +116,13 @@ def test_the_python_form_checks_its_settings(setting, message, npz, tmp_path):
 def test_a_full_disk_keeps_the_last_checkpoint(
     uninterrupted, npz, tmp_path, command, refusal, monkeypatch
 ):
-    write_bytes, saves = Path.write_bytes, []
+    write = Checkpoint.write
 
-    def fill_up(path, content):
-        saves.append(path)
-        if len(saves) < 2:
-            return write_bytes(path, content)
-        write_bytes(path, content[:99])
-        raise OSError(28, "No space left on device")
+    def fill_up(checkpoint, file):
+        write(checkpoint, file)
+        if len(checkpoint.history) > 1:
+            file.write_bytes(file.read_bytes()[:99])
+            raise OSError(28, "No space left on device")
 
     data = dict(np.load(npz))
     np.savez(tmp_path / "moved.npz", **data)
@@ -131,7 +130,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(
     np.savez(tmp_path / "changed.npz", **data)
     train = ["train", f"--output={tmp_path / 'run'}", *FLAGS]
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", fill_up)
+        patch.setattr(Checkpoint, "write", fill_up)
         assert "No space left" in refusal(*train, f"--data={npz}")
     assert "data was content" in refusal(*train, f"--data={tmp_path / 'changed.npz'}")
     assert "Resuming after epoch 1" in command(*train, f"--data={tmp_path / 'moved.npz'}")[1]

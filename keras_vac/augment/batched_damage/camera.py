@@ -6,11 +6,11 @@ import numpy as np
 from keras import ops
 
 from keras_vac._utils.types import Tensor
+from keras_vac.augment.batched_damage.blur import blurred
 from keras_vac.augment.batched_damage.draws import Draws
 from keras_vac.augment.batched_damage.jpeg import saved_as_jpeg
 from keras_vac.augment.batched_damage.primitives import (
     as_pixels,
-    blurred,
     enlarged_positions,
     linear_weights,
     motion_blurred,

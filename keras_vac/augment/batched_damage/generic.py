@@ -8,7 +8,6 @@ from keras import ops
 from keras_vac._utils.types import Tensor
 from keras_vac.augment.batched_damage.draws import Draws
 from keras_vac.augment.batched_damage.primitives import (
-    mirrored_border,
     motion_blurred,
     noise_scale,
     places,
@@ -19,7 +18,7 @@ from keras_vac.augment.batched_damage.primitives import (
 
 def random_filter(images: Tensor, strength: Tensor, draws: Draws) -> Tensor:
     _, height, width, _ = images.shape
-    padded = mirrored_border(images, 1)
+    padded = ops.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), "reflect")
     deviation = 0.6 * strength * noise_scale(images)
     filtered = images
     for top, left in product(range(3), repeat=2):

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 from keras import ops
-from scipy import fft
 
 from keras_vac._utils.types import Tensor
+from keras_vac.augment.batched_damage.blur import blurred
 from keras_vac.augment.batched_damage.draws import Draws
 
 _CUBIC_SHARPNESS = -0.75  # OpenCV's.
@@ -70,40 +70,6 @@ def _cubic_weights(count: Tensor, length: int) -> Tensor:
         nearest_inside = ops.minimum(ops.relu(tap), count - 1)
         weights += ops.where(nearest_inside == places(length), weight, 0)
     return weights
-
-
-def mirrored_border(images: Tensor, margin: int) -> Tensor:
-    """Unlike `ops.pad`, it takes a margin that is wider than the image."""
-    for axis in (1, 2):
-        order = np.pad(np.arange(images.shape[axis], dtype=np.int32), margin, "reflect")
-        images = ops.take(images, order, axis=axis)
-    return images
-
-
-def blurred(images: Tensor, kernels: Tensor) -> Tensor:
-    """`kernels` are (N, side, side), with an odd side and any sum."""
-    _, height, width, _ = images.shape
-    side = kernels.shape[-1]
-    padded = ops.transpose(mirrored_border(images, side // 2), (0, 3, 1, 2))
-    size = [fft.next_fast_len(length, real=True) for length in padded.shape[2:]]
-    kernels = kernels / ops.sum(kernels, axis=(1, 2), keepdims=True)
-
-    real, imaginary = _spectrum(padded, size)
-    gain_real, gain_imaginary = _spectrum(kernels[:, None], size)
-    product = (
-        real * gain_real - imaginary * gain_imaginary,
-        real * gain_imaginary + imaginary * gain_real,
-    )
-    result, _ = ops.ifft2(product)
-    first = side - 1
-    return ops.transpose(result[:, :, first : first + height, first : first + width], (0, 2, 3, 1))
-
-
-def _spectrum(planes: Tensor, size: list[int]) -> tuple[Tensor, Tensor]:
-    below = size[0] - planes.shape[2]
-    beside = size[1] - planes.shape[3]
-    padded = ops.pad(planes, ((0, 0), (0, 0), (0, below), (0, beside)))
-    return ops.fft2((padded, ops.zeros_like(padded)))
 
 
 def motion_blurred(images: Tensor, length: Tensor, longest: float, draws: Draws) -> Tensor:
