@@ -79,10 +79,8 @@ def evaluate(
             for its SavedModel.
         data: `(images, labels)`, a `tf.data.Dataset`, a folder of images, a CSV file of labels, an
             `.npz` file, a TFDS name, or "sample".
-        suites: Any of "clean", "corruptions", "ecpe", "fgsm", "pgd", and the sweeps "translation",
-            "rotation", "brightness", "contrast", "blur", "gamma", "saturation" and "hue". "clean"
-            is always scored. Beside mCE: one corruption ("fog"), a group ("noise"), a `Corruption`,
-            a `Suite`, or "my_file.py:function".
+        suites: Those of the command, such as "corruptions", "contrast" or "fog"; or a `Corruption`
+            or a `Suite`. "clean" is always scored.
         field: `{name: folder}` of real bad pictures, with a subfolder for each class; or a folder
             of such folders.
         limit: Score a class-balanced subset of this many images.

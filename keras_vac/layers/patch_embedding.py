@@ -52,16 +52,11 @@ class PatchEmbedding(keras.layers.Layer):
     """Turn (batch, height, width, channels) images into (batch, tokens, width) tokens that know
     their position.
 
-    With P the flattened patches, W the projection and E the position embedding, it returns:
-
-    - `patch_norm="none"`: W(P) + E, the plain ViT.
-    - `patch_norm="pre"`: LN(W(P)) + E, PreLayerNorm (Kim et al., 2023).
-    - `patch_norm="dual"`: LN(W(LN(P))) + E, Dual PatchNorm (Kumar et al., 2023).
-
     Args:
         width: The length of a token.
         patch_size: The side of a patch. It must divide the height and the width of the images.
-        patch_norm: See above.
+        patch_norm: "none"; "pre", which normalises the projected patches (PreLayerNorm); or "dual",
+            which normalises their pixels too.
         class_token: Whether a learned token goes first. It joins after the norms, and has its own
             position.
         epsilon: Of the norms. "dual" ignores a change of contrast only while a patch's variance is

@@ -45,10 +45,7 @@ def export(
     """Write a float32 SavedModel to `<path>/<version>/`, or a `.tflite` or `.onnx` file, and return
     its path.
 
-    A SavedModel's `serving_default` takes `image_bytes`, a batch of encoded files of any size. Its
-    `serve_images` takes `images`, a float32 batch in 0-255 at the model's size. Both return
-    `logits`, `probabilities` and `class_name`. A file takes `images` and returns `logits`, and a
-    `.tflite` file has `probabilities` before them.
+    The guide to shipping has the inputs and outputs of each.
 
     Args:
         model: A Keras model, a `Classifier`, or the path of a run folder, a `.keras` file or a

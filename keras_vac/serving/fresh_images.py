@@ -68,7 +68,7 @@ def _known_to_be_fresh(splits: dict[str, Split], seen: Manifest) -> Split:
     else:
         is_spare = listed_in(seen.spare, whole.digests())
         validation = _unused(whole.take(np.flatnonzero(is_spare)), seen)
-    if len(validation) > 0 or not seen:
+    if not seen or (len(validation) > 0 and not _is_a_remnant(validation, splits)):
         return validation
     if "test" not in splits and seen.is_partial:
         return validation  # A picture that is not listed may still have been trained on.
@@ -78,10 +78,16 @@ def _known_to_be_fresh(splits: dict[str, Split], seen: Manifest) -> Split:
     if is_all_new or len(others) < 2:
         return others
     console.print(
-        "No validation image is left that had no say in the weights, so half of the test images "
-        "serve."
+        "The validation images had a say in the weights, so half of the test images serve."
     )
     return _half_of_the_groups(others)
+
+
+def _is_a_remnant(unused: Split, splits: dict[str, Split]) -> bool:
+    """A run leaves a few validation images out, such as near copies, and chooses on the rest."""
+    if "validation" not in splits or "test" not in splits:
+        return False
+    return 2 * len(unused) < min(len(splits["validation"]), len(splits["test"]))
 
 
 def _unused(
