@@ -134,7 +134,7 @@ def _why_none_won(start: Verdict, verdicts: list[Verdict]) -> str:
     if not errors:
         return f"{harm}No blend with the start mends that. Check the labels, or give more pictures."
     return (
-        f"{harm}Nothing that is as good on clean images beats the start on damaged ones: "
-        f"{min(errors):.1f}% wrong at best, against its {start.damaged.error:.1f}%. "
+        f"{harm}Nothing that is as good on clean images beats the start on damaged ones by more "
+        f"than chance: {min(errors):.1f}% wrong at best, against its {start.damaged.error:.1f}%. "
         "Give more pictures or more --steps, and no --learning_rate."
     )

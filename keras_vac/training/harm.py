@@ -15,6 +15,8 @@ _LEAST_TO_LOSE_A_CLASS = 3
 _UNLABELLED_RISE = 0.03
 _UNLABELLED_CLASS_RISE = 0.3
 _LEAST_GAIN_IN_LOSS = 0.01
+_SIGNIFICANCE_OF_A_GAIN = 0.05
+_CLEAR_GAIN_IN_LOSS = 0.1
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,12 @@ class Answers:
         if self.error != other.error:
             return self.error < other.error
         return self.loss < (1 - _LEAST_GAIN_IN_LOSS) * other.loss
+
+    def clearly_beats(self, other: "Answers") -> bool:
+        """By more than chance. Where mistakes are too few to show that, a much lower loss does."""
+        if sign_test(other.wrong, self.wrong) < _SIGNIFICANCE_OF_A_GAIN:
+            return True
+        return self.error <= other.error and self.loss < (1 - _CLEAR_GAIN_IN_LOSS) * other.loss
 
     def noise_against(self, other: "Answers") -> float:
         """By so many mistakes the two may differ by chance."""

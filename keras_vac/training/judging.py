@@ -44,8 +44,9 @@ class Verdict:
     fault: str | None = None
 
     def beats_the_start(self, start: "Verdict") -> bool:
+        """A gain within noise may hide a loss under some kind of damage."""
         assert start.damaged
-        return self.damaged is not None and self.damaged.beats(start.damaged)
+        return self.damaged is not None and self.damaged.clearly_beats(start.damaged)
 
     def beats(self, other: "Verdict") -> bool:
         """On damaged pictures, or on clean ones where damaged ones cannot tell the two apart."""

@@ -12,6 +12,7 @@ from PIL import Image, ImageFilter
 
 import keras_vac as vac
 from keras_vac.training.harm import Answers, clean_fault, survives_a_mirror
+from keras_vac.training.judging import Verdict
 
 pytestmark = pytest.mark.slow
 NAMES = ["bag", "boot", "shirt", "trouser"]
@@ -298,6 +299,22 @@ def test_a_sigmoid_for_each_class_stays_one(garments, tmp_path):
 
 def answers(labels, wrong):
     return Answers(np.eye(3)[(labels + wrong) % 3], labels)
+
+
+def test_a_gain_within_noise_does_not_beat_the_start():
+    labels = np.arange(750) % 3
+    places = np.arange(750)
+
+    def verdict(first_mistake, last_mistake):
+        damaged = answers(labels, (first_mistake <= places) & (places < last_mistake))
+        return Verdict("some weights", damaged, damaged)
+
+    start = verdict(0, 100)
+    # 17 mended against 10 spoilt has a chance of 0.12 by the binomial law, and 17 against 7, 0.03.
+    assert not verdict(17, 110).beats_the_start(start)
+    assert verdict(17, 107).beats_the_start(start)
+    assert verdict(0, 0).beats_the_start(verdict(0, 3))
+    assert not start.beats_the_start(start)
 
 
 def test_a_candidate_that_gains_over_all_but_loses_a_class_is_worse():
