@@ -163,6 +163,8 @@ def _for_hardening(recipe: Recipe, model: OwnModel, choices: Choices, facts: Fac
     if is_large and not model.may_be_pretrained_transformer and not choices.get("field"):
         # Damage is undone in the early layers. A field may be a new scene, which needs them all.
         recipe = replace(recipe, tune=0.75)
+        # Smaller crops teach less of damage, and more damaged pictures make up for that.
+        recipe = replace(recipe, damage_share=0.9)
     if "epochs" in choices:
         return recipe
     batch_size = choices.get("batch_size", recipe.batch_size)

@@ -212,6 +212,25 @@ def test_the_length_is_counted_in_steps():
     )
 
 
+@pytest.mark.parametrize(
+    ("side", "is_transformer", "choices", "expected"),
+    [
+        (128, False, {}, (0.75, 0.9)),
+        (96, False, {}, (1, 0.7)),
+        (128, True, {}, (1, 0.7)),
+        (128, False, {"field": ("night",)}, (1, 0.7)),
+        (128, False, {"tune": 1.0, "damage_share": 0.5}, (1, 0.5)),
+    ],
+    ids=["large", "small", "transformer", "field", "chosen"],
+)
+def test_only_a_cnn_for_large_pictures_gets_the_short_cuts(side, is_transformer, choices, expected):
+    size = (side, side)
+    own = OwnModel(size, "float32", {}, is_transformer, is_small=False, suits_the_recipes=False)
+    given = {"data": "d", "recipe": "harden", **choices}
+    settings = resolve_settings(given, size, None, Facts(own, bool, 1000))
+    assert (settings.tune, settings.damage_share) == expected
+
+
 def test_robust_suits_itself_to_a_pretrained_model():
     def resolved(**choices):
         return resolve_settings({"data": "d", **choices}, (200, 200))
