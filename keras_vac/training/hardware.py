@@ -5,12 +5,14 @@ from pathlib import Path
 
 import keras
 
+from keras_vac.models.inspection import all_layers
 from keras_vac.records.settings import Settings
 
 _MOST_STEPS_IN_A_CALL = 32
 # NVIDIA's compute capabilities from which each half precision has tensor cores.
 _BFLOAT16_CAPABILITY = 8
 _FLOAT16_CAPABILITY = 7
+_DEPTHWISE = (keras.layers.DepthwiseConv2D, keras.layers.SeparableConv2D)
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,11 @@ def execution_for(
     if settings.xla is not None:
         execution = replace(execution, xla=settings.xla)
     return execution
+
+
+def loses_by_half_precision(model: keras.Model, device: str) -> bool:
+    """On a CPU, a MobileNet or an EfficientNet takes about twice as long in bfloat16."""
+    return device == "CPU" and any(isinstance(layer, _DEPTHWISE) for layer in all_layers(model))
 
 
 def uses_tf32(device: str) -> bool:

@@ -17,7 +17,7 @@ from keras_vac.training.batches import Batches
 from keras_vac.training.damaging import can_run_on_a_device
 from keras_vac.training.devices import Devices
 from keras_vac.training.feed import feed_of
-from keras_vac.training.hardware import Execution, execution_for, uses_tf32
+from keras_vac.training.hardware import Execution, execution_for, loses_by_half_precision, uses_tf32
 from keras_vac.training.methods import METHODS
 from keras_vac.training.precision import usable_precision
 from keras_vac.training.preparing import Setup, set_up
@@ -148,7 +148,7 @@ def make_plan(request: Request, devices: Devices, earlier: RunConfig | None) -> 
     feed_of(batches)  # It may refuse an augmentation.
     execution = execution_for(settings, devices.device, devices.replicas, batches.steps_per_epoch)
     with devices.scope():
-        model = source.model(settings, setup.data.train, execution.precision)
+        model, execution = _built(setup, execution, devices)
         METHODS[settings.method].phases(model, settings)  # It may refuse the network.
     if request.own_model:
         execution = _suited_to_a_users_model(execution, setup, model, batches.framing)
@@ -168,6 +168,16 @@ def make_plan(request: Request, devices: Devices, earlier: RunConfig | None) -> 
         execution=execution,
         devices=devices,
     )
+
+
+def _built(setup: Setup, execution: Execution, devices: Devices) -> tuple[keras.Model, Execution]:
+    """Only a network's layers show whether the device's precision suits it."""
+    build = partial(setup.source.model, setup.settings, setup.data.train)
+    model = build(execution.precision)
+    is_our_choice = execution.precision != "float32" and not setup.settings.precision
+    if is_our_choice and loses_by_half_precision(model, devices.device):
+        return build("float32"), replace(execution, precision="float32")
+    return model, execution
 
 
 def _suited_to_a_users_model(

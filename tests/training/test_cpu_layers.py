@@ -66,6 +66,23 @@ def test_gradients_and_statistics_are_those_of_kerass_own_layers(has_scale):
         np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(theirs).max())
 
 
+def test_a_norm_in_bfloat16_keeps_float32_statistics():
+    norm = keras.layers.BatchNormalization(momentum=0.0, dtype="mixed_bfloat16")
+    model = keras.Sequential([keras.Input((5, 4, 3)), norm])
+    whole_numbers = np.random.default_rng(0).integers(0, 100, (6, 5, 4, 3))  # Exact in bfloat16.
+    images = whole_numbers.astype(np.float32)
+    with with_fast_layers(model):
+        outputs = model(images, training=True)
+        assert "FusedBatchNormV3" in operations_of(model, images)
+
+    mean, variance = images.mean((0, 1, 2)), images.var((0, 1, 2))
+    assert outputs.dtype == tf.bfloat16
+    expected = (images - mean) / np.sqrt(variance)
+    np.testing.assert_allclose(tf.cast(outputs, tf.float32), expected, atol=0.01)
+    np.testing.assert_allclose(norm.moving_mean.numpy(), mean, rtol=1e-5)
+    np.testing.assert_allclose(norm.moving_variance.numpy(), variance, rtol=1e-4)
+
+
 def test_adam_takes_the_steps_of_kerass_adamw_and_has_its_variables():
     inputs, targets = np.random.default_rng(0).normal(size=(2, 8, 3)).astype(np.float32)
     schedule = keras.optimizers.schedules.CosineDecay(0.1, 10)

@@ -10,7 +10,11 @@ from keras_vac.training import hardware
 from keras_vac.training.array_feed import ArrayFeed
 from keras_vac.training.batches import Batches
 from keras_vac.training.dataset_feed import DatasetFeed
+from keras_vac.training.devices import find_devices
 from keras_vac.training.hardware import Execution, execution_for
+from keras_vac.training.plan import make_plan
+from keras_vac.training.precision import precision_of
+from keras_vac.training.request import request_for
 from keras_vac.training.resolving import resolve_settings
 
 
@@ -27,6 +31,23 @@ def test_a_cpu_gets_bfloat16_only_with_the_instructions_for_it(
     monkeypatch.setattr(hardware, "_cpu_has_bfloat16", lambda: has_bfloat16)
     assert execution_for(settings(), "CPU", 1, 391) == Execution(precision, False, 1)
     assert execution_for(settings(model="quick_vit"), "CPU", 1, 391).precision == "float32"
+
+
+@pytest.mark.parametrize(
+    ("choices", "precision"),
+    [
+        ({"model": "quick_cnn"}, "mixed_bfloat16"),
+        ({"model": "mobilenet_v3_small"}, "float32"),
+        ({"model": "mobilenet_v3_small", "precision": "mixed_bfloat16"}, "mixed_bfloat16"),
+    ],
+)
+def test_depthwise_convolutions_stay_in_float32_on_a_cpu(
+    monkeypatch, npz, tmp_path, choices, precision
+):
+    monkeypatch.setattr(hardware, "_cpu_has_bfloat16", lambda: True)
+    request = request_for(npz, tmp_path / "run", {"image_size": 32, **choices})
+    plan = make_plan(request, find_devices(), None)
+    assert plan.execution.precision == precision_of(plan.model) == precision
 
 
 @pytest.mark.parametrize(

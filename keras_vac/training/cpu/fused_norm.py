@@ -5,14 +5,15 @@ import tensorflow as tf
 from keras.layers import BatchNormalization
 
 _LEAST_EPSILON = 1e-5  # The operation raises a smaller one.
+_POLICIES = ("float32", "mixed_bfloat16")
 
 
 def suits(layer: keras.Layer) -> bool:
     if type(layer) is not BatchNormalization:
         return False
     is_plain = not layer.synchronized and not getattr(layer, "renorm", False)
-    is_in_float32 = layer.compute_dtype == "float32"
-    return is_plain and is_in_float32 and layer.axis in (-1, 3) and layer.epsilon >= _LEAST_EPSILON
+    has_a_kernel = layer.dtype_policy.name in _POLICIES
+    return is_plain and has_a_kernel and layer.axis in (-1, 3) and layer.epsilon >= _LEAST_EPSILON
 
 
 def call(
@@ -28,7 +29,7 @@ def call(
     scale = layer.gamma.value if layer.scale else tf.ones(channels)
     offset = layer.beta.value if layer.center else tf.zeros(channels)
     outputs, mean, unbiased_variance = tf.compat.v1.nn.fused_batch_norm(
-        tf.cast(inputs, tf.float32), scale, offset, epsilon=layer.epsilon
+        tf.cast(inputs, layer.compute_dtype), scale, offset, epsilon=layer.epsilon
     )
     count = tf.cast(tf.size(inputs) // channels, tf.float32)
     variance = unbiased_variance * (count - 1) / count
