@@ -118,7 +118,7 @@ def _hardening() -> Contest:
         entries=[Entry(work, partial(hardening.harden, "resnet"), as_time=True)],
         peer="release 0.1.0",
         peer_side=partial(hardening.harden, "resnet", by_the_release=True),
-        repeats=2,
+        repeats=3,
         prepare=hardening.prepare_the_release,
     )
 
