@@ -39,10 +39,8 @@ def _cells(seeds: list[Model]) -> list[str]:
     ]
 
 
-def flowers() -> str:
-    return grid(
-        _HEADER, {f"`{name}`": _cells(seeds) for name, seeds in _by_name("flowers").items()}
-    )
+def flowers(study: str = "flowers") -> str:
+    return grid(_HEADER, {f"`{name}`": _cells(seeds) for name, seeds in _by_name(study).items()})
 
 
 def headline() -> str:
