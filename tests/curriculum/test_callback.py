@@ -3,6 +3,7 @@
 import csv
 import math
 import threading
+import time
 import warnings
 from collections import Counter
 
@@ -392,8 +393,17 @@ class TestSilentMistakes:
     def test_batches_dropped_after_apply(self):
         curriculum = BlurCurriculum(schedule=ONE_LEVEL_AN_EPOCH)
         dataset = curriculum.apply(dots(28).batch(BATCH)).skip(1).prefetch(9)
+        (passes,) = curriculum._datasets
+
+        def let_the_buffer_fill(step, logs):
+            """A pass that Keras drops before it has ended is counted anew, and does no harm."""
+            deadline = time.monotonic() + 10
+            while step == 1 and not passes._passes[-1].has_ended and time.monotonic() < deadline:
+                time.sleep(0.005)
+
+        waiter = keras.callbacks.LambdaCallback(on_train_batch_begin=let_the_buffer_fill)
         with pytest.raises(InputError, match="Skip, shard or regroup before apply"):
-            received(dataset, [curriculum], epochs=5)
+            received(dataset, [curriculum, waiter], epochs=5)
 
         dataset = curriculum.apply(dots().batch(BATCH))
         reader = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: list(dataset))
