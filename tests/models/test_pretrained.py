@@ -574,7 +574,13 @@ def test_logits_match_a_forward_pass_in_numpy(network, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "network", [hybrid_vit, efficientnet_v2_l, mobilenet_v3_small, efficientnet_b0]
+    "network",
+    [
+        hybrid_vit,
+        pytest.param(efficientnet_v2_l, marks=pytest.mark.exhaustive),
+        mobilenet_v3_small,
+        efficientnet_b0,
+    ],
 )
 @pytest.mark.slow
 def test_the_deep_networks_give_the_checkpoints_logits(network, tmp_path):

@@ -87,7 +87,9 @@ def vit_with_dual_patch_norm():
     return model
 
 
-@pytest.mark.parametrize("name", ["robust", "vit_prelayernorm", "dual"])
+@pytest.mark.parametrize(
+    "name", ["robust", pytest.param("vit_prelayernorm", marks=pytest.mark.exhaustive), "dual"]
+)
 @pytest.mark.slow
 def test_our_layers_survive_int8_and_onnx_and_a_black_image(name, tmp_path):
     black = np.zeros((1, 32, 32, 3))
