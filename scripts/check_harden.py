@@ -26,6 +26,7 @@ from keras_vac.results.statistics import paired_interval
 
 _CORRUPTED_IMAGES = 2250
 _SEVERITIES = range(1, 6)
+_REFUSAL = "No model was written"
 
 
 def corrupted(pictures: Pictures) -> Pictures:
@@ -62,7 +63,19 @@ def harden(owner: Owner, run: Path, teacher: str) -> None:
         f"--output={run}",
         f"--teacher={teacher}",
     ]
-    subprocess.run([sys.executable, "-m", "keras_vac", "harden", *arguments], check=True)
+    command = [sys.executable, "-m", "keras_vac", "harden", *arguments]
+    finished = subprocess.run(command, stderr=subprocess.PIPE, text=True, check=False)
+    if finished.returncode and _REFUSAL not in finished.stderr:
+        sys.exit(finished.stderr)
+
+
+def record_of(run: Path) -> dict[str, object]:
+    config = json.loads((run / "config.json").read_text("utf-8"))
+    return {
+        "feeding": config["feeding"] | {"resize": config["input"]["resize"]},
+        "steps": config["settings"]["steps"],
+        "outcome": config["outcome"],
+    }
 
 
 def measure(owner: Owner, split: str, teacher: str) -> dict[str, object]:
@@ -82,8 +95,11 @@ def measure(owner: Owner, split: str, teacher: str) -> dict[str, object]:
     if unseen is not None:
         suites["unseen"] = unseen
     before = mistakes(owner, owner.start_file, suites)
-    after = mistakes(owner, run / "model.keras", suites)
-    config = json.loads((run / "config.json").read_text("utf-8"))
+    after = before  # If nothing beat it, the owner goes on with the start.
+    record = {}
+    if (run / "model.keras").exists():
+        after = mistakes(owner, run / "model.keras", suites)
+        record = record_of(run)
     return {
         "title": owner.title,
         "side": owner.side,
@@ -92,9 +108,7 @@ def measure(owner: Owner, split: str, teacher: str) -> dict[str, object]:
         "before": {name: 100 * wrong.mean() for name, wrong in before.items()},
         "after": {name: 100 * wrong.mean() for name, wrong in after.items()},
         "clean_change_interval": paired_interval(after["clean"], before["clean"]),
-        "feeding": config["feeding"] | {"resize": config["input"]["resize"]},
-        "steps": config["settings"]["steps"],
-        "outcome": config["outcome"],
+        **record,
         "seconds": round(seconds),
     }
 

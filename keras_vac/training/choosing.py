@@ -16,6 +16,11 @@ from keras_vac.training.user_model import UserModel
 
 # The shares of new weights in the blends, in the order in which they are tried.
 _BLENDS = (0.8, 0.6, 0.4, 0.2, 0.1)
+_MORE_TRAINING = "Check the labels. Give more pictures or more --steps, and no --learning_rate."
+_FRESH_PICTURES = (
+    "The start may have trained on these validation images, which would favour it. "
+    "Put pictures that it has never seen in val/, beside train/."
+)
 
 
 @dataclass(frozen=True)
@@ -80,7 +85,8 @@ def choose_against_the_start(plan: Plan, checkpoint: Checkpoint, start: Weights)
     _enter_blends(contest, _blends(trained[-1].weights, start), is_last_resort)
     winner = contest.winner
     if winner is None:
-        raise NotImproved(_why_none_won(judge.start, contest.verdicts))
+        cure = _FRESH_PICTURES if plan.data.validation_is_seen else _MORE_TRAINING
+        raise NotImproved(f"{_why_none_won(judge.start, contest.verdicts)} {cure}")
 
     plan.model.set_weights(winner.weights)
     assert winner.verdict.damaged and judge.start.damaged
@@ -132,9 +138,8 @@ def _why_none_won(start: Verdict, verdicts: list[Verdict]) -> str:
         harm = f"The trained weights {verdicts[0].fault}. "
     errors = [verdict.damaged.error for verdict in verdicts if verdict.damaged]
     if not errors:
-        return f"{harm}No blend with the start mends that. Check the labels, or give more pictures."
+        return f"{harm}No blend with the start mends that."
     return (
         f"{harm}Nothing that is as good on clean images beats the start on damaged ones by more "
-        f"than chance: {min(errors):.1f}% wrong at best, against its {start.damaged.error:.1f}%. "
-        "Give more pictures or more --steps, and no --learning_rate."
+        f"than chance: {min(errors):.1f}% wrong at best, against its {start.damaged.error:.1f}%."
     )

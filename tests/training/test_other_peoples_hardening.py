@@ -257,6 +257,8 @@ def test_no_model_is_written_unless_one_beats_the_start(rate, reason, owner, tmp
     flags = f"--data={owner / 'photos'}", f"--output={tmp_path}", "--steps=8", "--value_range=0,1"
     status, _, message = command("harden", owner / "model.keras", *flags, f"--learning_rate={rate}")
     assert status == 1 and "No model was written" in message and reason in message
+    if rate == 0:  # A flat folder, which the start may have trained on.
+        assert "never seen in val/" in message
     assert {path.name for path in tmp_path.iterdir()} <= {".lock"}
 
 
