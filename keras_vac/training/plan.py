@@ -147,12 +147,12 @@ def make_plan(request: Request, devices: Devices, earlier: RunConfig | None) -> 
     )
     feed_of(batches)  # It may refuse an augmentation.
     execution = execution_for(settings, devices.device, devices.replicas, batches.steps_per_epoch)
+    resumed = earlier if earlier and _is_resumed(earlier, request, setup) else None
     with devices.scope():
-        model, execution = _built(setup, execution, devices)
+        model, execution = _built(setup, execution, devices, resumed)
         METHODS[settings.method].phases(model, settings)  # It may refuse the network.
     if request.own_model:
         execution = _suited_to_a_users_model(execution, setup, model, batches.framing)
-    resumed = earlier if earlier and earlier.was_made_by(request.choices) else None
     on_device = _damages_on_the_device(setup, execution, devices, resumed)
     execution = replace(execution, damage_on_device=on_device)
     return Plan(
@@ -170,9 +170,18 @@ def make_plan(request: Request, devices: Devices, earlier: RunConfig | None) -> 
     )
 
 
-def _built(setup: Setup, execution: Execution, devices: Devices) -> tuple[keras.Model, Execution]:
+def _is_resumed(earlier: RunConfig, request: Request, setup: Setup) -> bool:
+    return earlier.was_made_by(request.choices) and earlier.data.fingerprint == setup.fingerprint
+
+
+def _built(
+    setup: Setup, execution: Execution, devices: Devices, resumed: RunConfig | None
+) -> tuple[keras.Model, Execution]:
     """Only a network's layers show whether the device's precision suits it."""
     build = partial(setup.source.model, setup.settings, setup.data.train)
+    if resumed:  # Another release, or another processor, may choose otherwise.
+        recorded = resumed.hardware.precision
+        return build(recorded), replace(execution, precision=recorded)
     model = build(execution.precision)
     is_our_choice = execution.precision != "float32" and not setup.settings.precision
     if is_our_choice and loses_by_half_precision(model, devices.device):

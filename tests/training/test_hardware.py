@@ -50,6 +50,19 @@ def test_depthwise_convolutions_stay_in_float32_on_a_cpu(
     assert plan.execution.precision == precision_of(plan.model) == precision
 
 
+@pytest.mark.parametrize("had_bfloat16", [True, False])
+def test_a_resumed_run_keeps_the_precision_that_it_recorded(
+    monkeypatch, npz, tmp_path, had_bfloat16
+):
+    request = request_for(npz, tmp_path / "run", {"model": "quick_cnn"})
+    monkeypatch.setattr(hardware, "_cpu_has_bfloat16", lambda: had_bfloat16)
+    earlier = make_plan(request, find_devices(), None).config()
+    monkeypatch.setattr(hardware, "_cpu_has_bfloat16", lambda: not had_bfloat16)
+    resumed = make_plan(request, find_devices(), earlier)
+    assert precision_of(resumed.model) == ("mixed_bfloat16" if had_bfloat16 else "float32")
+    assert resumed.config().decisive_values() == earlier.decisive_values()
+
+
 @pytest.mark.parametrize(
     ("capability", "precision"), [(9, "mixed_bfloat16"), (7.5, "mixed_float16"), (6, "float32")]
 )
